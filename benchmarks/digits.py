@@ -13,17 +13,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, markdown
-from vfstream.adapters.files import read_audio
-from vfstream.adapters.models import load_engine
 from vfstream.audio.scenes import Scene
 from vfstream.audio.units import RATE, Samples
-from vfstream.experts.alignment import align_strings, digit_model, spans
-from vfstream.verify.answers import DigitAnswer
-from vfstream.verify.engine import MAX_ADAPTATION_TAKES, Engine
-from vfstream.verify.enrolment import with_copies
-from vfstream.verify.hearing import hear, hear_whole
-from vfstream.verify.outcome import Take, Verdict
-from vfstream.verify.voiceprint import Voiceprint
+from vfstream.engine.alignment import align_strings, digit_model, spans
+from vfstream.engine.answers import DigitAnswer
+from vfstream.engine.engine import MAX_ADAPTATION_TAKES, Engine
+from vfstream.engine.enrolment import with_copies
+from vfstream.engine.frontend import hear, hear_whole
+from vfstream.engine.outcome import Take, Verdict
+from vfstream.engine.voiceprint import Voiceprint
+from vfstream.models.loading import load_engine
+from vfstream.sources.files import read_audio
 
 BLOCKS = [range(3, 10), *(range(start, start + 10) for start in range(10, 50, 10))]
 rng = np.random.default_rng(0)

@@ -12,15 +12,15 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import PADDING, Corpus, markdown
-from vfstream.adapters.files import read_audio
-from vfstream.adapters.models import load_engine
 from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import RATE, Samples
+from vfstream.engine.engine import Engine
+from vfstream.engine.outcome import Talker
+from vfstream.engine.watch import Watch
 from vfstream.lab.lists import Label, read_protocol
 from vfstream.lab.scoring import enrol_all, neighbours
-from vfstream.verify.engine import Engine
-from vfstream.verify.outcome import Talker
-from vfstream.verify.watch import Watch
+from vfstream.models.loading import load_engine
+from vfstream.sources.files import read_audio
 
 TAKEOVERS = 5
 """For each owner, by the next speakers in the list."""

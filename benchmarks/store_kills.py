@@ -20,10 +20,10 @@ import numpy as np
 import soundfile
 
 from vfstream import read_audio
-from vfstream.adapters.models import load_engine
-from vfstream.adapters.store import Store
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, Voice
-from vfstream.verify.voiceprint import Voiceprint
+from vfstream.engine.voiceprint import Voiceprint
+from vfstream.models.loading import load_engine
+from vfstream.store import Store
 
 AIM_SECONDS = 0.004
 

@@ -15,9 +15,9 @@ from hypothesis import settings
 from servers import Mosquitto, PostgreSQL, require
 from threadpoolctl import threadpool_limits
 
-from vfstream.adapters.files import read_audio
 from vfstream.cli.main import main
-from vfstream.verify.outcome import Take
+from vfstream.engine.outcome import Take
+from vfstream.sources.files import read_audio
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -87,7 +87,7 @@ def protocol(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def engine(model_path):
     """The default system."""
-    from vfstream.adapters.models import load_engine
+    from vfstream.models.loading import load_engine
 
     return load_engine(str(model_path))
 
@@ -98,7 +98,7 @@ def builtin_engine(tmp_path_factory):
 
     Their shipped thresholds turn many owners away, so these are lower: the demo's owner always passes them.
     """
-    from vfstream.adapters import models
+    from vfstream.models import loading as models
 
     lenient, shipped = tmp_path_factory.mktemp("calibration") / "lenient.npz", models.shipped("builtin")
     models.write_arrays(lenient, shipped | {"thresholds": shipped["thresholds"] - 6})

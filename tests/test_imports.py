@@ -9,27 +9,36 @@ import vfstream
 
 ROOT = Path(vfstream.__file__).parent
 LAYERS = [
-    ("errors", "__version__"),
+    ("errors", "text", "backoff", "__version__"),
     ("audio",),
-    ("experts",),
-    ("verify",),
-    ("access",),
-    ("adapters",),
+    ("engine",),
+    ("papers",),
+    ("door.rules", "door.lockout", "door.visit", "door.events", "door.prompts", "door.signals"),
+    ("models", "store", "systemd", "allocator"),
+    ("config",),
+    ("metrics", "mqtt"),
+    ("sources",),
     ("people",),
-    ("api", "daemon", "web", "lab"),
+    ("door",),
+    ("api", "daemon", "service", "web", "lab", "papers.experiments"),
     ("demo", "cli"),
     ("__init__", "__main__"),
 ]
-HEIGHT = {package: height for height, packages in enumerate(LAYERS) for package in packages}
-CORE = ("audio", "experts", "verify", "access")
+HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
+CORE = [part for parts in LAYERS[:5] for part in parts]
 OUTSIDE = {
     *("asyncio", "os", "pathlib", "shutil", "socket", "sqlite3", "subprocess", "tempfile", "time"),
     *("aiohttp", "aiomqtt", "sounddevice", "soundfile", "sqlalchemy"),
 }
 
 
+def part_of(module):
+    """The entry of LAYERS that a module belongs to, from the parts of its name after `vfstream`."""
+    return ".".join(module[:2]) if ".".join(module[:2]) in HEIGHT else module[0]
+
+
 def imports():
-    """(file, its package, the parts of a name that it imports), also from inside functions."""
+    """(file, its entry of LAYERS, the parts of a name that it imports), also from inside functions."""
     for path in sorted(ROOT.rglob("*.py")):
         file = path.relative_to(ROOT)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -37,11 +46,13 @@ def imports():
                 assert not getattr(node, "level", 0), f"{file} has a relative import"
                 base = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
                 for alias in node.names:
-                    yield str(file), file.parts[0].removesuffix(".py"), base + alias.name.split(".")
+                    yield str(file), part_of(file.with_suffix("").parts), base + alias.name.split(".")
 
 
 def test_imports_run_down():
-    own = [(file, package, name[1]) for file, package, name in imports() if name[0] == "vfstream" and name[1:]]
+    own = [
+        (file, package, part_of(name[1:])) for file, package, name in imports() if name[0] == "vfstream" and name[1:]
+    ]
     assert own
     assert [(file, target) for file, package, target in own if HEIGHT[target] > HEIGHT[package]] == []
 

@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from vfstream.adapters.files import read_audio, read_blocks
-    from vfstream.adapters.store import Person, StoreError
     from vfstream.api import open_store, read_take
+    from vfstream.engine.outcome import Again, Presence, Reason, Take, Talker, Verdict
     from vfstream.errors import EnrolmentError, ModelError, VfstreamError
     from vfstream.people import Attempt, People, Watch, enrolment_prompts
-    from vfstream.verify.outcome import Again, Presence, Reason, Take, Talker, Verdict
+    from vfstream.sources.files import read_audio, read_blocks
+    from vfstream.store import Person, StoreError
 
 __version__ = "0.1.0"
 
@@ -35,7 +35,7 @@ __all__ = [
     "read_take",
 ]
 
-_HOMES = ("errors", "verify.outcome", "adapters.files", "adapters.store", "people", "api")  # the cheapest first
+_HOMES = ("errors", "engine.outcome", "sources.files", "store", "people", "api")  # the cheapest first
 
 
 def __dir__() -> list[str]:

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from vfstream.adapters.files import read_audio
-from vfstream.adapters.models import load_engine
-from vfstream.adapters.store import Store
+from vfstream.engine.enrolment import MAX_TAKE_SECONDS
+from vfstream.engine.outcome import Take
+from vfstream.models.loading import load_engine
 from vfstream.people import People
-from vfstream.verify.enrolment import MAX_TAKE_SECONDS
-from vfstream.verify.outcome import Take
+from vfstream.sources.files import read_audio
+from vfstream.store import Store
 
 
 def open_store(

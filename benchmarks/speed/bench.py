@@ -13,9 +13,9 @@ import vfstream
 from benchmarks.corpus import Corpus
 from benchmarks.peer import Peer
 from vfstream import Again, People, Take, Verdict
-from vfstream.adapters.store.vault import Built
 from vfstream.audio.units import RATE, Samples
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Recording, read_enrolment, read_trials
+from vfstream.store.vault import Built
 
 DIGITS, NOISY_DIGITS, FREE_SPEECH = "arabic-clean", "arabic-door", "libri-clean"
 CHUNK = RATE // 50

@@ -14,8 +14,8 @@ from sqlalchemy import create_engine, insert
 from benchmarks.corpus import vfstream
 from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, add_copies
 from benchmarks.speed.tables import Timing
-from vfstream.adapters.store.schema import audit
 from vfstream.audio.units import RATE
+from vfstream.store.schema import audit
 
 
 def seconds(*args: object, repeats: int = 1) -> float:

@@ -3,12 +3,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vfstream.adapters.models import shipped
 from vfstream.audio.filterbank import WINDOW, Filterbank, normalised
 from vfstream.audio.scenes import Scene, microphone, power, room
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE
 from vfstream.demo.voices import OWNER
+from vfstream.models.loading import shipped
 
 SPEECH = OWNER.speech(1).samples[: 300 * HOP]
 

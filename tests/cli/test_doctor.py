@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from servers import free_port
 
-from vfstream.adapters.store import Store
 from vfstream.cli.checks import broker
 from vfstream.demo.voices import OWNER, hiss
 from vfstream.people import People
+from vfstream.store import Store
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ import soundfile
 from servers import require
 
 from vfstream import EnrolmentError, People
-from vfstream.adapters.store import Store
 from vfstream.cli.enroll import parse_prompts
 from vfstream.cli.guide import FREE_SPEECH, enrol_by_voice
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, hiss
+from vfstream.store import Store
 
 PROMPTS = ",".join(ENROLMENT_DIGITS)
 

@@ -9,9 +9,9 @@ import time
 import pytest
 
 from vfstream import People
-from vfstream.adapters.store import Entry, Lockout, Store
-from vfstream.adapters.store.vault import Built
 from vfstream.demo.voices import OWNER
+from vfstream.store import Entry, Lockout, Store
+from vfstream.store.vault import Built
 
 NAME = "[red]<b>O'Neil</b>"
 

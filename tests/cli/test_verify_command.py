@@ -8,8 +8,9 @@ import soundfile
 import soxr
 
 import vfstream
-from vfstream.adapters import files, models
 from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
+from vfstream.models import loading as models
+from vfstream.sources import files
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ import pytest
 from rig import Controller, InProcess, InThread
 from tones import ToneEngine, tone
 
-from vfstream.adapters.config import load_config
-from vfstream.adapters.store import Store
+from vfstream.config import load_config
+from vfstream.engine.outcome import Take
 from vfstream.people import People
-from vfstream.verify.outcome import Take
+from vfstream.store import Store
 
 
 class Site:

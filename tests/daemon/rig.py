@@ -16,7 +16,7 @@ import paho.mqtt.client as mqtt
 import tones
 from servers import wait_until
 
-from vfstream.daemon.daemon import Daemon
+from vfstream.daemon import Daemon
 
 PATIENCE = 60
 _IDS = itertools.count()

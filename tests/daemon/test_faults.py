@@ -14,9 +14,10 @@ import time
 from servers import wait_until
 from tones import pcm, tone
 
-from vfstream.adapters.store import Store
-from vfstream.daemon import ear, inbox
-from vfstream.verify.voiceprint import Voiceprint
+from vfstream.door import inbox
+from vfstream.engine.voiceprint import Voiceprint
+from vfstream.sources import source as ear
+from vfstream.store import Store
 
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", "2"))
 SEED = int(os.environ.get("FAULT_SEED", "0"))
@@ -47,7 +48,7 @@ def test_the_broker_is_killed_in_mid_attempt(site, controller):
 
 
 def test_a_stalled_broker_gets_no_unlock_to_deliver_late(site, controller, monkeypatch):
-    monkeypatch.setattr("vfstream.adapters.broker._ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr("vfstream.mqtt.broker._ANSWER_SECONDS", 0.3)
     os.mkfifo(site.folder / "fifo")
     site.start(LOCK | {"audio": {"source": "pipe", "path": "fifo"}})
     controller.prompted()

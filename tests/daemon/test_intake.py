@@ -8,8 +8,8 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from vfstream.adapters.config.broker import MqttConfig
-from vfstream.adapters.mqtt import connect
+from vfstream.config.broker import MqttConfig
+from vfstream.mqtt.client import connect
 
 
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])

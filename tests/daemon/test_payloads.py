@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vfstream.access.claim import Claim
-from vfstream.daemon.payloads import ClaimError, read_claim
+from vfstream.door.rules import Claim
+from vfstream.mqtt.messages import ClaimError, read_claim
 
 KEY, NOW, TIME = b"k" * 32, 1_700_000_000, "2023-11-14T22:13:20Z"
 

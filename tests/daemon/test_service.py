@@ -75,7 +75,7 @@ def test_the_watchdog_starves_when_the_engine_hangs(site, controller, systemd):
 
 
 def test_lines_for_the_journal_have_a_priority_and_no_time(tmp_path):
-    script = "from vfstream.adapters.systemd import *; log_to_stderr(verbose=False); log.warning('a\\nb')"
+    script = "from vfstream.systemd import *; log_to_stderr(verbose=False); log.warning('a\\nb')"
     with (tmp_path / "journal").open("w") as journal:
         stream = "{0.st_dev}:{0.st_ino}".format(os.fstat(journal.fileno()))
         subprocess.run([sys.executable, "-c", script], stderr=journal, env=os.environ | {"JOURNAL_STREAM": stream})

@@ -14,10 +14,10 @@ import soundfile
 from servers import require, wait_until
 from tones import pcm, tone
 
-from vfstream.adapters.config import load_config
-from vfstream.daemon import reader
-from vfstream.daemon.hearing import hear_door, hear_microphone
+from vfstream.config import load_config
 from vfstream.errors import VfstreamError
+from vfstream.sources import reader
+from vfstream.sources.blocking import record_door, record_microphone
 
 
 def encoded(samples, rate, subtype, container):
@@ -153,7 +153,7 @@ def test_a_microphone_is_read_bit_for_bit(tmp_path, plug):
     samples = np.random.default_rng(0).integers(-9000, 9000, 32000).astype("<i2")
     (tmp_path / "in.raw").write_bytes(samples.tobytes())
     plug(tmp_path / "in.raw")
-    with hear_microphone("doormic") as microphone:
+    with record_microphone("doormic") as microphone:
         heard = np.concatenate([microphone.read() for _ in range(10)])
     assert np.array_equal(heard * 32768, samples[: len(heard)])
 
@@ -176,14 +176,14 @@ def test_a_microphone_with_only_48_khz_stereo_that_then_overflows(tmp_path, monk
     (tmp_path / "sounddevice.py").write_text(FUSSY_DEVICE)
     (tmp_path / "sounddevice.py.raw").write_bytes(pcm(np.outer(tone("alice", 0.4, 48000), [0, 1])))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with hear_microphone() as microphone:
+    with record_microphone() as microphone:
         assert np.abs(np.concatenate([microphone.read(), microphone.read()]) - tone("alice", 0.32))[99:].max() < 0.001
         with pytest.raises(VfstreamError, match="overflow"):
             microphone.read()
 
 
 def test_a_command_can_hear_a_door(site, controller):
-    with hear_door(load_config(site.write()), "front") as door:
+    with record_door(load_config(site.write()), "front") as door:
         controller.speak("alice")
         assert pcm(door.read()) == pcm(tone("alice", 0.16))
         site.broker.kill()

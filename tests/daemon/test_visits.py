@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import pytest
 from servers import wait_until
 
-from vfstream.daemon import verdicts
-from vfstream.daemon.payloads import sign
+from vfstream.door import commit as verdicts
+from vfstream.mqtt.messages import sign
 
 LOCK = {"unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
 

@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from vfstream.audio.floor import BLOCK
-from vfstream.verify.outcome import Again, Bounds, Presence, Progress, Reason, Take, Talker, Verdict
-from vfstream.verify.voiceprint import Voiceprint
+from vfstream.engine.outcome import Again, Bounds, Presence, Progress, Reason, Take, Talker, Verdict
+from vfstream.engine.voiceprint import Voiceprint
 
 PITCH = {"alice": 300, "bob": 500, "carol": 700, "stranger": 900, "wrong digits": 1100, "crash": 1300, "hang": 1500}
 ANSWER_BLOCKS = 4
@@ -112,8 +112,8 @@ class ToneWatch:
 
 
 if __name__ == "__main__":
+    from vfstream import daemon
     from vfstream.cli.main import main
-    from vfstream.daemon import daemon
     from vfstream.people import People
 
     daemon.load_engine = lambda *_, **__: ToneEngine()

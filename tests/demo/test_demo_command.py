@@ -13,9 +13,9 @@ import pytest
 import typer
 
 from vfstream.audio.floor import BLOCK
-from vfstream.daemon import hearing
 from vfstream.demo import visits
 from vfstream.demo.voices import NEIGHBOUR, OWNER, hiss
+from vfstream.sources import blocking as hearing
 
 OUTCOMES = r"The door (OPENS|stays SHUT): \w+ \((\w+)\)"
 
@@ -93,7 +93,7 @@ def test_with_a_microphone_the_user_is_the_owner(cli, monkeypatch):
     reader = Reader()
     monkeypatch.setattr(typer, "echo", reader.echo)
     for module in (hearing, visits):
-        monkeypatch.setattr(module, "hear_microphone", lambda _: reader)
+        monkeypatch.setattr(module, "record_microphone", lambda _: reader)
     result = cli("demo", "--mic")
     assert result.returncode == 0, result.stdout
     assert "You are enrolled as the owner" in result.stdout

@@ -8,13 +8,13 @@ from dataclasses import replace
 import aiomqtt
 import pytest
 
-from vfstream.daemon import payloads
-from vfstream.daemon.events import Decided
 from vfstream.demo import controller
 from vfstream.demo.broker import HOST, embedded_broker
 from vfstream.demo.stage import Stage
 from vfstream.demo.voices import OWNER
-from vfstream.verify.outcome import Reason
+from vfstream.door.events import Decided
+from vfstream.engine.outcome import Reason
+from vfstream.mqtt import messages as payloads
 
 KEY = b"0123456789abcdef"
 

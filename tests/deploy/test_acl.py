@@ -10,9 +10,9 @@ import aiomqtt
 import pytest
 from servers import require_program
 
-from vfstream.adapters.config import Config
 from vfstream.cli.checks.broker import check_broker
-from vfstream.daemon.daemon import Daemon
+from vfstream.config import Config
+from vfstream.daemon import Daemon
 from vfstream.demo.controller import Controller
 from vfstream.demo.voices import OWNER
 

@@ -5,13 +5,13 @@ import numpy as np
 import onnx
 import pytest
 
-from vfstream.adapters import models
+from vfstream.engine.calibration import REJECT_BELOW, Calibration
+from vfstream.engine.ensemble import CONDITIONS, EVIDENCE
 from vfstream.errors import ModelError
 from vfstream.lab.lists import read_protocol
 from vfstream.lab.scoring import enrol_all, neighbours, score
 from vfstream.lab.training import fusion
-from vfstream.verify.calibration import REJECT_BELOW, Calibration
-from vfstream.verify.panel import CONDITIONS, EVIDENCE
+from vfstream.models import loading as models
 
 
 def gaussian_looks(rng, count):
@@ -121,7 +121,7 @@ def test_another_onnx_model_works_once_it_is_calibrated_and_not_before(cli, few_
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {graph}'), model)
     with pytest.raises(ModelError, match="vfstream train"):
         models.load_engine(str(model))
-    monkeypatch.setattr("vfstream.lab.training.rehearsal.CONDITIONS", ("away", "telephone"))
+    monkeypatch.setattr("vfstream.lab.training.simulation.CONDITIONS", ("away", "telephone"))
     done = cli("train", few_clips, "--out", tmp_path, "--model", model, "--part", "calibration")
     assert done.returncode == 0, done.stderr
     engine = models.load_engine(str(model), calibration=tmp_path / "neural.npz")

@@ -4,8 +4,8 @@ from servers import require
 
 from vfstream.audio.tdnn import Tdnn
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
-from vfstream.experts.digits import unit
-from vfstream.experts.neural import SmallNetwork
+from vfstream.engine.digits import unit
+from vfstream.engine.neural import SmallNetwork
 from vfstream.lab.training import examples
 from vfstream.lab.training.material import Places
 

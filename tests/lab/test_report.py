@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from vfstream.engine.outcome import Reason, Verdict
 from vfstream.lab.lists import Label, Recording, Trial, read_protocol
 from vfstream.lab.plots import draw_det, draw_distributions
 from vfstream.lab.report import as_percentages, summarise
 from vfstream.lab.scorefile import Scored, in_list_order, write_scores
-from vfstream.verify.outcome import Reason, Verdict
 
 
 def made_up(trials, seed):

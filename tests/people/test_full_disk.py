@@ -4,9 +4,9 @@ from contextlib import contextmanager
 import pytest
 
 from vfstream import People, StoreError
-from vfstream.adapters.store import Store
-from vfstream.adapters.store.backup import back_up
 from vfstream.demo.voices import OWNER, STRANGER
+from vfstream.store import Store
+from vfstream.store.backup import back_up
 
 
 @contextmanager

@@ -7,10 +7,11 @@ from servers import wait_until
 from sqlalchemy import event
 
 from vfstream import EnrolmentError, People, Reason, StoreError, Take, Talker, VfstreamError
-from vfstream.adapters.store import NameTakenError, Store
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
-from vfstream.people import lineup, voiceprints
-from vfstream.verify.engine import MAX_ADAPTATION_TAKES, MAX_OTHERS
+from vfstream.engine.engine import MAX_ADAPTATION_TAKES, MAX_COHORT
+from vfstream.people import candidates as lineup
+from vfstream.people import voiceprints
+from vfstream.store import NameTakenError, Store
 
 BUILT = {}
 
@@ -158,14 +159,14 @@ def test_a_named_claim_reads_no_more_in_a_crowd_and_the_cache_is_bounded(home, n
         return list(seen)
 
     few = statements()
-    crowd(home, 2 * MAX_OTHERS)
+    crowd(home, 2 * MAX_COHORT)
     assert statements() == few
-    assert home.engine.lineups[-1] == (["owner"], MAX_OTHERS)
+    assert home.engine.lineups[-1] == (["owner"], MAX_COHORT)
     monkeypatch.setattr(voiceprints, "CACHED", 4)
     small = node()
-    for number in range(2 * MAX_OTHERS):
+    for number in range(2 * MAX_COHORT):
         small.attempt(f"p{number}")
-    assert len(small._voiceprints._cache) <= MAX_OTHERS + 2
+    assert len(small._voiceprints._cache) <= MAX_COHORT + 2
 
 
 def test_new_models_rebuild_from_the_stored_audio_once(home, node):

@@ -1,6 +1,6 @@
 import pytest
 
-from vfstream.adapters.store import Store
+from vfstream.store import Store
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from vfstream.adapters.store.vault import Built
-from vfstream.verify.outcome import Take
+from vfstream.engine.outcome import Take
+from vfstream.store.vault import Built
 
 
 def noise(seed, digits="0123456789"):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from vfstream.adapters.store import Entry, audit, database
-from vfstream.verify.outcome import Reason
+from vfstream.engine.outcome import Reason
+from vfstream.store import Entry, audit, database
 
 ENTRIES = [
     Entry(("accept", "reject", "enrol")[n % 3], 100 + n // 4, f"p{n % 2}", f"d{n % 5}", f"c{n}") for n in range(40)

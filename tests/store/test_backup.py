@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 from rows import adapt, add, contents
 
-from vfstream.adapters.store import Entry, Lockout, Store, StoreError
-from vfstream.adapters.store.backup import back_up, open_backup, restore
+from vfstream.store import Entry, Lockout, Store, StoreError
+from vfstream.store.backup import back_up, open_backup, restore
 
 
 def restore_from(path, key_file, store):

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from servers import wait_until
 
-from vfstream.adapters.store import Entry, Lockout, doors
+from vfstream.store import Entry, Lockout, doors
 
 
 def at_once(job, arguments):

@@ -15,7 +15,7 @@ from alembic.script import ScriptDirectory
 from rows import add, contents
 from servers import free_port
 
-from vfstream.adapters.store import Lockout, NoStoreError, Store, StoreError, migrations, schema
+from vfstream.store import Lockout, NoStoreError, Store, StoreError, migrations, schema
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -45,7 +45,7 @@ def test_a_store_made_by_release_0_1_keeps_opening(tmp_path):
 
 
 def test_processes_that_create_one_store_at_once_agree(location, tmp_path, reopen):
-    script = "import sys; from vfstream.adapters.store import Store, migrations; print(flush=True); input();"
+    script = "import sys; from vfstream.store import Store, migrations; print(flush=True); input();"
     script += "Store(sys.argv[1], key_file=sys.argv[2]).audit.change('opened', None)"
     command = [sys.executable, "-c", script, location, tmp_path / "key"]
     processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) for _ in range(3)]
@@ -59,9 +59,7 @@ def test_processes_that_create_one_store_at_once_agree(location, tmp_path, reope
 
 def test_a_current_store_opens_without_alembic(tmp_path):
     Store(tmp_path).close()
-    script = (
-        "import sys; from vfstream.adapters.store import Store; Store(sys.argv[1]); print('alembic' in sys.modules)"
-    )
+    script = "import sys; from vfstream.store import Store; Store(sys.argv[1]); print('alembic' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "False\n"
 
 

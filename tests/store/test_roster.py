@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from rows import adapt, add, contents, noise
 from sqlalchemy import select, update
 
-from vfstream.adapters.store import (
+from vfstream.errors import VfstreamError
+from vfstream.store import (
     Lockout,
     NameTakenError,
     StoreError,
@@ -18,8 +19,7 @@ from vfstream.adapters.store import (
     recordings,
     schema,
 )
-from vfstream.adapters.store.vault import MAX_VOICEPRINTS, Built
-from vfstream.errors import VfstreamError
+from vfstream.store.vault import MAX_VOICEPRINTS, Built
 
 
 def test_another_process_reads_back_exactly_what_was_enrolled(store, reopen):

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import numpy as np
 from websockets.sync.client import connect
 
-from vfstream.adapters.store import Lockout
 from vfstream.demo.stage import Stage
 from vfstream.demo.voices import hiss
+from vfstream.store import Lockout
 from vfstream.web.server import serve
 
 PATIENCE = 60

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from servers import require_program
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from vfstream.adapters.config import Config
-from vfstream.adapters.config.web import WebConfig
-from vfstream.adapters.store import clean_name
+from vfstream.config import Config
+from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
+from vfstream.store import clean_name
 from vfstream.web import messages, server, sockets
 from vfstream.web.guard import read_tokens
 

@@ -7,8 +7,8 @@ from console_rig import HOSTILE, answer, door, pcm
 from servers import wait_until
 from websockets.exceptions import ConnectionClosed
 
-from vfstream.access.claim import Claim
 from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
+from vfstream.door.rules import Claim
 from vfstream.people import CONSENT
 from vfstream.web import enrolment
 from vfstream.web.panel import REPLACED

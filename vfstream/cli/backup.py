@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def backup(file: Path, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Copy the store to a new file. The daemon can keep running."""
-    from vfstream.adapters.store.backup import back_up
+    from vfstream.store.backup import back_up
 
     with Site(store, config).store() as opened:
         back_up(opened, file, actor=actor())
@@ -34,8 +34,8 @@ def restore(
     config: ConfigOption = None,
 ) -> None:
     """Make the people in the store those of a backup. The daemon can keep running."""
-    from vfstream.adapters.store import backup as backups
-    from vfstream.adapters.store.location import find_database, find_key_file
+    from vfstream.store import backup as backups
+    from vfstream.store.location import find_database, find_key_file
 
     site = Site(store, config)
     key_file = key_file or find_key_file(find_database(site.location), site.key_file)

@@ -11,8 +11,8 @@ from vfstream.cli.options import REJECTED, ModelOption
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
+    from vfstream.engine.engine import Engine
     from vfstream.people import People
-    from vfstream.verify.engine import Engine
 
 app = typer.Typer()
 
@@ -50,9 +50,9 @@ def demo(
 
 
 def _engine_and_rate(model: str | None) -> tuple["Engine", float]:
-    from vfstream.adapters import hub
-    from vfstream.adapters.models import load_engine
-    from vfstream.verify.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.models import hub
+    from vfstream.models.loading import load_engine
 
     if not model and not hub.fetched_path().is_file():
         model = hub.NO_MODEL
@@ -69,12 +69,12 @@ def _engine_and_rate(model: str | None) -> tuple["Engine", float]:
 
 def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:
     from vfstream.cli.guide import enrol_by_voice
-    from vfstream.daemon.hearing import hear_microphone
     from vfstream.demo.voices import OWNER
     from vfstream.people import enrolment_prompts
+    from vfstream.sources.blocking import record_microphone
 
     if mic:
-        with hear_microphone(device) as microphone:
+        with record_microphone(device) as microphone:
             enrol_by_voice(people, name, microphone, enrolment_prompts())
         typer.echo("You are enrolled as the owner, in a throwaway store. The stranger's voice is synthetic.")
     else:

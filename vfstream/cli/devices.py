@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command()
 def devices(as_json: JsonOption = False) -> None:
     """Show this machine's microphones."""
-    from vfstream.adapters.microphone import input_devices
+    from vfstream.sources.microphone import input_devices
 
     found = input_devices()
     if as_json:

@@ -19,7 +19,7 @@ from vfstream.cli.options import (
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
-    from vfstream.adapters.config import Config
+    from vfstream.config import Config
 
 FAULTY = 1
 
@@ -57,8 +57,8 @@ def _examine(
 ) -> Iterator[Finding]:
     import asyncio
 
-    from vfstream.adapters.config import load_config
     from vfstream.cli.checks import audio, broker, files
+    from vfstream.config import load_config
 
     if path is None:
         fix = "Pass the daemon's with --config FILE, to check its broker and doors too."
@@ -87,7 +87,7 @@ def _examine(
 
 
 def _one_microphone() -> "Config":
-    from vfstream.adapters.config import Config
+    from vfstream.config import Config
 
     return Config.model_validate({"doors": {"default": {"audio": {"source": "microphone"}, "allow": "all"}}})
 

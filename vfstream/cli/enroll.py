@@ -41,7 +41,7 @@ def enroll(
 ) -> None:
     """Enrol a person from recordings, a microphone or a door."""
     from vfstream.api import read_take
-    from vfstream.verify.enrolment import MAX_TAKES
+    from vfstream.engine.enrolment import MAX_TAKES
 
     if [bool(files), mic or device is not None, door is not None].count(True) != 1:
         raise VfstreamError("give either recordings, or --mic, or --door NAME")
@@ -91,10 +91,10 @@ def _enrol_live(
     consent: str,
 ) -> None:
     from vfstream.cli.guide import FREE_SPEECH, enrol_by_voice
-    from vfstream.daemon.hearing import hear_door, hear_microphone
     from vfstream.people import CONSENT, enrolment_prompts
+    from vfstream.sources.blocking import record_door, record_microphone
 
-    hearing = hear_door(site.config, door) if door and site.config else hear_microphone(device)
+    hearing = record_door(site.config, door) if door and site.config else record_microphone(device)
     if not consent and sys.stdin.isatty():
         if not agrees(f'{name}, do you say yes to this? "{CONSENT}"'):
             raise VfstreamError("nobody is enrolled without their consent")

@@ -40,12 +40,12 @@ def evaluate(
     from rich.console import Console
     from rich.progress import track
 
-    from vfstream.adapters.models import load_engine
+    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.lab import report
     from vfstream.lab.lists import ENROLMENT_LIST, Label, read_protocol
     from vfstream.lab.scorefile import in_list_order, write_scores
     from vfstream.lab.scoring import score
-    from vfstream.verify.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.models.loading import load_engine
 
     protocol = read_protocol(trial_list)
     pictures = [path for path in (det, distributions) if path]

@@ -8,10 +8,10 @@ import typer
 
 from vfstream.audio.units import Samples
 from vfstream.cli.display import progress_bar
+from vfstream.engine.outcome import Take
 from vfstream.errors import EnrolmentError
 from vfstream.people import People
 from vfstream.people.recorder import Recorder
-from vfstream.verify.outcome import Take
 
 FREE_SPEECH = ("", "", "")
 """The prompts of an enrolment without digits."""

@@ -18,7 +18,7 @@ from vfstream.cli.options import ConfigOption, JsonOption, StoreOption
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
-    from vfstream.adapters.store import Entry
+    from vfstream.store import Entry
 
 DEFAULT_ROWS = 50
 MAX_TABLE_ROWS = 100_000
@@ -50,7 +50,7 @@ def log(
     config: ConfigOption = None,
 ) -> None:
     """Show the audit log of decisions and changes."""
-    from vfstream.adapters.store.text import canonical
+    from vfstream.text import canonical
 
     if as_json and as_csv:
         raise VfstreamError("choose --json or --csv")
@@ -88,7 +88,7 @@ def _pages(entries: Iterator["Entry"]) -> Iterator[list["Entry"]]:
 
 
 def _write_json(entries: Iterator["Entry"]) -> None:
-    from vfstream.daemon.payloads import iso
+    from vfstream.mqtt.messages import iso
 
     sys.stdout.write("[")
     for number, page in enumerate(_pages(entries)):
@@ -98,8 +98,8 @@ def _write_json(entries: Iterator["Entry"]) -> None:
 
 
 def _write_csv(entries: Iterator["Entry"]) -> None:
-    from vfstream.adapters.store import Entry
-    from vfstream.daemon.payloads import iso
+    from vfstream.mqtt.messages import iso
+    from vfstream.store import Entry
 
     csv.writer(sys.stdout).writerow(Entry._fields)
     for page in _pages(entries):

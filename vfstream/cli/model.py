@@ -21,6 +21,6 @@ def fetch(
 
     An intact copy is kept and a damaged one replaced. HF_ENDPOINT names a mirror.
     """
-    from vfstream.adapters import hub
+    from vfstream.models import hub
 
     typer.echo(hub.fetch(to))

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from vfstream.adapters.config import Config
-    from vfstream.adapters.store import Store
+    from vfstream.config import Config
     from vfstream.people import People
+    from vfstream.store import Store
 
 
 def actor() -> str:
@@ -25,21 +25,21 @@ class Site:
     def __init__(self, store: str | None, config: Path | None) -> None:
         self.config: Config | None = None
         if config:
-            from vfstream.adapters.config import load_config
+            from vfstream.config import load_config
 
             self.config = load_config(config)
         self.location = store or (self.config.store if self.config else None)
         self.key_file = self.config.key_file if self.config else None
 
     def store(self, *, create: bool = False) -> "Store":
-        from vfstream.adapters.store import Store
+        from vfstream.store import Store
 
         return Store(self.location, key_file=self.key_file, create=create)
 
     def people(
         self, model: str | None, system: str | None, calibration: Path | None, *, create: bool = False
     ) -> "People":
-        from vfstream.adapters.models import load_engine
+        from vfstream.models.loading import load_engine
         from vfstream.people import People
 
         if config := self.config:

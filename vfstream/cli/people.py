@@ -26,8 +26,8 @@ app = typer.Typer()
 @app.command("list")
 def list_people(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Show who is enrolled."""
-    from vfstream.adapters.store import NoStoreError
-    from vfstream.daemon.payloads import iso
+    from vfstream.mqtt.messages import iso
+    from vfstream.store import NoStoreError
 
     try:
         with Site(store, config).store() as opened:
@@ -97,7 +97,7 @@ def rebuild(
 @app.command()
 def lockouts(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Show failed visits, and who or what is locked out."""
-    from vfstream.daemon.payloads import iso
+    from vfstream.mqtt.messages import iso
 
     with Site(store, config).store() as opened:
         states = sorted(opened.lockouts.all().items())
@@ -122,7 +122,7 @@ def clear_lockout(
     config: ConfigOption = None,
 ) -> None:
     """Forget the failed visits of a person or a door."""
-    from vfstream.adapters.store.text import canonical
+    from vfstream.text import canonical
 
     if not (name or door or everything):
         raise VfstreamError("give a person's name, --door NAME or --all")

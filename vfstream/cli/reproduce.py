@@ -22,7 +22,7 @@ def cohort(
     as_json: JsonOption = False,
 ) -> None:
     """Sanderson and Paliwal: three features, three fusions (Tables I to III)."""
-    from vfstream.lab.papers import cohort_experiment, cohort_tables
+    from vfstream.papers.experiments import cohort_experiment, cohort_tables
 
     with Console(stderr=True).status("Training and scoring every speaker's mixtures"):
         results = cohort_experiment.run(folder)
@@ -40,7 +40,7 @@ def crossmatch(
     as_json: JsonOption = False,
 ) -> None:
     """Ariff et al.: digit HMMs fused with cross match (Tables 2 to 5)."""
-    from vfstream.lab.papers import crossmatch_experiment, crossmatch_tables
+    from vfstream.papers.experiments import crossmatch_experiment, crossmatch_tables
 
     with Console(stderr=True).status("Training and scoring every speaker's digit models"):
         results = crossmatch_experiment.run(folder)

@@ -24,8 +24,8 @@ def run(
     """Serve the doors of a config. SIGHUP reloads it, and SIGTERM stops."""
     import asyncio
 
-    from vfstream.adapters.config import Config, load_config
-    from vfstream.adapters.systemd import log_to_stderr
+    from vfstream.config import Config, load_config
+    from vfstream.systemd import log_to_stderr
 
     options = {"store": store, "model": model, "system": system, "calibration": calibration}
 
@@ -45,8 +45,8 @@ def run(
             typer.echo(f"{name}: {door.audio.source} audio, {job}{', unlocks' if door.unlock else ''}; {allowed}")
         return
 
-    from vfstream.daemon.daemon import Daemon
-    from vfstream.daemon.service import serve
+    from vfstream.daemon import Daemon
+    from vfstream.service import serve
 
     def console(daemon: Daemon) -> AbstractAsyncContextManager[object]:
         from vfstream.web import server

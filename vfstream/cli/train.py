@@ -30,8 +30,8 @@ def train(
 
     The networks need the `train` extra, and take effect once all the files are copied into the package.
     """
-    from vfstream.adapters.models import open_network
     from vfstream.lab.training.pipeline import Training
+    from vfstream.models.loading import open_network
 
     parts = part or [Part.PAPERS, Part.CALIBRATION]
     network = open_network(model) if Part.CALIBRATION in parts else None
@@ -60,11 +60,11 @@ def calibrate(
     from rich.console import Console
     from rich.progress import track
 
-    from vfstream.adapters.models import load_engine, write_arrays
+    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.errors import VfstreamError
     from vfstream.lab import site
     from vfstream.lab.lists import read_protocol
-    from vfstream.verify.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.models.loading import load_engine, write_arrays
 
     if out.suffix != ".npz":
         raise VfstreamError(f"{out}: a calibration's name must end in .npz")

@@ -23,8 +23,8 @@ from vfstream.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from vfstream.engine.outcome import Verdict
     from vfstream.people import People
-    from vfstream.verify.outcome import Verdict
 
 app = typer.Typer()
 
@@ -86,8 +86,8 @@ def _decide(
     prompt: str | None,
     rate: float | None,
 ) -> "Verdict":
-    from vfstream.adapters.files import read_blocks
-    from vfstream.verify.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.sources.files import read_blocks
 
     prompts = parse_prompts(prompt, len(files)) if prompt is not None else []
     if rate is None:
@@ -106,9 +106,9 @@ def _decide(
 
 
 def _report(verdict: "Verdict", claimed: str | None, as_json: bool) -> NoReturn:
-    from vfstream.adapters.store.text import printable
-    from vfstream.daemon import payloads
-    from vfstream.daemon.events import Decided
+    from vfstream.door.events import Decided
+    from vfstream.mqtt import messages as payloads
+    from vfstream.text import printable
 
     decision, speaker = "accept" if verdict.accepted else "reject", verdict.speaker or claimed
     if as_json:

@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from vfstream.daemon.events import Decided
 from vfstream.demo.stage import DOOR, Stage
 from vfstream.demo.visits import Say
 from vfstream.demo.voices import NEIGHBOUR
+from vfstream.door.events import Decided
 from vfstream.web.server import serve
 
 MINUTES = 60

@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from vfstream.adapters.config import Config
-from vfstream.adapters.store import Store
-from vfstream.daemon.daemon import Daemon
+from vfstream.config import Config
+from vfstream.daemon import Daemon
 from vfstream.demo.broker import HOST, embedded_broker
+from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE, Engine
 from vfstream.people import People
-from vfstream.verify.engine import DEFAULT_FALSE_ACCEPT_RATE, Engine
+from vfstream.store import Store
 
 DOOR = "front"
 

@@ -10,11 +10,11 @@ import aiomqtt
 import numpy as np
 
 from vfstream.audio.units import RATE, Samples
-from vfstream.daemon.hearing import hear_microphone
 from vfstream.demo.controller import Controller
 from vfstream.demo.stage import DOOR, Stage
 from vfstream.demo.voices import OWNER, STRANGER, Voice, hiss
-from vfstream.verify.outcome import Take
+from vfstream.engine.outcome import Take
+from vfstream.sources.blocking import record_microphone
 
 NAME = "owner"
 
@@ -72,7 +72,7 @@ class _Door:
         return opened
 
     async def live(self, device: str | None) -> bool:
-        with hear_microphone(device) as microphone:
+        with record_microphone(device) as microphone:
             visit = asyncio.create_task(self._visit(None))
             try:
                 while not visit.done():

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 
 from vfstream.audio.units import RATE, Samples
-from vfstream.verify.outcome import Take
+from vfstream.engine.outcome import Take
 
 TAKES = 5
 """Recordings of each digit, for each voice: the first three enrol, the others answer."""

@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 import typer
 
-from vfstream.adapters.campplus.ranges import measure_ranges
-from vfstream.adapters.campplus.rewrite import RANGES
-from vfstream.adapters.files import read_audio
 from vfstream.audio.filterbank import Filterbank, normalised
 from vfstream.audio.units import HOP, RATE, Floats
 from vfstream.lab.training.material import Places, excerpt, recordings
+from vfstream.models.campplus.ranges import measure_ranges
+from vfstream.models.campplus.rewrite import RANGES
+from vfstream.sources.files import read_audio
 
 SPEAKERS_PER_SET = 100
 

@@ -3,10 +3,10 @@
 import copy
 from dataclasses import replace
 
-from vfstream.experts.utterance import Utterance
-from vfstream.verify.engine import Engine
-from vfstream.verify.fused import FusedSystem
-from vfstream.verify.panel import Panel, Sample
+from vfstream.engine.engine import Engine
+from vfstream.engine.ensemble import Panel, Sample
+from vfstream.engine.fused import FusedSystem
+from vfstream.engine.utterance import Utterance
 
 _KEPT = 400
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vfstream.engine.outcome import Verdict
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Trial
-from vfstream.verify.outcome import Verdict
 
 COLUMNS = ("claim", "path", "prompt", "score", "decision", "reason", "prompt_ok", "seconds")
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from vfstream.adapters.files import read_audio
+from vfstream.engine.engine import Engine
+from vfstream.engine.frontend import hear
+from vfstream.engine.outcome import Take, Verdict
+from vfstream.engine.system import MAX_COHORT, bounds_among
+from vfstream.engine.utterance import Utterance
+from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
-from vfstream.experts.utterance import Utterance
 from vfstream.lab.lists import Recording, Trial
 from vfstream.lab.memory import remembering
-from vfstream.verify.engine import Engine
-from vfstream.verify.hearing import hear
-from vfstream.verify.outcome import Take, Verdict
-from vfstream.verify.system import MAX_OTHERS, bounds_among
-from vfstream.verify.voiceprint import Voiceprint
+from vfstream.sources.files import read_audio
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def neighbours(enrolment: Sequence[Recording], voiceprints: dict[str, Voiceprint
     group = {row.speaker: row.group for row in enrolment}
     names = sorted(voiceprints)
     return {
-        name: [voiceprints[n] for n in names if n != name and group[n] == group[name]][:MAX_OTHERS] for name in names
+        name: [voiceprints[n] for n in names if n != name and group[n] == group[name]][:MAX_COHORT] for name in names
     }
 
 

@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from vfstream.adapters.files import read_audio
 from vfstream.audio.units import Floats
+from vfstream.engine.calibration import Calibration
+from vfstream.engine.engine import Engine
+from vfstream.engine.fused import FusedSystem
+from vfstream.engine.outcome import Take
+from vfstream.engine.system import MAX_FALSE_ACCEPT_RATE, bounds_among
+from vfstream.engine.utterance import Utterance
 from vfstream.errors import VfstreamError
-from vfstream.experts.utterance import Utterance
 from vfstream.lab.lists import Label, Protocol, Trial
 from vfstream.lab.memory import remembering
 from vfstream.lab.scoring import enrol_all, neighbours
 from vfstream.lab.training import fusion
 from vfstream.lab.training.listening import stretches
-from vfstream.verify.calibration import Calibration
-from vfstream.verify.engine import Engine
-from vfstream.verify.fused import FusedSystem
-from vfstream.verify.outcome import Take
-from vfstream.verify.system import MAX_FALSE_ACCEPT_RATE, bounds_among
+from vfstream.sources.files import read_audio
 
 MIN_OWNER_VISITS = 30
 MIN_PEOPLE = 10

@@ -6,20 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import overload
 
-from vfstream.adapters.store import Entry, Store
-from vfstream.adapters.store.vault import Stamp
 from vfstream.audio.units import Samples
-from vfstream.people.lineup import Lineup, Lineups, Names
-from vfstream.verify import attempt
-from vfstream.verify.engine import Engine
-from vfstream.verify.outcome import Again, Presence, Progress, Reason, Talker, Verdict
+from vfstream.engine import attempt
+from vfstream.engine.engine import Engine
+from vfstream.engine.outcome import Again, Presence, Progress, Reason, Talker, Verdict
+from vfstream.people.candidates import CandidateLoader, Candidates, Names
+from vfstream.store import Entry, Store
+from vfstream.store.vault import Stamp
 
 
 class Attempt:
     """One try at being recognised. An accept stands only if the person is still enrolled and the log has it."""
 
     def __init__(
-        self, inner: attempt.Attempt, lineup: Lineup, store: Store, log: Callable[[Verdict], None] | None
+        self, inner: attempt.Attempt, lineup: Candidates, store: Store, log: Callable[[Verdict], None] | None
     ) -> None:
         self._inner = inner
         self._stamps = lineup.stamps
@@ -89,7 +89,9 @@ def decision_entry(verdict: Verdict, claimed: str | None, actor: str | None) -> 
 class Watch:
     """Follows who is talking on a stream. It looks for enrolments and deletions once for each second of audio."""
 
-    def __init__(self, engine: Engine, lineups: Lineups, names: Names, rate: int, false_accept_rate: float) -> None:
+    def __init__(
+        self, engine: Engine, lineups: CandidateLoader, names: Names, rate: int, false_accept_rate: float
+    ) -> None:
         self._start = partial(engine.watch, rate=rate, false_accept_rate=false_accept_rate)
         self._lineups = lineups
         self._names = names if names is None or isinstance(names, str) else list(names)

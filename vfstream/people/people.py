@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Self
 
-from vfstream.adapters.store import NameTakenError, Person, Store, clean_name
-from vfstream.adapters.store.text import canonical
 from vfstream.audio.units import RATE
+from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE, MAX_ADAPTATION_TAKES, Engine
+from vfstream.engine.enrolment import STRINGS
+from vfstream.engine.outcome import Take, Verdict
 from vfstream.errors import EnrolmentError
 from vfstream.people.attempts import Attempt, Watch, decision_entry
-from vfstream.people.lineup import Lineups, Names
+from vfstream.people.candidates import CandidateLoader, Names
 from vfstream.people.voiceprints import Voiceprints
-from vfstream.verify.engine import DEFAULT_FALSE_ACCEPT_RATE, MAX_ADAPTATION_TAKES, Engine
-from vfstream.verify.enrolment import STRINGS
-from vfstream.verify.outcome import Take, Verdict
+from vfstream.store import NameTakenError, Person, Store, clean_name
+from vfstream.text import canonical
 
 CONSENT = "I agree that recordings of my voice, and a voiceprint made from them, are stored to recognise me."
 
@@ -39,7 +39,7 @@ class People:
         self.engine = engine
         self._actor = actor
         self._voiceprints = Voiceprints(store, engine)
-        self._lineups = Lineups(store, self._voiceprints)
+        self._lineups = CandidateLoader(store, self._voiceprints)
 
     def __contains__(self, name: str) -> bool:
         return self.store.roster.stamp(name) is not None

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from vfstream.adapters.store import Store, StoreError
-from vfstream.adapters.store.errors import DamagedError
-from vfstream.adapters.store.vault import Built, Stamp
+from vfstream.engine.engine import Engine
+from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError, VfstreamError
-from vfstream.verify.engine import Engine
-from vfstream.verify.voiceprint import Voiceprint
+from vfstream.store import Store, StoreError
+from vfstream.store.errors import DamagedError
+from vfstream.store.vault import Built, Stamp
 
 CACHED = 128
 """Voiceprints kept in memory, or more if one attempt needs more."""

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from vfstream.daemon.daemon import Daemon
+from vfstream.daemon import Daemon
 from vfstream.web.guard import Guard
 
 DAEMON = web.AppKey("daemon", Daemon)

@@ -9,15 +9,15 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from vfstream.access.prompts import new_prompt
-from vfstream.adapters.store import Entry, NameTakenError
 from vfstream.audio.pcm import Format
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
+from vfstream.door.prompts import new_prompt
+from vfstream.engine.outcome import Again, Take, Verdict
 from vfstream.errors import EnrolmentError, VfstreamError
 from vfstream.people import CONSENT, Attempt, enrolment_prompts
 from vfstream.people.recorder import Recorder
-from vfstream.verify.outcome import Again, Take, Verdict
+from vfstream.store import Entry, NameTakenError
 from vfstream.web.context import DAEMON, actor
 from vfstream.web.messages import Begin, Cue
 from vfstream.web.sockets import Socket

@@ -8,9 +8,9 @@ from pathlib import Path
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
-from vfstream.adapters.config.section import read_secret
-from vfstream.adapters.config.web import WebConfig
-from vfstream.daemon.daemon import Daemon
+from vfstream.config.section import read_secret
+from vfstream.config.web import WebConfig
+from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 
 log = logging.getLogger(__name__)

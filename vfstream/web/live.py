@@ -4,8 +4,8 @@ import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
-from vfstream.daemon.door import Door
-from vfstream.daemon.events import Decided, DoorView, Event, Noticed
+from vfstream.door.door import Door
+from vfstream.door.events import Decided, DoorView, Event, Noticed
 from vfstream.web.context import DAEMON
 from vfstream.web.messages import Show
 from vfstream.web.sockets import Socket, together

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from vfstream.adapters.store import clean_name
 from vfstream.errors import VfstreamError
+from vfstream.store import clean_name
 
 MAX_SHOWN_DOORS = 24
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from aiohttp import web
 
-from vfstream.access.claim import Claim
-from vfstream.adapters.store import StoreError
-from vfstream.daemon.door import Door
-from vfstream.daemon.events import Decided, Event, Listening, Prompted
+from vfstream.door.door import Door
+from vfstream.door.events import Decided, Event, Listening, Prompted
+from vfstream.door.rules import Claim
+from vfstream.store import StoreError
 from vfstream.web.context import DAEMON, GUARD
 from vfstream.web.messages import Knock
 from vfstream.web.sockets import Socket, together

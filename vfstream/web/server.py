@@ -10,10 +10,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from vfstream.adapters.config.web import WebConfig, WebTlsConfig
-from vfstream.adapters.store import StoreError
-from vfstream.daemon.daemon import Daemon
+from vfstream.config.web import WebConfig, WebTlsConfig
+from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
+from vfstream.store import StoreError
 from vfstream.web import enrolment, live, panel, records, sockets
 from vfstream.web.context import DAEMON, GUARD
 from vfstream.web.guard import Guard

@@ -7,13 +7,13 @@ from contextlib import aclosing, suppress
 
 import numpy as np
 
-from vfstream.adapters.config import Config
 from vfstream.audio.pace import Pace
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
 from vfstream.cli.checks import Finding
-from vfstream.daemon.hearing import door_audio
+from vfstream.config import Config
 from vfstream.errors import VfstreamError
+from vfstream.sources.blocking import door_audio
 
 _AT_ONCE = 50
 _START_SECONDS = 15.0

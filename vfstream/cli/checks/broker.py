@@ -3,10 +3,10 @@
 import asyncio
 import secrets
 
-from vfstream.adapters.config import Config
-from vfstream.adapters.mqtt import connect
 from vfstream.cli.checks import Finding
+from vfstream.config import Config
 from vfstream.errors import VfstreamError
+from vfstream.mqtt.client import connect
 
 ECHO_SECONDS = 5.0
 

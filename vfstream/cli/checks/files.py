@@ -5,13 +5,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from vfstream.adapters import hub
-from vfstream.adapters.config import Config
-from vfstream.adapters.models import load_engine
-from vfstream.adapters.store import NoStoreError, Person, Store
 from vfstream.cli.checks import Finding
-from vfstream.daemon.outlet import read_key
+from vfstream.config import Config
+from vfstream.door.publisher import read_key
 from vfstream.errors import VfstreamError
+from vfstream.models import hub
+from vfstream.models.loading import load_engine
+from vfstream.store import NoStoreError, Person, Store
 from vfstream.web.guard import read_tokens
 from vfstream.web.server import tls_context
 

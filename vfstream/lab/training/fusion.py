@@ -9,10 +9,10 @@ from scipy import special
 
 from vfstream.audio.scenes import Rng
 from vfstream.audio.units import Floats, Indices, Mask
+from vfstream.engine.calibration import REJECT_BELOW, Calibration
+from vfstream.engine.ensemble import SETTING, Panel, total
 from vfstream.lab.metrics import equal_error_rate
 from vfstream.lab.training.listening import Heard
-from vfstream.verify.calibration import REJECT_BELOW, Calibration
-from vfstream.verify.panel import SETTING, Panel, total
 
 RATES = np.geomspace(3e-4, 0.1, 12)
 CAUTION = 0.4

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vfstream.audio.tdnn import Tdnn
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
+from vfstream.engine.enrolment import check, with_copies
+from vfstream.engine.ensemble import Panel, Statistics
+from vfstream.engine.frontend import hear, hear_whole
+from vfstream.engine.outcome import Take
+from vfstream.engine.system import LOOK_SECONDS
+from vfstream.engine.utterance import Utterance
 from vfstream.errors import EnrolmentError
-from vfstream.experts.utterance import Utterance
-from vfstream.lab.training.rehearsal import Person
-from vfstream.verify.answers import MIN_SPEECH_SECONDS, FreeSpeech
-from vfstream.verify.enrolment import check, with_copies
-from vfstream.verify.hearing import hear, hear_whole
-from vfstream.verify.outcome import Take
-from vfstream.verify.panel import Panel, Statistics
-from vfstream.verify.system import LOOK_SECONDS
+from vfstream.lab.training.simulation import Person
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vfstream.adapters.files import read_audio
 from vfstream.audio.resample import resample
 from vfstream.audio.scenes import Noise, Rng, Scene, coloured_noise, microphone, power, room
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
+from vfstream.sources.files import read_audio
 
 
 def recordings(folder: Path) -> list[Path]:

@@ -11,8 +11,8 @@ from vfstream.audio.context import STEP_HOPS, WIDTH
 from vfstream.audio.filterbank import BANDS
 from vfstream.audio.tdnn import TAPS
 from vfstream.audio.units import Arrays, Floats
+from vfstream.engine.frontend import LOOKAHEAD_STEPS
 from vfstream.lab.training.examples import CEPSTRA, PHONETIC, Examples
-from vfstream.verify.hearing import LOOKAHEAD_STEPS
 
 Report = Callable[[int, float], None]
 """Told the number of updates so far, and the loss."""

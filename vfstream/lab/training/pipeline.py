@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vfstream.adapters import models
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays, Indices, Samples
+from vfstream.engine.calibration import Calibration
+from vfstream.engine.ensemble import Panel
+from vfstream.engine.utterance import Utterance
 from vfstream.errors import VfstreamError
-from vfstream.experts.utterance import Utterance
-from vfstream.lab import papers
-from vfstream.lab.training import fusion, rehearsal, spaces
+from vfstream.lab.training import fusion, simulation, spaces
 from vfstream.lab.training.fusion import Looks
 from vfstream.lab.training.listening import listen
 from vfstream.lab.training.material import Places, voices
-from vfstream.verify.calibration import Calibration
-from vfstream.verify.panel import Panel
+from vfstream.models import loading as models
+from vfstream.papers import experiments as papers
 
 if TYPE_CHECKING:
-    from vfstream.adapters.network import Network
+    from vfstream.models.network import Network
 
 PANELS = {"neural": ("onnx",), "builtin": ("small", "background")}
 """The experts of each calibration. Beside CAM++, neither built-in expert adds anything on unseen sets."""
@@ -71,7 +71,7 @@ class Training:
         experts = models.experts(network, self._load)
         self._say("Fitting the experts' spaces")
         fitted = spaces.fit_spaces(spaces.vectors_of(experts, self._overheard[0]), self._overheard[1])
-        looks = {Path(name).name: self._rehearse(name, Panel(experts, fitted)) for name in rehearsal.SETS}
+        looks = {Path(name).name: self._rehearse(name, Panel(experts, fitted)) for name in simulation.SETS}
         for name, members in PANELS.items():
             if set(members) <= set(experts):
                 columns = [list(experts).index(member) for member in members]
@@ -95,13 +95,13 @@ class Training:
             self._write(f"held-out/{name}/{left_out}" if left_out else name, fitted.to_arrays())
 
     def _rehearse(self, name: str, panel: Panel) -> Looks:
-        deal, parts = rehearsal.cast(self._clips / name), []
-        for index, condition in enumerate(rehearsal.CONDITIONS):
+        deal, parts = simulation.cast(self._clips / name), []
+        for index, condition in enumerate(simulation.CONDITIONS):
             self._say(f"Rehearsing {name}: {condition}")
-            rng = np.random.default_rng([rehearsal.SETS.index(name), index])
+            rng = np.random.default_rng([simulation.SETS.index(name), index])
             people = deal(rng)
             for site in np.array_split(rng.permutation(len(people)), 2 if condition == "site" else 1):
-                staged = rehearsal.stage([people[i] for i in site], condition, self._places, rng)
+                staged = simulation.stage([people[i] for i in site], condition, self._places, rng)
                 parts.append(fusion.looks_at(panel, listen(self._sounds, panel, staged), rng))
         return Looks.joined(parts)
 

@@ -12,13 +12,13 @@ from sklearn.utils.extmath import randomized_svd
 from vfstream.audio.scenes import Rng
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays, Floats, Indices, Samples
-from vfstream.experts.background import cepstra
-from vfstream.experts.digits import unit
-from vfstream.experts.expert import Expert
-from vfstream.experts.utterance import Utterance
+from vfstream.engine.background import cepstra
+from vfstream.engine.digits import unit
+from vfstream.engine.expert import Expert
+from vfstream.engine.frontend import hear_whole
+from vfstream.engine.projection import Space
+from vfstream.engine.utterance import Utterance
 from vfstream.lab.training.material import Places, excerpt
-from vfstream.verify.hearing import hear_whole
-from vfstream.verify.space import Space
 
 _COMPONENTS = 128
 _NUISANCE_AXES = 60

@@ -1,0 +1,161 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vfstream.config import load_config
+from vfstream.config.actions import SayConfig, UnlockConfig
+from vfstream.errors import VfstreamError
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
+DOOR = "doors:\n  front:\n    allow: all\n"
+UNLOCK = "    unlock: {topic: lock, payload: open}\n"
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "vfstream.yaml"
+
+    def load(text):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_config(path)
+
+    load.folder = path.parent
+    return load
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_examples_load_the_same_as_windows_saves_them(load, path, encoding):
+    assert load(path.read_text().replace("\n", "\r\n").encode(encoding)) == load(path.read_text())
+
+
+def test_defaults_are_the_safe_ones(load):
+    door = load(DOOR).doors["front"]
+    assert (door.challenge, door.claim_kinds, door.unlock) == ("digits", {"name"}, None)
+    assert load(DOOR + "    cards: {1: alice}").doors["front"].claim_kinds == {"card"}
+    assert load(DOOR + "    cards:\n").doors["front"].claim_kinds == {"card"}
+
+
+def test_all_errors_come_together_with_key_and_line(load):
+    text = """mqtt:
+  port: many
+doors:
+  front:
+    alow: [alice]
+    audio: {rate: 16}
+  back:
+    allow: all
+    allow: [bob]
+    challenge: none
+    unlock: {topic: lock, payload: open}
+    colour: red
+"""
+    with pytest.raises(VfstreamError) as error:
+        load(text)
+    lines = [line.partition("vfstream.yaml:")[2] for line in str(error.value).splitlines()]
+    assert {line.rsplit(": ", line.count(": ") - 1)[0] for line in lines} == {
+        "2: mqtt.port",
+        "4: doors.front.allow",
+        "5: doors.front.alow",
+        "6: doors.front.audio.rate",
+        "9: doors.back.allow",
+        "11: doors.back.unlock",
+        "12: doors.back.colour",
+    }
+    assert "did you mean `allow`" in str(error.value)
+
+
+def test_names_and_cards_stay_as_typed(load):
+    door = load("doors:\n  1:\n    allow: [No, 007, Zoe\u0308]\n    cards: {0123: No, 12:34: 007}").doors["1"]
+    assert door.allow == ("No", "007", "Zo\u00eb")
+    assert door.cards == {"0123": "No", "12:34": "007"}
+
+
+def test_doors_can_share_settings(load):
+    config = load("doors:\n  a: &shared {allow: [x], answer_seconds: 7}\n  b: {<<: *shared, allow: [y]}")
+    assert (config.doors["b"].allow, config.doors["b"].answer_seconds) == (("y",), 7)
+
+
+def test_paths_start_at_the_config_or_at_systemds_credentials(load, monkeypatch):
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", "/run/credentials/x")
+    config = load(DOOR + "store: db\nmodel: none\nmqtt: {username: u, password_file: 'credential:mqtt'}")
+    assert (config.store, config.model) == (str(load.folder / "db"), "none")
+    assert config.mqtt.password_file == Path("/run/credentials/x/mqtt")
+
+
+@pytest.mark.parametrize(
+    ("unsafe", "override"),
+    [
+        (UNLOCK + "    challenge: none\n", "    insecure_unlock_without_challenge: true"),
+        (UNLOCK + "mqtt: {host: broker.example}\n", "insecure_unlock_without_login: true"),
+        (UNLOCK + "mqtt: {host: 192.0.2.1, username: u, tls: true}\n", "insecure_unlock_without_login: yes"),
+    ],
+)
+def test_an_unsafe_unlock_needs_its_override_by_name(load, unsafe, override):
+    with pytest.raises(VfstreamError, match=override.strip().split(":")[0]):
+        load(DOOR + unsafe)
+    assert load(DOOR + unsafe + override).doors["front"].unlock
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        ("node: a\ndoors:\u00a0x\nb: c", "line 2 holds a no-break space"),
+        ("- a", "section"),
+        ("doors:\n\tfront:", "not tabs"),
+        ("doors: {front: {allow: }}", "write `all`"),
+        ("doors:\n  front:\n    allow: alice, bob", r"\[alice, bob\]"),
+        ("doors: {a/b: {allow: all}}", "part of a topic"),
+        (DOOR + "    mode: background\n" + UNLOCK, "opens nothing"),
+        (DOOR + "    cards: {04:A2: a, 04a2: b}", "already belongs to a"),
+        (DOOR + "    audio: {device: USB}", "does not apply to `source: mqtt`"),
+        (DOOR + "    unlock: {preset: esp-rfid, topic: t}", "ip: required"),
+        (DOOR + "    unlock: {topic: t, payload: $name}", "can hold only"),
+        (DOOR + "false_accept_rate: 0.1", "0.1%"),
+        (DOOR + "mqtt: {password: hunter2}", "password_file"),
+        (DOOR + "mqtt: {tls: maybe}", "true"),
+        (DOOR + "node: !secret node", "tag"),
+        ("a: &a [*a]", "levels"),
+        pytest.param("a: " + "[" * 100_000, "levels", id="deep"),
+        pytest.param("#" * (5 << 20), "larger than", id="large"),
+        (b"node: caf\xe9\n", "UTF-8"),
+    ],
+)
+def test_a_bad_config_names_the_cause(load, text, cause):
+    with pytest.raises(VfstreamError, match=cause) as error:
+        load(text)
+    assert "hunter2" not in str(error.value)
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(EXAMPLES), st.floats(0, 1), st.integers(0, 30), st.text(":-[]{}&*!|>'\"\n\\ ~a0\0é?", max_size=6)
+)
+def test_a_damaged_config_loads_or_gets_a_message(load, path, where, length, junk):
+    text = path.read_text()
+    start = int(where * len(text))
+    try:
+        outcome = load(text[:start] + junk + text[start + length :]).doors
+    except VfstreamError as error:
+        outcome = "vfstream.yaml" in str(error)
+    assert outcome
+
+
+def test_unlock_presets_and_templates():
+    who = {"door": "front", "claim_id": '","open":"all', "speaker": "O'Neil"}
+    esp = UnlockConfig(preset="esp-rfid", topic="rfid", ip="192.0.2.2").message(**who)
+    assert esp == ("rfid/cmd", '{"cmd":"open","door":"0","doorip":"192.0.2.2"}')
+    assert UnlockConfig(preset="nuki-hub", topic="nuki").message(**who) == ("nuki/lock/action", "unlock")
+    _, payload = UnlockConfig(topic="t", payload='{"id":"$id","by":"$speaker"}').message(**who)
+    assert json.loads(payload) == {"id": who["claim_id"], "by": "O'Neil"}
+
+
+def test_say_presets():
+    prompt = {"door": "front", "digits": "528", "token": "t"}
+    topic, payload = SayConfig(preset="home-assistant", media_player="media_player.a").message("v/door/front", **prompt)
+    assert (topic, json.loads(payload)["message"]) == ("v/door/front/say", "Please say 5, 2, 8")
+    assert SayConfig(topic="tts", payload="$digits $token").message("v", **prompt) == ("tts", "528 t")

@@ -1,6 +1,0 @@
-"""One outside thing each, and no decisions."""
-
-import os
-
-# onnxruntime's wheels otherwise make a device id and upload events to Microsoft. It reads this when first imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -1,1 +1,0 @@
-"""Rewrites an ONNX export of CAM++ as a much faster graph. Only the child process of `adapters.network` imports it."""

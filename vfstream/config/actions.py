@@ -1,0 +1,99 @@
+"""Messages that a door sends to other devices: `unlock` and `say`, with their presets."""
+
+import json
+from string import Template
+from typing import Literal
+
+from pydantic import Field
+
+from vfstream.config.section import Conflicts, Section, Topic
+
+
+def fill(template: str, **values: str) -> str:
+    """Values are escaped as inside a JSON string, so that no name or id can add to the command."""
+    escaped = {name: json.dumps(value, ensure_ascii=False)[1:-1] for name, value in values.items()}
+    return Template(template).substitute(escaped)
+
+
+def _placeholders(key: str, text: str | None, *names: str) -> Conflicts:
+    template = Template(text or "")
+    if template.is_valid() and set(template.get_identifiers()) <= set(names):
+        return []
+    return [((key,), f"can hold only {', '.join('$' + name for name in names)}; write $$ for a dollar sign")]
+
+
+def _fits_preset(section: "UnlockConfig | SayConfig", needed: set[str], unused: set[str]) -> Conflicts:
+    preset = f"the preset {section.preset}" if section.preset else "an action without a `preset`"
+    given = {key for key in section.model_fields_set if getattr(section, key) is not None}
+    missing: Conflicts = [((key,), f"required for {preset}") for key in sorted(needed - given)]
+    return missing + [((key,), f"does not apply to {preset}") for key in sorted(unused & given)]
+
+
+class UnlockConfig(Section):
+    preset: Literal["esp-rfid", "nuki-hub"] | None = None
+    topic: Topic
+    """With a preset, the device's base topic."""
+    payload: str | None = None
+    ip: str | None = None
+    """esp-rfid obeys only commands that carry its own address."""
+    relay: int = Field(default=0, ge=0, le=3)
+    action: Literal["unlock", "unlatch"] = "unlock"
+
+    def message(self, *, door: str, claim_id: str, speaker: str) -> tuple[str, str]:
+        """The topic and the payload."""
+        if self.preset == "esp-rfid":
+            # Not `opendoor`, which fires every relay of the board.
+            command = {"cmd": "open", "door": str(self.relay), "doorip": self.ip}
+            return f"{self.topic}/cmd", json.dumps(command, separators=(",", ":"))
+        if self.preset == "nuki-hub":
+            return f"{self.topic}/lock/action", self.action
+        return self.topic, fill(self.payload or "", door=door, id=claim_id, speaker=speaker)
+
+    def conflicts(self) -> Conflicts:
+        needed, unused = {
+            "esp-rfid": ({"ip"}, {"payload", "action"}),
+            "nuki-hub": (set(), {"payload", "ip", "relay"}),
+            None: ({"payload"}, {"ip", "relay", "action"}),
+        }[self.preset]
+        return _fits_preset(self, needed, unused) + _placeholders("payload", self.payload, "door", "id", "speaker")
+
+
+class SayConfig(Section):
+    preset: Literal["hermes", "home-assistant"] | None = None
+    topic: Topic | None = None
+    payload: str | None = None
+    text: str = "Please say $digits"
+    site: str | None = None
+    """The Hermes site that speaks."""
+    media_player: str | None = None
+    """The Home Assistant entity that speaks."""
+    done_topic: Topic | None = None
+    """Playback has ended when a message here holds the prompt's $token."""
+    seconds: float = Field(default=5.0, gt=0, le=60)
+    """Listening starts after this long at the latest."""
+
+    @property
+    def finished_topic(self) -> str | None:
+        return self.done_topic or ("hermes/tts/sayFinished" if self.preset == "hermes" else None)
+
+    def message(self, door_topic: str, *, door: str, digits: str, token: str) -> tuple[str, str]:
+        """The topic and the payload."""
+        # Commas make a synthesiser read digits, not one large number.
+        text = Template(self.text).substitute(digits=", ".join(digits))
+        if self.preset == "hermes":
+            return self.topic or "hermes/tts/say", json.dumps({"text": text, "siteId": self.site, "id": token})
+        if self.preset == "home-assistant":
+            call = {"message": text, "media_player_entity_id": self.media_player, "token": token}
+            return self.topic or f"{door_topic}/say", json.dumps(call)
+        return self.topic or "", fill(self.payload or "", door=door, digits=digits, text=text, token=token)
+
+    def conflicts(self) -> Conflicts:
+        needed, unused = {
+            "hermes": ({"site"}, {"payload", "media_player"}),
+            "home-assistant": ({"media_player"}, {"payload", "site"}),
+            None: ({"topic", "payload"}, {"site", "media_player"}),
+        }[self.preset]
+        found = _fits_preset(self, needed, unused) + _placeholders("text", self.text, "digits")
+        if "digits" not in Template(self.text).get_identifiers():
+            found.append((("text",), "must hold $digits"))
+        return found + _placeholders("payload", self.payload, "door", "digits", "text", "token")

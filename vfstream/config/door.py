@@ -1,0 +1,138 @@
+"""One entry under `doors`."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from vfstream.audio.pcm import MAX_CHANNELS, Encoding, Format
+from vfstream.audio.resample import MAX_RATE, MIN_RATE
+from vfstream.config.actions import SayConfig, UnlockConfig
+from vfstream.config.section import Conflicts, File, Level, Section, Topic
+from vfstream.door.rules import ClaimKind, Rules, card_key
+from vfstream.text import MAX_NAME_LENGTH, canonical, is_name
+
+MAX_FALSE_ACCEPT_RATE = 0.05
+
+_LAYOUT = {"rate", "format", "channels"}
+_SOURCE_KEYS = {
+    "mqtt": {"topic", "always", *_LAYOUT},
+    "hermes": {"site", "always"},
+    "microphone": {"device", "rate", "channels"},
+    "pipe": {"command", "path", *_LAYOUT},
+    "panel": {"rate"},
+}
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) and value != "all" else value
+
+
+def _everyone(value: object) -> object:
+    if value is None:
+        raise ValueError("list the people who may pass, or write `all`")
+    if isinstance(value, str) and "," in value:
+        raise ValueError("write a list as [alice, bob]")
+    return None if value == "all" else _listed(value)
+
+
+def _name(name: str) -> str:
+    if not is_name(name := canonical(name)):
+        raise ValueError(f"a name is 1 to {MAX_NAME_LENGTH} printable characters")
+    return name
+
+
+def _fraction(rate: float) -> float:
+    if not 0 < rate <= MAX_FALSE_ACCEPT_RATE:
+        raise ValueError(f"should be a fraction above 0, up to {MAX_FALSE_ACCEPT_RATE}; for 0.1%, write 0.001")
+    return rate
+
+
+Person = Annotated[str, AfterValidator(_name)]
+FalseAcceptRate = Annotated[float, AfterValidator(_fraction)]
+
+
+class AudioConfig(Section):
+    source: Literal["mqtt", "hermes", "microphone", "pipe", "panel"] = "mqtt"
+    rate: int = Field(default=16000, ge=MIN_RATE, le=MAX_RATE)
+    format: Encoding = "s16le"
+    channels: int = Field(default=1, ge=1, le=MAX_CHANNELS)
+    topic: Topic | None = None
+    site: Level | None = None
+    always: bool = False
+    """Stay subscribed between visits, for the sake of the door's status."""
+    device: str | None = None
+    command: tuple[str, ...] | None = Field(default=None, min_length=1, repr=False)
+    path: File | None = None
+    """A named pipe."""
+    gap_seconds: float = Field(default=1.5, ge=0.1, le=60)
+    """A stream that sends nothing for this long has stopped."""
+
+    @property
+    def layout(self) -> Format:
+        return Format(self.format, self.rate, self.channels)
+
+    def conflicts(self) -> Conflicts:
+        unused = self.model_fields_set - _SOURCE_KEYS[self.source] - {"source", "gap_seconds"}
+        found: Conflicts = [((key,), f"does not apply to `source: {self.source}`") for key in sorted(unused)]
+        if self.source == "hermes" and self.site is None:
+            found.append((("site",), "required for `source: hermes`"))
+        if self.source == "pipe" and (self.command is None) == (self.path is None):
+            found.append((("source",), "a pipe needs either `command` or `path`"))
+        return found
+
+
+class DoorConfig(Section):
+    audio: AudioConfig = AudioConfig()
+    allow: Annotated[tuple[Person, ...] | None, BeforeValidator(_everyone)]
+    """None is everyone who is enrolled."""
+    mode: Literal["door", "background"] = "door"
+    challenge: Literal["digits", "none"] = "digits"
+    claims: Annotated[tuple[ClaimKind, ...] | None, BeforeValidator(_listed)] = None
+    cards: dict[str, Person] | None = Field(default=None, repr=False)
+    answer_seconds: float = Field(default=10.0, gt=0, le=60)
+    false_accept_rate: FalseAcceptRate | None = None
+    hmac_key_file: File | None = None
+    unlock: UnlockConfig | None = None
+    say: SayConfig | None = None
+    insecure_unlock_without_challenge: bool = False
+
+    @property
+    def claim_kinds(self) -> frozenset[ClaimKind]:
+        if self.mode == "background":
+            return frozenset()
+        if self.claims is not None:
+            return frozenset(self.claims)
+        # Taking the last card off a door must not open it to names.
+        return frozenset({"card" if "cards" in self.model_fields_set else "name"})
+
+    def rules(self, name: str, *, adapt: bool) -> Rules:
+        return Rules(
+            door=name,
+            allow=None if self.allow is None else frozenset(self.allow),
+            claims=self.claim_kinds,
+            cards={card_key(card): person for card, person in (self.cards or {}).items()},
+            prompted=self.challenge == "digits",
+            answer_seconds=self.answer_seconds,
+            say_seconds=self.say.seconds if self.say else 0.0,
+            adapt=adapt,
+        )
+
+    def conflicts(self) -> Conflicts:
+        if self.mode == "background":
+            unused = sorted(self.model_fields_set - {"audio", "allow", "mode", "false_accept_rate"})
+            return [((key,), "does not apply to `mode: background`, which opens nothing") for key in unused]
+        found: Conflicts = []
+        if self.challenge == "none" and self.unlock and not self.insecure_unlock_without_challenge:
+            fix = "use `challenge: digits`, or set `insecure_unlock_without_challenge: true`"
+            found.append((("unlock",), f"with `challenge: none` a recording of the owner opens this lock; {fix}"))
+        if self.challenge == "none" and self.say:
+            found.append((("say",), "there is no prompt to say with `challenge: none`"))
+        if self.claims and "card" in self.claims and "cards" not in self.model_fields_set:
+            found.append((("claims",), "`card` needs `cards`"))
+        holders: dict[str, str] = {}
+        for card, person in (self.cards or {}).items():
+            if not card_key(card):
+                found.append((("cards", card), "a card needs a number"))
+            elif holders.setdefault(card_key(card), person) != person:
+                found.append((("cards", card), f"this card already belongs to {holders[card_key(card)]}"))
+        return found

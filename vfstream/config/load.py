@@ -1,0 +1,122 @@
+"""From a YAML file to a Config, or to one error that lists every problem with its key and line."""
+
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from vfstream.config.root import Config
+from vfstream.config.section import Key
+from vfstream.errors import VfstreamError
+
+MAX_BYTES = 4 << 20
+MAX_VALUES = 1_000_000
+"""With every alias written out."""
+MAX_DEPTH = 20
+
+_PLAIN_WORDS = {
+    "missing": "required",
+    "model_type": "should be a section of `key: value` lines",
+    "dict_type": "should be a section of `key: value` lines",
+    "tuple_type": "should be a list, such as [a, b]",
+    "string_type": "should be text; put it in quotes",
+    "string_pattern_mismatch": "holds characters that are not allowed here",
+    "bool_parsing": "should be true or false",
+    "too_short": "cannot be empty",
+}
+
+
+class _Tree:
+    """YAML's nodes as dicts, lists and strings, with the line of each.
+
+    Scalars stay as typed and the schema converts them, so the card 0123 does not become 83, nor a person called No
+    become False.
+    """
+
+    def __init__(self) -> None:
+        self.lines: dict[Key, int] = {}
+        self.problems: list[tuple[int, Key, str]] = []
+        self._values = 0
+
+    def read(self, node: yaml.Node, key: Key = (), depth: int = 0) -> object:
+        self._values += 1
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+            limits = f"more than {MAX_DEPTH} levels or {MAX_VALUES} values"
+            raise yaml.MarkedYAMLError(problem=limits, problem_mark=node.start_mark)
+        self.lines.setdefault(key, node.start_mark.line + 1)
+        if not node.tag.startswith("tag:yaml.org,2002:"):
+            self.problems.append((self.lines[key], key, f"the tag {node.tag} is not supported"))
+        if isinstance(node, yaml.SequenceNode):
+            return [self.read(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, key, depth + 1)
+        return None if node.tag.endswith(":null") else node.value
+
+    def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        own: dict[str, object] = {}
+        for name, value in node.value:
+            line = name.start_mark.line + 1
+            if not isinstance(name, yaml.ScalarNode):
+                self.problems.append((line, key, "a key should be a plain word"))
+            elif name.tag.endswith(":merge"):
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if isinstance(shared := self.read(source, key, depth), dict):
+                        merged = shared | merged
+                    else:
+                        self.problems.append((line, key, "`<<` takes a section"))
+            elif name.value in own:
+                first = self.lines[*key, name.value]
+                self.problems.append((line, (*key, name.value), f"already given on line {first}"))
+            else:
+                self.lines[*key, name.value] = line
+                own[name.value] = self.read(value, (*key, name.value), depth)
+        return merged | own
+
+    def add(self, error: ErrorDetails) -> None:
+        key = known = tuple(part for part in error["loc"] if part != "[key]")
+        while known not in self.lines:
+            known = known[:-1]
+        message = _PLAIN_WORDS.get(error["type"], error["msg"].removeprefix("Value error, ").removeprefix("Input "))
+        if error["input"] is None and error["type"].endswith("_type"):
+            message = "needs a value"
+        self.problems.append((self.lines[known], key, message))
+
+
+def _hint(error: yaml.MarkedYAMLError) -> str:
+    """For the characters that an editor does not show."""
+    if "'\\t'" in str(error.problem):
+        return "; indent with spaces, not tabs"
+    before, found, _ = ((error.problem_mark and error.problem_mark.buffer) or "").partition("\N{NO-BREAK SPACE}")
+    return f"; line {len((before + found).splitlines())} holds a no-break space, so type a plain one" if found else ""
+
+
+def load_config(path: Path) -> Config:
+    tree = _Tree()
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise VfstreamError(f"{path} is larger than {MAX_BYTES >> 20} MB")
+        root = yaml.compose(text, yaml.SafeLoader)
+        if root is None:
+            raise VfstreamError(f"{path} is empty; it needs at least `doors`")
+        config = Config.model_validate(tree.read(root), context={"folder": path.absolute().parent})
+    except OSError as error:
+        raise VfstreamError(f"cannot read {path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise VfstreamError(f"{path}:{line}: not valid YAML: {error.problem}{_hint(error)}") from None
+    except yaml.reader.ReaderError as error:
+        raise VfstreamError(f"{path} is not UTF-8 text: {error.reason} at position {error.position}") from None
+    except RecursionError:
+        raise VfstreamError(f"{path} is nested more than {MAX_DEPTH} levels deep") from None
+    except ValidationError as invalid:
+        for details in invalid.errors():
+            tree.add(details)
+    if tree.problems:
+        problems = sorted(tree.problems, key=lambda problem: problem[0])
+        lines = (f"{path}:{line}: {'.'.join(map(str, key)) or 'the file'}: {text}" for line, key, text in problems)
+        raise VfstreamError("\n".join(lines))
+    return config

@@ -1,0 +1,64 @@
+"""What doors report to whoever watches in the same process. Times are seconds since the epoch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vfstream.engine.outcome import Presence, Progress, Reason
+
+
+@dataclass(frozen=True)
+class Prompted:
+    door: str
+    id: str
+    digits: str
+    expires: float
+
+
+@dataclass(frozen=True)
+class Listening:
+    """Audio counts from now on. At a door that speaks its prompts, this comes after playback."""
+
+    door: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Decided:
+    door: str
+    id: str
+    speaker: str | None
+    """Who was recognised; in a rejection, who was claimed."""
+    accepted: bool
+    reason: Reason
+    score: float | None
+    """Also in a rejection, where it must not reach the person at the door."""
+    speech_seconds: float
+    time: float
+    expires: float
+
+
+@dataclass(frozen=True)
+class Noticed:
+    door: str
+    presence: Presence
+    time: float
+
+
+@dataclass(frozen=True)
+class HealthChanged:
+    door: str
+    problem: str | None
+
+
+Event = Prompted | Listening | Decided | Noticed | HealthChanged
+
+
+@dataclass(frozen=True)
+class DoorView:
+    """A door at this moment."""
+
+    state: Literal["idle", "speaking", "listening", "watching"]
+    problem: str | None
+    level_db: float | None
+    """Below full scale; None while no audio is heard."""
+    progress: Progress | None

@@ -1,0 +1,73 @@
+"""A request to open a door, and the rules that say whose voice may answer it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vfstream.door.lockout import Subject
+from vfstream.engine.outcome import Reason
+
+ClaimKind = Literal["name", "card", "anyone"]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """With neither a speaker nor a card it asks "who is this?"."""
+
+    id: str
+    speaker: str | None = None
+    card: str | None = field(default=None, repr=False)
+
+    @property
+    def kind(self) -> ClaimKind:
+        if self.card is not None:
+            return "card"
+        return "anyone" if self.speaker is None else "name"
+
+
+def card_key(card: str) -> str:
+    """Readers spell one card as 04:A2:1B, 04-a2-1b or 04A21B."""
+    return "".join(character for character in card.casefold() if character not in ":- ")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """One door's."""
+
+    door: str
+    allow: frozenset[str] | None
+    """None allows everyone who is enrolled."""
+    claims: frozenset[ClaimKind] = frozenset({"name"})
+    cards: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """People by `card_key`."""
+    prompted: bool = True
+    answer_seconds: float = 10.0
+    say_seconds: float = 0.0
+    """The longest that speaking a prompt takes; 0 where prompts are only shown."""
+    adapt: bool = True
+
+    def person(self, claim: Claim) -> str | None:
+        """Whom the claim names, by a card or outright."""
+        return claim.speaker if claim.card is None else self.cards.get(card_key(claim.card))
+
+    def refusal(self, claim: Claim, *, enrolled: bool) -> Reason | None:
+        """Why the claim is not worth a prompt. `enrolled` says whether its person is."""
+        if claim.kind not in self.claims:
+            return Reason.NOT_ALLOWED
+        if claim.kind == "anyone":
+            return None
+        person = self.person(claim)
+        if person is None or not enrolled:
+            return Reason.UNKNOWN_SPEAKER
+        return None if self.admits(claim, person) else Reason.NOT_ALLOWED
+
+    def admits(self, claim: Claim, speaker: str | None) -> bool:
+        """Whether this speaker may pass on this claim."""
+        claimed = claim.speaker in (None, speaker) and self.person(claim) in (None, speaker)
+        return speaker is not None and claimed and (self.allow is None or speaker in self.allow)
+
+    def subjects(self, claim: Claim) -> tuple[Subject, ...]:
+        """Whose lockout the claim waits for and adds to. A valid card is exempt from the door's."""
+        person = self.person(claim)
+        door = () if claim.kind == "card" else (Subject("door", self.door),)
+        return door if person is None else (Subject("person", person), *door)

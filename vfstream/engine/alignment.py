@@ -1,0 +1,101 @@
+"""Finds the digits in a person's enrolment strings, with no model to start from, and makes the model."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from vfstream.audio.context import STEP_HOPS
+from vfstream.audio.units import Floats
+from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Layout, Reading
+from vfstream.engine.utterance import Span, Utterance
+
+_FIRST_STATES = 8
+_FIRST_LAYOUT = Layout(np.full(DIGITS, _FIRST_STATES))
+_ROUNDS = 6
+_LENGTH_COST = 6.0
+"""For a word e times longer or shorter than the mean."""
+_STEPS_PER_STATE = 2.0
+_STATES = (4, 24)
+
+
+def spans(aligned: Alignment) -> tuple[Span, ...]:
+    starts, stops = (edge * STEP_HOPS for edge in aligned.bounds())
+    return tuple(map(Span, map(int, aligned.said), starts.tolist(), stops.tolist()))
+
+
+def align_strings(sounds: Sequence[Floats], strings: Sequence[str]) -> list[Alignment]:
+    """Each string is aligned to a model of the others, so that it cannot confirm its own mistakes.
+
+    Which first guess suits depends on how the person pauses, so several are tried and the best fit is kept.
+    """
+    guesses = [[_guess(*pair, trust) for pair in zip(sounds, strings, strict=True)] for trust in (1, 0.25, 0)]
+    return max((_refine(sounds, guess) for guess in guesses), key=lambda result: result[0])[1]
+
+
+def digit_model(strings: Sequence[Utterance]) -> DigitModel:
+    """From utterances with spans, and their copies."""
+    every = [span for utterance in strings for span in utterance.spans]
+    hops = [np.median([span.stop - span.start for span in every if span.digit == digit]) for digit in range(DIGITS)]
+    layout = Layout(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
+    versions = zip(*((utterance, *utterance.copies) for utterance in strings), strict=True)
+    enrolled, *noisy, telephone = (np.concatenate([part.sounds for part in version]) for version in versions)
+
+    def train(aligned: Sequence[Alignment]) -> DigitModel:
+        states = np.concatenate([a.states(len(u.sounds)) for a, u in zip(aligned, strings, strict=True)])
+        return DigitModel.train(layout, states, [[enrolled], noisy, [telephone]])
+
+    edges = [np.array(utterance.spans)[:, 1:].T / STEP_HOPS for utterance in strings]
+    first = train([layout.evenly(_said(u), *edge) for u, edge in zip(strings, edges, strict=True)])
+    return train([first.align(first.emissions(u.sounds), _said(u)) for u in strings])
+
+
+def cross_read(strings: Sequence[Utterance]) -> list[Reading]:
+    """Each string, as a model of the others reads it."""
+    readings = []
+    for index, utterance in enumerate(strings):
+        model = digit_model([*strings[:index], *strings[index + 1 :]])
+        scores = model.emissions(utterance.sounds)
+        readings.append(model.read(scores, model.align(scores, _said(utterance))))
+    return readings
+
+
+def _said(utterance: Utterance) -> str:
+    return "".join(str(span.digit) for span in utterance.spans)
+
+
+def _refine(sounds: Sequence[Floats], aligned: list[Alignment]) -> tuple[float, list[Alignment]]:
+    fit = 0.0
+    for _ in range(_ROUNDS):
+        before, fit = fit, 0.0
+        for index, own in enumerate(sounds):
+            rest = [i for i in range(len(sounds)) if i != index]
+            states = np.concatenate([aligned[i].states(len(sounds[i])) for i in rest])
+            model = DigitModel.train(_FIRST_LAYOUT, states, [[np.concatenate([sounds[i] for i in rest])]])
+            scores = model.emissions(own)
+            aligned[index] = model.align(scores, aligned[index].said)
+            fit += float(scores[np.arange(len(own)), aligned[index].states(len(own))].sum())
+        if abs(fit - before) < 1:
+            break
+    return fit, aligned
+
+
+def _guess(sounds: Floats, said: str, trust: float) -> Alignment:
+    """Cuts the speech into words of like length, at pauses as far as `trust` allows."""
+    speech = np.flatnonzero(sounds[:, 0] > 0)
+    count = len(speech)
+    pause = np.log(np.diff(speech, prepend=speech[0] - 1, append=speech[-1] + 1))
+    doubt = np.append(1 - np.tanh(sounds[speech, 0] / 4), 0)
+    length = np.arange(count + 1) - np.arange(count + 1)[:, None]
+    unusual = np.log(np.maximum(length, 1) * len(said) / count) ** 2
+    cost = np.where(length >= min(_FIRST_STATES, count // len(said)), _LENGTH_COST * unusual, np.inf)
+    best, choices = np.where(np.arange(count + 1) == 0, 0, np.inf), []
+    for _ in said:
+        totals = best[:, None] + cost
+        choices.append(totals.argmin(axis=0))
+        best = totals.min(axis=0) - trust * (pause + doubt)
+    cuts = [count]
+    for choice in reversed(choices):
+        cuts.insert(0, int(choice[cuts[0]]))
+    starts, stops = zip(*((speech[start], speech[stop - 1] + 1) for start, stop in pairwise(cuts)), strict=True)
+    return _FIRST_LAYOUT.evenly(said, starts, stops)

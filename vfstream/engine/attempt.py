@@ -1,0 +1,211 @@
+"""One visit: listens, looks at the evidence, and stops as soon as it suffices.
+
+- Only answers that held the right digits count towards an accept. Otherwise a recording of the owner could
+  supply the voice, and a stranger the digits.
+- Every look is at a fixed point of the stream, so chunk size cannot change a verdict.
+- Whatever goes wrong ends in a rejection, and a verdict is final.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from vfstream.audio.tdnn import Tdnn
+from vfstream.audio.units import Floats, Samples
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Stretch
+from vfstream.engine.digits import DigitModel
+from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, Hearing
+from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
+from vfstream.engine.system import LOOK_SECONDS, System, bounds_among
+from vfstream.engine.utterance import Utterance, join
+from vfstream.engine.voiceprint import Voiceprint
+from vfstream.errors import VfstreamError
+
+MAX_PROMPTS = 3
+PROMPT_DIGITS = range(4, 11)
+MAX_SPEECH_SECONDS = 9.0
+"""Of free speech. Still unsure by then is a rejection."""
+
+_ADAPTATION_STRICTNESS = 10
+"""An answer is learnt from if it would also have passed at a false accept rate this many times lower."""
+_NOISE_SECONDS = 0.1
+_GLANCE_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Attempt:
+    """Made by `Engine.attempt`. Not for several threads at once."""
+
+    def __init__(
+        self,
+        sounds: Tdnn,
+        system: System,
+        candidates: Mapping[str, Voiceprint],
+        others: Sequence[Voiceprint],
+        prompt: str | None,
+        rate: int,
+        false_accept_rate: float,
+    ) -> None:
+        able = {name: person for name, person in candidates.items() if prompt is None or person.has_digits}
+        self._names, self._needs_digits = list(able), system.needs_digits
+        self._bounds = bounds_among(system, false_accept_rate, len(able))
+        self._wide = bounds_among(system, false_accept_rate / _ADAPTATION_STRICTNESS, len(able)).accept
+        self._new_hearing = partial(Hearing, sounds, rate, prompted=prompt is not None)
+        self._hearing = self._new_hearing()
+        self._new_tally = partial(system.tally, [p.arrays for p in able.values()], [p.arrays for p in others])
+        self._digits = cache(lambda index: DigitModel.from_arrays(able[self._names[index]].arrays))
+        self._answer: FreeSpeech | DigitAnswer | None = None
+        self._prompts: list[str] = []
+        self._passed: list[bool] = []
+        self._score: float | None = None
+        self._speech_seconds = 0.0
+        self._blocks = 0
+        self._glanced: Progress | None = None
+        self._verdict: Verdict | None = None
+        if not able:
+            self._verdict = Verdict(Reason.NO_DIGITS if candidates else Reason.UNKNOWN_SPEAKER)
+            return
+        self._tally = self._new_tally()
+        if prompt is None:
+            self._answer = FreeSpeech(system.min_speech_seconds, LOOK_SECONDS)
+        else:
+            self.prompt(prompt)
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self._score, self._bounds, self._heard_seconds())
+
+    def glance(self) -> Progress:
+        """For a display: `progress`, with the voice of the unfinished answer scored by itself. It decides nothing.
+
+        Each half second of new speech costs one more pass through the experts.
+        """
+        answer, now = self._answer, self.progress
+        if not isinstance(answer, DigitAnswer) or self._needs_digits or answer.speech_seconds < MIN_SPEECH_SECONDS:
+            return now
+        if self._glanced is None or now.speech_seconds >= self._glanced.speech_seconds + _GLANCE_SECONDS:
+            self._glanced = replace(now, score=_best(self._new_tally().add(answer.so_far()))[1])
+        return replace(now, score=self._glanced.score)
+
+    def prompt(self, digits: str) -> None:
+        """Start listening for the answer to the next prompt, after an `Again`."""
+        if not (digits.isascii() and digits.isdigit() and len(digits) in PROMPT_DIGITS):
+            raise VfstreamError(f"a prompt is {PROMPT_DIGITS[0]} to {PROMPT_DIGITS[-1]} digits, not {digits!r}")
+        if self._verdict:
+            return
+        if self._answer:
+            raise VfstreamError("a further prompt can only follow an Again from a prompted attempt")
+        self._prompts.append(digits)
+        self._answer, self._hearing = DigitAnswer(digits, self._likeliest), self._new_hearing()
+
+    def feed(self, samples: Samples) -> Verdict | Again | None:
+        """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
+        if self._answer is None:
+            return self._verdict
+        blocks = self._hearing.push(samples)
+        return self.hear(blocks) if blocks else None
+
+    def hear(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
+        """Like `feed`, for audio that a `Hearing` has been through, so that one recording can serve many claims."""
+        return self._guarded(lambda: self._hear(blocks))
+
+    def pause(self) -> Verdict | Again:
+        """This answer's recording has ended. Without a prompt, `Again` asks for more speech."""
+        return self._guarded(self._pause) or Again(prompt_ok=bool(self._passed and self._passed[-1]))
+
+    def finish(self) -> Verdict:
+        """Nothing more will come. Still unsure is a rejection."""
+        self.pause()
+        return self._verdict or self._give_up()
+
+    def _likeliest(self, parts: Sequence[Utterance]) -> DigitModel:
+        if len(self._names) == 1:
+            return self._digits(0)
+        if not self._needs_digits:
+            return self._digits(_best(self._new_tally().add(join(parts)))[0])
+        sounds, models = join(parts).sounds, map(self._digits, range(len(self._names)))
+        return max(models, key=lambda model: model.likeness(sounds))
+
+    def _guarded(self, step: Callable[[], Verdict | Again | None]) -> Verdict | Again | None:
+        try:
+            return self._verdict or step()
+        except BadSamplesError:
+            return self._decide(Reason.AUDIO_FAULT)
+        except Exception:
+            log.exception("scoring failed")
+            return self._decide(Reason.ERROR)
+
+    def _hear(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
+        if answer := self._answer:
+            for frames in blocks:
+                self._blocks += 1
+                if (stretch := answer.hear(frames)) and (outcome := self._look(stretch)):
+                    return outcome
+        return None
+
+    def _pause(self) -> Verdict | Again | None:
+        if self._answer is None:
+            return None
+        if outcome := self._hear(self._hearing.drain()):
+            return outcome
+        self._hearing = self._new_hearing()
+        if stretch := self._answer.end():
+            return self._look(stretch)
+        if not self._prompts:
+            return None
+        self._speech_seconds = self._heard_seconds()
+        self._passed.append(False)
+        return self._ask_again()
+
+    def _look(self, stretch: Stretch) -> Verdict | Again | None:
+        self._speech_seconds += stretch.utterance.speech_seconds
+        if self._prompts:
+            self._answer = None
+            self._passed.append(stretch.prompt_ok)
+        if not stretch.prompt_ok:
+            # Scored apart, only to turn a plain stranger away without two more prompts.
+            if not any(self._passed):
+                self._score = _best(self._new_tally().add(stretch.utterance))[1]
+                if self._score < self._bounds.reject:
+                    return self._decide(Reason.NO_MATCH)
+            return self._ask_again()
+        leader, self._score = _best(self._tally.add(stretch.utterance))
+        if self._score >= self._bounds.accept:
+            learn = self._passed == [True] and self._score >= self._wide
+            take = Take(stretch.utterance.samples, self._prompts[0], "an accepted answer") if learn else None
+            return self._decide(Reason.MATCH, self._names[leader], take)
+        if self._score < self._bounds.reject:
+            return self._decide(Reason.NO_MATCH)
+        if self._prompts:
+            return self._ask_again()
+        return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
+
+    def _ask_again(self) -> Verdict | Again:
+        self._answer = None
+        return Again(self._passed[-1]) if len(self._prompts) < MAX_PROMPTS else self._give_up()
+
+    def _give_up(self) -> Verdict:
+        if self._score is None:
+            return self._decide(Reason.TOO_SHORT if self._heard_seconds() > _NOISE_SECONDS else Reason.NO_SPEECH)
+        return self._decide(Reason.WRONG_PROMPT if self._prompts and not any(self._passed) else Reason.NO_MATCH)
+
+    def _heard_seconds(self) -> float:
+        return self._speech_seconds + (self._answer.speech_seconds if self._answer else 0)
+
+    def _decide(self, reason: Reason, speaker: str | None = None, adaptation: Take | None = None) -> Verdict:
+        prompt_ok = self._passed[:1] == [True] if self._prompts else None
+        seconds = round(self._heard_seconds(), 2), round(self._blocks * BLOCK_SECONDS, 2)
+        self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation)
+        self._speech_seconds, self._answer = self._heard_seconds(), None
+        return self._verdict
+
+
+def _best(scores: Floats) -> tuple[int, float]:
+    if not np.isfinite(scores).all():
+        raise FloatingPointError("an expert gave a score that is not finite")
+    leader = int(scores.argmax())
+    return leader, float(scores[leader])

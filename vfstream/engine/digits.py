@@ -1,0 +1,186 @@
+"""A person's own digits as chains of states, and how well a stretch of sound fits them.
+
+A state is a direction in the sound network's output, so a model needs three examples of a word and no knowledge
+of its language. Each state lasts one 20 ms step at least, so the number of states bounds how fast a digit can be.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from vfstream.audio.units import Arrays, Floats, Indices
+from vfstream.engine.viterbi import Viterbi, entries
+
+DIGITS = 10
+
+_PREFIX = "prompt_"
+_SHARPNESS = 7.0
+"""Log likelihood to one unit of cosine."""
+_WORST_COSINE = -0.6
+"""Against the best state's: one spoilt step must not outweigh a whole digit."""
+_QUIET_WEIGHT = 0.3
+_WRONG_ACTIVITY = 3.0
+"""The cost of a step of speech where the digit has silence, or the reverse."""
+_SPEECH_IN_GAP = 2.8
+_WHITENING = 0.9
+_OVERLAP_STEPS = 2
+_OUTER_STEPS = 15
+
+
+def unit(rows: Floats) -> Floats:
+    """Each row at length one."""
+    scaled: Floats = rows / np.sqrt(np.vecdot(rows, rows) + 1e-12)[..., None]
+    return scaled
+
+
+def _speech(sounds: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(sounds[:, :1] / 2)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Numbers the states: digit by digit, and last the gap, which stands for whatever lies between digits."""
+
+    counts: Indices
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return [0, *np.cumsum(self.counts).tolist()]
+
+    @property
+    def gap(self) -> int:
+        return self._firsts[-1]
+
+    def chain(self, said: str) -> Indices:
+        """The states of a string, with a gap before, between and after its digits."""
+        states = [self.gap]
+        for digit in map(int, said):
+            states += [*range(self._firsts[digit], self._firsts[digit + 1]), self.gap]
+        return np.array(states)
+
+    def alone(self) -> Indices:
+        """Each digit's chain, made as long as the longest with further gaps."""
+        places = np.arange(-1, self.counts.max() + 1)
+        inside = (places >= 0) & (places < self.counts[:, None])
+        return np.where(inside, np.array(self._firsts[:-1])[:, None] + places, self.gap)
+
+    def evenly(self, said: str, starts: Sequence[float], stops: Sequence[float]) -> "Alignment":
+        """A first guess, in which a digit's states share its steps equally."""
+        edges = [np.linspace(a, b, self.counts[int(d)] + 1) for d, a, b in zip(said, starts, stops, strict=True)]
+        return Alignment(said, self.chain(said), np.concatenate([[0], *edges]).astype(np.intp))
+
+
+@dataclass(frozen=True)
+class Alignment:
+    said: str
+    chain: Indices
+    entered: Indices
+    """The step at which each state of the chain begins."""
+
+    def bounds(self) -> tuple[Indices, Indices]:
+        """Each digit's first step, and the step after its last."""
+        gaps = np.flatnonzero(self.chain == self.chain[0])
+        return self.entered[gaps[:-1] + 1], self.entered[gaps[1:]]
+
+    def states(self, steps: int) -> Indices:
+        return np.repeat(self.chain, np.diff(self.entered, append=steps))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How well each digit of an aligned string was said."""
+
+    margins: Floats
+    """Its log likelihood less that of the best other digit in its place."""
+    fits: Floats
+    """Its mean log likelihood for a step: 0 if no other state ever fits better."""
+    stray_steps: Floats
+    """Speech in each gap, the first and last included."""
+
+
+@dataclass(frozen=True)
+class DigitModel:
+    counts: Indices
+    whitening: Floats
+    """Plays down the directions in which this person's sounds vary from take to take."""
+    directions: Floats
+    """(conditions, states, features): as enrolled, in noise, over a telephone. The closest counts."""
+    activity: Floats
+    """How often each state is speech: the closure of a stop is not."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.counts)
+
+    def to_arrays(self) -> Arrays:
+        return {_PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "DigitModel":
+        return cls(*(arrays[_PREFIX + field.name] for field in fields(cls)))
+
+    @staticmethod
+    def is_in(arrays: Arrays) -> bool:
+        return _PREFIX + "counts" in arrays
+
+    @classmethod
+    def train(cls, layout: Layout, states: Indices, conditions: Sequence[Sequence[Floats]]) -> "DigitModel":
+        """From each step's state and, for each condition, one or more versions of the steps' sounds."""
+        member = (states == np.arange(layout.gap)[:, None]).astype(np.float32)
+        average = member / np.maximum(member.sum(axis=1, keepdims=True), 1)
+        versions = [unit(np.array(sounds)[..., 1:]) for sounds in conditions]
+        every = np.concatenate(versions)
+        errors = np.concatenate((every - member.T @ (average @ every.mean(axis=0)))[:, states < layout.gap])
+        variances, axes = np.linalg.eigh(errors.T @ errors)
+        whitening = axes / np.sqrt(_WHITENING * variances / variances.mean() + 1 - _WHITENING)
+        directions = unit(np.array([average @ version.mean(axis=0) @ whitening for version in versions]))
+        return cls(layout.counts, whitening, directions, average @ _speech(conditions[0][0])[:, 0])
+
+    def _cosines(self, sounds: Floats) -> Floats:
+        cosines: Floats = (unit(sounds[:, 1:] @ self.whitening) @ self.directions.transpose(0, 2, 1)).max(axis=0)
+        return cosines
+
+    def likeness(self, sounds: Floats) -> float:
+        """How close the speech lies to this person's states, in any order."""
+        return float(self._cosines(sounds[sounds[:, 0] > 0]).max(axis=1).mean())
+
+    def emissions(self, sounds: Floats) -> Floats:
+        """(steps, states and the gap) log likelihoods.
+
+        They are relative to the state that fits each step best, so a path's score says how far it falls short of
+        free choice, whatever the noise does to all states alike.
+        """
+        speech = _speech(sounds)
+        cosines = self._cosines(sounds)
+        cosines -= cosines.max(axis=1, keepdims=True)
+        weights = speech * (_SHARPNESS * (1 - _QUIET_WEIGHT)) + _SHARPNESS * _QUIET_WEIGHT
+        scores = np.maximum(cosines, _WORST_COSINE) * weights - _WRONG_ACTIVITY * np.square(speech - self.activity)
+        return np.concatenate([scores, -_SPEECH_IN_GAP * speech], axis=1)
+
+    def align(self, scores: Floats, said: str, trellis: Floats | None = None) -> Alignment:
+        """From emissions, and their trellis if a decoder has made it already. Too few steps are shared evenly."""
+        chain = self.layout.chain(said)
+        if len(scores) < len(chain):
+            return Alignment(said, chain, np.arange(len(chain)) * len(scores) // len(chain))
+        return Alignment(
+            said, chain, entries(Viterbi(chain.shape).push(scores[:, chain]) if trellis is None else trellis)
+        )
+
+    def read(self, scores: Floats, aligned: Alignment) -> Reading:
+        """Tries all ten digits in the whole room that each one's neighbours leave it."""
+        starts, stops = aligned.bounds()
+        first = np.maximum(np.append(starts[0] - _OUTER_STEPS, stops[:-1] - _OVERLAP_STEPS), 0)
+        last = np.minimum(np.append(starts[1:] + _OVERLAP_STEPS, stops[-1] + _OUTER_STEPS), len(scores))
+        steps = np.minimum(first + np.arange((last - first).max())[:, None], len(scores) - 1)
+        alone, places, said = self.layout.alone(), np.arange(len(starts)), list(map(int, aligned.said))
+        trellis = Viterbi((len(starts), *alone.shape)).push(scores[steps][..., alone])
+        totals = np.maximum(trellis[last - first - 1, places][:, np.arange(DIGITS), self.counts + 1], -1e3)
+        own = totals[places, said]
+        totals[places, said] = -1e3
+        along = scores[np.arange(len(scores)), aligned.states(len(scores))]
+        sums = np.add.reduceat(along, np.sort(np.concatenate([[0], starts, stops])))
+        return Reading(
+            own - totals.max(axis=1), sums[1::2] / np.maximum(stops - starts, 1), sums[::2] / -_SPEECH_IN_GAP
+        )

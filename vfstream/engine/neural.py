@@ -1,0 +1,75 @@
+"""Speaker embeddings from a neural network: CAM++, another ONNX model, or the small one that the package ships."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from vfstream.audio.context import STEP_HOPS
+from vfstream.audio.filterbank import BANDS, normalised
+from vfstream.audio.tdnn import Tdnn
+from vfstream.audio.units import Arrays, Floats
+from vfstream.engine.utterance import Utterance
+
+SMALL_RANGE_DB = 50
+ONNX_RANGE_DB = 40
+"""Narrow, so that the empty bands of a telephone look the same from call to call."""
+
+_SURROUND = np.ones(9)
+"""Pauses stay away from the network, but for four hops on each side of speech."""
+_LONGEST_HOPS = 1000
+
+
+class SpeakerNetwork(Protocol):
+    @property
+    def pools(self) -> bool:
+        """Whether `frames` gives activations to pool, or a finished embedding as one row."""
+        ...
+
+    def frames(self, features: Floats) -> Floats: ...
+
+    def project(self, statistics: Floats) -> Floats:
+        """An embedding, from the means and then the standard deviations of the activations."""
+        ...
+
+
+class SmallNetwork:
+    pools = True
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._layers = Tdnn(arrays)
+        self._weight, self._bias = (arrays[name].astype(np.float32) for name in ("weight_pooled", "bias_pooled"))
+
+    def frames(self, features: Floats) -> Floats:
+        steps = features[: len(features) // STEP_HOPS * STEP_HOPS].reshape(-1, STEP_HOPS * BANDS)
+        return np.maximum(self._layers.push(steps, self._layers.start()), 0)
+
+    def project(self, statistics: Floats) -> Floats:
+        return statistics @ self._weight + self._bias
+
+
+@dataclass(frozen=True)
+class NeuralExpert:
+    """Pools across utterances before the last layer, so no speech goes through the network twice."""
+
+    network: SpeakerNetwork
+    range_db: float
+
+    def listen(self, utterance: Utterance) -> Floats:
+        features = normalised(utterance.energies[np.convolve(utterance.speech, _SURROUND, "same") > 0], self.range_db)
+        pieces = np.array_split(features, -(-len(features) // _LONGEST_HOPS))
+        total: Floats = np.sum([self._sums(piece) for piece in pieces], axis=0)
+        return total
+
+    def _sums(self, features: Floats) -> Floats:
+        """Weighted by length."""
+        rows = self.network.frames(features)
+        sums = np.concatenate([np.array([len(rows)], np.float32), rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
+        weighted: Floats = sums * np.float32(len(features) / len(rows))
+        return weighted
+
+    def vector(self, statistics: Floats) -> Floats:
+        means, squares = (statistics[1:] / statistics[0]).reshape(2, -1)
+        if not self.network.pools:
+            return np.asarray(means)
+        return self.network.project(np.concatenate([means, np.sqrt(np.maximum(squares - means * means, 0))]))

@@ -1,0 +1,102 @@
+"""Simulated installations, for fitting a calibration: people who enrol and then come to the door."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from vfstream.audio.scenes import Rng, Scene
+from vfstream.audio.units import HOP, RATE, Samples
+from vfstream.engine.outcome import Take
+from vfstream.lab.training.material import Places, recordings
+from vfstream.sources.files import read_audio
+
+SETS = ("digits/arabic", "digits/words", "speech/libri")
+CONDITIONS = ("quiet", "away", "away", "site", "site", "telephone", "mixed")
+
+_VISITS = 4
+_ANSWERS = 3
+
+
+@dataclass(frozen=True)
+class Person:
+    enrolment: list[Take]
+    visits: list[list[Take]]
+
+
+def cast(folder: Path) -> Callable[[Rng], list[Person]]:
+    """Reads one set. Each call of the result deals its clips into fresh strings, as recorded."""
+    speakers = {path.name: {clip: read_audio(clip) for clip in recordings(path)} for path in sorted(folder.iterdir())}
+    deal = _digit_speaker if folder.parent.name == "digits" else _free_speaker
+    return lambda rng: [deal(name, clips, rng) for name, clips in speakers.items()]
+
+
+def _digit_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
+    """Enrols on the earliest takes or the latest, so that the visits lie as far from them as they can."""
+    words = defaultdict[int, list[Samples]](list)
+    for path in sorted(clips, reverse=bool(rng.integers(2))):
+        words[int(path.name[0])].append(clips[path])
+    fluent = rng.random() < 0.25
+
+    def say(digits: Sequence[int], takes: Sequence[int]) -> Take:
+        spoken = [words[digit][take % len(words[digit])] for digit, take in zip(digits, takes, strict=True)]
+        return Take(_string(spoken, fluent, rng), "".join(map(str, digits)), name)
+
+    def answer() -> Take:
+        return say(rng.permutation(10)[:5].tolist(), (-1 - rng.integers(6, size=5)).tolist())
+
+    enrolment = [say(rng.permutation(10).tolist(), [take] * 10) for take in range(3)]
+    return Person(enrolment, [[answer() for _ in range(_ANSWERS)] for _ in range(_VISITS)])
+
+
+def _free_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
+    """Enrols on one recording session and visits on the others."""
+    sessions = defaultdict[Path, list[Samples]](list)
+    for path, samples in clips.items():
+        sessions[path.parent].append(samples)
+    later = [np.concatenate(parts) for parts in sessions.values()]
+    first = later.pop(rng.choice([index for index, session in enumerate(later) if len(session) > 14 * RATE]))
+    enrolled = np.array_split(first[: int(rng.uniform(14, 28) * RATE)], 3)
+
+    def visit(session: Samples) -> list[Take]:
+        starts = rng.integers(max(1, len(session) - 3 * RATE), size=_ANSWERS)
+        return [Take(_string([session[start : start + 3 * RATE]], False, rng), "", name) for start in starts]
+
+    visits = [visit(later[index % len(later)]) for index in range(2 * _VISITS)]
+    return Person([Take(_string([part], False, rng), "", name) for part in enrolled], visits)
+
+
+def _string(words: Sequence[Samples], fluent: bool, rng: Rng) -> Samples:
+    parts = [np.zeros(int(rng.uniform(0.2, 0.9) * RATE), np.float32)]
+    for word in words:
+        if fluent:
+            level = np.square(word[: len(word) // HOP * HOP]).reshape(-1, HOP).sum(axis=1)
+            loud = np.flatnonzero(level > level.max() / 400)
+            word = word[loud[0] * HOP : (loud[-1] + 1) * HOP]
+        ramp = np.minimum(np.arange(len(word), dtype=np.float32) / HOP, 1)
+        parts += [word * ramp * ramp[::-1], np.zeros(0 if fluent else int(rng.exponential(0.1) * RATE), np.float32)]
+    return np.concatenate([*parts, np.zeros(RATE // 2, np.float32)])
+
+
+def stage(people: Sequence[Person], condition: str, places: Places, rng: Rng) -> list[Person]:
+    """The people as one installation's microphones hear them. A visit's answers share a scene."""
+    site = places.outdoors(rng, (10, 20))
+
+    def scene(enrolling: bool) -> Scene:
+        if condition == "quiet" or (condition == "away" and enrolling):
+            return Scene(snr_db=rng.uniform(40, 60))
+        if condition == "site":
+            return replace(site, snr_db=rng.uniform(8, 24))
+        if condition == "telephone":
+            return places.handset(rng)
+        return places.outdoors(rng, (3, 18)) if condition == "away" else places.anywhere(rng)
+
+    def record(takes: Sequence[Take], where: Scene) -> list[Take]:
+        return [replace(take, samples=where.hear(take.samples, rng)) for take in takes]
+
+    return [
+        Person(record(person.enrolment, scene(True)), [record(v, scene(False)) for v in person.visits])
+        for person in people
+    ]

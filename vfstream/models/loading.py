@@ -1,0 +1,124 @@
+"""Reads the shipped models, a speaker model and a calibration, and makes an engine of them."""
+
+import hashlib
+import tempfile
+import zipfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vfstream.audio.units import Arrays, Floats
+from vfstream.engine.background import GmmSupervector
+from vfstream.engine.calibration import Calibration
+from vfstream.engine.digits import unit
+from vfstream.engine.engine import Engine
+from vfstream.engine.ensemble import Panel
+from vfstream.engine.expert import Expert
+from vfstream.engine.fused import FusedSystem
+from vfstream.engine.neural import ONNX_RANGE_DB, SMALL_RANGE_DB, NeuralExpert, SmallNetwork
+from vfstream.errors import ModelError
+from vfstream.models.hub import locate
+
+if TYPE_CHECKING:
+    from vfstream.models.network import Network
+
+SHIPPED = Path(__file__).parent
+SAME_MODEL = 0.999
+"""The cosine between two files' embeddings of a fixed signal, from which they count as one model."""
+
+
+def load_engine(model: str | None = None, *, system: str = "fused", calibration: Path | None = None) -> Engine:
+    """`model` is a path, "none" for the built-in experts alone, or None for the one that was fetched."""
+    if system != "fused":
+        from vfstream import papers
+
+        if calibration:
+            raise ModelError(f"a calibration is for the fused system; {system} has thresholds of its own")
+        return Engine(shipped("sounds"), papers.build(system, shipped))
+    network = open_network(model)
+    path = calibration or SHIPPED / ("neural.npz" if network else "builtin.npz")
+    fitted = read_calibration(path)
+    _check_fit(network, fitted, model or "the fetched model", str(calibration) if calibration else "")
+    return Engine(shipped("sounds"), fused_system(network, fitted))
+
+
+def open_network(model: str | None) -> "Network | None":
+    if (path := locate(model)) is None:
+        return None
+    from vfstream.models.network import load_network
+
+    return load_network(path)
+
+
+@cache
+def shipped(name: str) -> Arrays:
+    return read_arrays(SHIPPED / f"{name}.npz")
+
+
+def experts(network: "Network | None", load: Callable[[str], Arrays] = shipped) -> dict[str, Expert]:
+    """Every expert there is. A calibration names those that it uses."""
+    built_in: dict[str, Expert] = {
+        "small": NeuralExpert(SmallNetwork(load("voices")), SMALL_RANGE_DB),
+        "background": GmmSupervector(load("background")),
+    }
+    return {"onnx": NeuralExpert(network, ONNX_RANGE_DB), **built_in} if network else built_in
+
+
+def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
+    """A few values of each built-in model, which any retraining changes."""
+    parts = load("sounds")["bias_out"], load("voices")["bias_pooled"], load("background")["weights"]
+    return np.concatenate([part[:16] for part in parts])
+
+
+def fused_system(network: "Network | None", calibration: Calibration) -> FusedSystem:
+    """The spaces' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
+    every = experts(network)
+    panel = Panel({space.expert: every[space.expert] for space in calibration.spaces}, calibration.spaces)
+    digest = hashlib.sha256(b"".join(space.mean.tobytes() + space.shrink.tobytes() for space in calibration.spaces))
+    return FusedSystem(panel, calibration, digest.hexdigest())
+
+
+def _check_fit(network: "Network | None", fitted: Calibration, model: str, calibration: str) -> None:
+    if not np.array_equal(fitted.basis, basis()):
+        raise ModelError(f"{calibration} was fitted on other built-in models than this release has: fit it again")
+    if network is None:
+        if len(fitted.signature):
+            raise ModelError(f"{calibration} was fitted for a speaker model: give that model in place of none")
+    elif fitted.signature.shape != network.signature.shape or (
+        not unit(fitted.signature) @ unit(network.signature) >= SAME_MODEL
+    ):
+        raise ModelError(
+            f"{model} is not the speaker model that {calibration or 'the shipped calibration'} was fitted for, so its "
+            "scores would mean nothing. Run `vfstream train CLIPS --model MODEL --out FOLDER`, and give "
+            "FOLDER/neural.npz as --calibration"
+        )
+
+
+def read_calibration(path: Path) -> Calibration:
+    try:
+        return Calibration.from_arrays(read_arrays(path))
+    except (KeyError, ValueError) as error:
+        raise ModelError(f"{path} is not a calibration from `vfstream train` or `calibrate`: {error}") from error
+
+
+def read_arrays(path: Path) -> Arrays:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+            return dict(saved)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ModelError(f"cannot read {path}: {error}") from error
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    """Atomically, since a daemon may be reading it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            partial = Path(folder) / "arrays.npz"
+            np.savez(partial, allow_pickle=False, **arrays)
+            partial.replace(path)
+    except OSError as error:
+        raise ModelError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,38 @@
+"""The two papers' systems, selectable in place of the default."""
+
+from collections.abc import Callable
+
+from vfstream.audio.features import FEATURES
+from vfstream.audio.units import Arrays
+from vfstream.engine.system import System
+from vfstream.errors import VfstreamError
+from vfstream.papers import cohort_fusion, score_fusion
+from vfstream.papers.cohort_system import CohortSystem
+from vfstream.papers.crossmatch_system import CrossmatchSystem
+
+
+def build(spec: str, load: Callable[[str], Arrays]) -> System:
+    """The system that `--system` names. `load` gives the shipped arrays of "cohort" or "crossmatch"."""
+    match spec.lower().split(":"):
+        case ["cohort"]:
+            return build("cohort:joint", load)
+        case ["cohort", fusion] if fusion in cohort_fusion.FUSIONS:
+            return build(f"cohort:{fusion}:{'+'.join(FEATURES)}", load)
+        case ["cohort", fusion, features]:
+            for recipe in cohort_fusion.RECIPES:
+                # Every fusion of one feature is that feature alone.
+                fusions = ("single", *cohort_fusion.FUSIONS) if recipe.fusion == "single" else (recipe.fusion,)
+                if fusion in fusions and sorted(features.split("+")) == sorted(recipe.features.split("+")):
+                    return CohortSystem(recipe, load("cohort"))
+        case ["crossmatch"]:
+            return CrossmatchSystem(*score_fusion.BEST, load("crossmatch"))
+        case ["crossmatch", kind, fusion] if kind in score_fusion.NORMALISATIONS and fusion in score_fusion.FUSIONS:
+            return CrossmatchSystem(kind, fusion, load("crossmatch"))
+    raise VfstreamError(
+        f"there is no system {spec!r}. The choices are:\n"
+        "  fused\n"
+        f"  cohort[:FUSION[:FEATURES]]  FUSION: {', '.join(cohort_fusion.FUSIONS)}; "
+        f"FEATURES: any of {', '.join(FEATURES)}, joined by +\n"
+        f"  crossmatch[:NORM:FUSION]    NORM: {', '.join(score_fusion.NORMALISATIONS)}; "
+        f"FUSION: {', '.join(score_fusion.FUSIONS)}"
+    )

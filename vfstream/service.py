@@ -1,0 +1,73 @@
+"""The daemon as a process: signals, reloading, and reporting to systemd."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+
+from vfstream import allocator
+from vfstream.config import Config
+from vfstream.daemon import Daemon
+from vfstream.errors import VfstreamError
+from vfstream.systemd import notify, watchdog_seconds
+
+log = logging.getLogger(__name__)
+
+_STATUS_SECONDS = 5.0
+
+
+async def serve(
+    read_config: Callable[[], Config], console: Callable[[Daemon], AbstractAsyncContextManager[object]]
+) -> None:
+    """Until SIGTERM or SIGINT. SIGHUP reads the config again. `console` runs if the config has `web`."""
+    allocator.share_one_arena()
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with AsyncExitStack() as stack:
+        daemon = await stack.enter_async_context(Daemon(read_config()))
+        if daemon.config.web:
+            await stack.enter_async_context(console(daemon))
+        gc.collect()
+        allocator.trim()
+        gc.freeze()  # what is loaded by now stays, and the collector need not pause a visit to walk it
+        log.info("node %s serves %s", daemon.config.node, _doors(daemon))
+        stack.callback(asyncio.create_task(_report(daemon)).cancel)
+        while await signals.get() == signal.SIGHUP:
+            await _reload(daemon, read_config)
+        log.info("stopping")
+        notify("STOPPING=1")
+
+
+async def _reload(daemon: Daemon, read_config: Callable[[], Config]) -> None:
+    notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+    try:
+        await daemon.reload(await asyncio.to_thread(read_config))
+        log.info("reloaded; serving %s", _doors(daemon))
+    except VfstreamError as error:
+        log.error("the old config stays in force:\n%s", error)
+    notify("READY=1")
+
+
+async def _report(daemon: Daemon) -> None:
+    """A broker that is down is no reason for a restart, so it holds up neither READY nor the watchdog."""
+    watchdog = watchdog_seconds()
+    await daemon.broker.tried.wait()
+    notify("READY=1", _status(daemon))
+    while True:
+        if watchdog and await daemon.scorers.progressing():
+            notify("WATCHDOG=1")
+        await asyncio.sleep(min(_STATUS_SECONDS, watchdog / 3) if watchdog else _STATUS_SECONDS)
+        notify(_status(daemon))
+
+
+def _status(daemon: Daemon) -> str:
+    faults = (f"{name}: {door.problem}" for name, door in daemon.doors.items() if door.problem)
+    return f"STATUS={daemon.broker.problem or next(faults, None) or f'serving {_doors(daemon)}'}"
+
+
+def _doors(daemon: Daemon) -> str:
+    return ", ".join(daemon.doors) if len(daemon.doors) <= 5 else f"{len(daemon.doors)} doors"

@@ -1,0 +1,1 @@
+"""Where audio comes from: the broker, microphones, pipes and files."""

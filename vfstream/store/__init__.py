@@ -1,0 +1,20 @@
+"""The database: people, their sealed audio and voiceprints, the audit log, and what doors remember."""
+
+from vfstream.store.audit import Entry
+from vfstream.store.doors import Lockout
+from vfstream.store.errors import NameTakenError, NoStoreError, StoreError, UnknownPersonError
+from vfstream.store.roster import Person
+from vfstream.store.store import Store
+from vfstream.text import clean_name
+
+__all__ = [
+    "Entry",
+    "Lockout",
+    "NameTakenError",
+    "NoStoreError",
+    "Person",
+    "Store",
+    "StoreError",
+    "UnknownPersonError",
+    "clean_name",
+]

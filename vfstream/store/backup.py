@@ -1,0 +1,126 @@
+"""Backups. A backup is an SQLite store of its own, sealed with the key of the store that it came from."""
+
+import math
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import delete, func, insert, select
+
+from vfstream.store.database import PAGE_ROWS, TURN_SECONDS, Database
+from vfstream.store.errors import DamagedError, NoStoreError, StoreError
+from vfstream.store.keys import new_private_file
+from vfstream.store.schema import audit, metadata, people, takes, voiceprints
+from vfstream.store.sqlite import SQLite
+from vfstream.store.store import Store
+
+_SEALED_PAGE_ROWS = 20
+
+
+class Difference(NamedTuple):
+    """What a restore does to people, by name."""
+
+    added: list[str]
+    removed: list[str]
+    reverted: list[str]
+
+
+def back_up(store: Store, path: Path, *, actor: str | None) -> None:
+    """Write the store as it was at one moment. Doors go on working meanwhile."""
+    if path.exists():
+        raise StoreError(f"{path} exists already, and a backup overwrites nothing; choose another name")
+    if not path.parent.is_dir():
+        raise StoreError(f"there is no folder {path.parent}")
+    with new_private_file(path) as draft:
+        if isinstance(store.database, SQLite):
+            with store.database.read() as connection:
+                connection.exec_driver_sql("VACUUM INTO ?", (str(draft.absolute()),))
+        else:
+            with closing(SQLite(draft)) as copy:
+                _copy_tables(store.database, copy)
+    store.audit.change("backup", actor, detail=str(path.absolute()))
+
+
+@contextmanager
+def open_backup(path: Path, key_file: Path) -> Iterator[Store]:
+    """Opens a copy, since a backup from an earlier release has to be migrated, and checks every person's audio."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copyfile(path, Path(folder, "backup"))
+        try:
+            backup = Store(copy, key_file=key_file, create=False)
+        except NoStoreError:
+            raise StoreError(f"{path} is not a vfstream backup") from None
+        except StoreError as error:
+            raise StoreError(str(error).replace(str(copy), str(path))) from error
+        with backup:
+            for stamp in backup.roster.stamps():
+                backup.vault.takes(stamp)
+            yield backup
+
+
+def compare(store: Store, backup: Store) -> Difference:
+    now, then = ({stamp.name: stamp for stamp in side.roster.stamps()} for side in (store, backup))
+    reverted = [name for name in now.keys() & then.keys() if now[name] != then[name] or not _intact(store, name)]
+    return Difference(sorted(then.keys() - now.keys()), sorted(now.keys() - then.keys()), sorted(reverted))
+
+
+def restore(store: Store, backup: Store, *, actor: str | None) -> Difference:
+    """Make the store's people those of the backup, in one transaction.
+
+    Lockouts and seen claims stay as they are, and the audit log only grows: a restore must not let a claim count
+    twice or erase what has happened since.
+    """
+    difference = compare(store, backup)
+    with store.roster.changing() as target, backup.database.read() as source:
+        for name in [*difference.removed, *difference.reverted, *difference.added]:
+            target.execute(delete(people).where(people.c.name == name))
+        for name in [*difference.reverted, *difference.added]:
+            person = source.execute(select(people).where(people.c.name == name)).one()._asdict()
+            key = store.vault.seal_secret(name, backup.vault.open_secret(name, person["key"]))
+            target.execute(insert(people), person | {"key": key})
+            for table in (takes, voiceprints):
+                theirs = select(*(c for c in table.c if c.name != "id")).where(table.c.person == name)
+                for row in source.execute(theirs.order_by(*table.primary_key)):
+                    target.execute(insert(table), row._asdict())
+        for change, names in difference._asdict().items():
+            for name in names:
+                store.audit.change("restore", actor, speaker=name, detail=change)
+    _prepend_log(store, backup)  # last, since it is slow and no door waits for it
+    store.database.scrub()
+    return difference
+
+
+def _intact(store: Store, name: str) -> bool:
+    try:
+        return (stamp := store.roster.stamp(name)) is not None and store.vault.takes(stamp) is not None
+    except DamagedError:
+        return False
+
+
+def _copy_tables(database: Database, copy: Database) -> None:
+    copy.migrate(create=True)
+    with database.snapshot() as source, copy.write() as target:
+        for table in metadata.sorted_tables:
+            target.execute(delete(table))
+            size = _SEALED_PAGE_ROWS if table in (takes, voiceprints) else PAGE_ROWS
+            source.exec_driver_sql(f"DECLARE pages CURSOR FOR {select(table).compile(source)}")
+            while rows := source.exec_driver_sql(f"FETCH {size} FROM pages").all():
+                target.execute(insert(table), [row._asdict() for row in rows])
+            source.exec_driver_sql("CLOSE pages")
+
+
+def _prepend_log(store: Store, backup: Store) -> None:
+    """Add the entries older than any that the store has. Newest first, so that an interrupted restore can go on."""
+    with store.database.read() as connection:
+        oldest = connection.scalar(select(func.min(audit.c.time)))
+    older = select(*(c for c in audit.c if c.name != "id")).where(audit.c.time < (oldest or math.inf))
+    with backup.database.read() as source:
+        for rows in source.execute(older.order_by(audit.c.time.desc())).partitions(PAGE_ROWS):
+            with store.database.write() as target:
+                target.execute(insert(audit), [row._asdict() for row in rows])
+            if len(rows) == PAGE_ROWS:
+                time.sleep(TURN_SECONDS)

@@ -1,0 +1,146 @@
+"""Connections and transactions, the same for every kind of database."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Column, ColumnElement, Connection, Table, create_engine, event, inspect, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from vfstream.store.errors import NoStoreError, StoreError
+from vfstream.store.schema import REVISION, VERSION_TABLE
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+LOCK_SECONDS = 10
+"""How long a write waits for another."""
+PAGE_ROWS = 5000
+"""Long jobs go page by page, so that they hold up no door and take flat memory."""
+
+_SCRUB_SECONDS = 30
+TURN_SECONDS = 0.1  # the longest that a writer who waits for SQLite sleeps between two tries
+
+
+class Database(ABC):
+    """Reads run without a transaction, so that they never hold up a writer or a deletion."""
+
+    name: str
+    """For messages: it holds no password."""
+    default_key_file: Path
+    now: ColumnElement[float]
+    """The time by the database's clock, which is the only one that several machines share."""
+
+    _SETTINGS: tuple[str, ...]
+    _BEGIN: str
+    _BEGIN_SNAPSHOT: str
+
+    def __init__(self, url: URL, **options: Any) -> None:
+        self._engine = create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options)
+        event.listen(self._engine, "connect", self._configure)
+        self._thread = threading.local()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A connection, or that of the transaction which this thread has open."""
+        if joined := getattr(self._thread, "connection", None):
+            yield joined
+            return
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except SQLAlchemyError as error:
+            cause = getattr(error, "orig", error)
+            raise StoreError(f"the store {self.name}: {self._explain(cause)}") from error
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """All or nothing, and on disk when the outermost block ends."""
+        with self._transaction(self._BEGIN) as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Several reads of one state."""
+        with self._transaction(self._BEGIN_SNAPSHOT) as connection:
+            yield connection
+
+    def delete_in_pages(self, key: Column[Any], condition: ColumnElement[bool]) -> None:
+        page = key.table.delete().where(key.in_(select(key).where(condition).limit(PAGE_ROWS)))
+        while True:
+            with self.write() as connection:
+                if connection.execute(page).rowcount < PAGE_ROWS:
+                    return
+            time.sleep(TURN_SECONDS)
+
+    def migrate(self, *, create: bool) -> None:
+        with self.snapshot() as connection:
+            if inspect(connection).has_table(VERSION_TABLE):
+                if connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar() == REVISION:
+                    return
+            else:
+                self._check_unused(connection)
+                if not create:
+                    raise NoStoreError(self.name)
+        from vfstream.store.migrations import upgrade
+
+        with self._migration() as connection:
+            upgrade(connection, self.name)
+
+    def scrub(self) -> None:
+        """Remove what deleted rows left in the files. It tries in short turns, since each one holds up the doors."""
+        deadline = time.monotonic() + _SCRUB_SECONDS
+        while not self._try_scrub():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"the change is made, but the old data is still in the files of {self.name}, which another "
+                    "program keeps busy. When that has ended, run `vfstream scrub`"
+                )
+            time.sleep(TURN_SECONDS)
+
+    @abstractmethod
+    def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
+        """An INSERT that can take ON CONFLICT."""
+
+    @abstractmethod
+    def _try_scrub(self) -> bool: ...
+
+    @abstractmethod
+    def _check_unused(self, connection: Connection) -> None:
+        """Refuse a database that belongs to something else."""
+
+    @abstractmethod
+    @contextmanager
+    def _migration(self) -> Iterator[Connection]:
+        """A transaction that only one process holds at a time."""
+
+    def _explain(self, cause: BaseException) -> str:
+        return " ".join(str(cause).split())
+
+    def _configure(self, connection: Any, _record: object) -> None:
+        for setting in self._SETTINGS:
+            connection.execute(setting)
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        if joined := getattr(self._thread, "connection", None):
+            yield joined
+            return
+        with self.read() as connection:
+            connection.exec_driver_sql(begin)
+            self._thread.connection = connection
+            try:
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                connection.rollback()
+                raise
+            finally:
+                self._thread.connection = None

@@ -1,0 +1,141 @@
+"""What doors must remember across restarts and agree on across nodes: lockouts, claims seen, and who serves them."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, bindparam, delete, select, update
+
+from vfstream.store.audit import Audit
+from vfstream.store.database import Database
+from vfstream.store.schema import claims, leases, lockouts
+from vfstream.text import MAX_NAME_LENGTH, printable
+
+MAX_CLAIMS = 1_000_000
+CLAIM_DAYS = 30
+LOCKOUT_DAYS = 30
+DAY = 86400
+
+
+class Lockout(NamedTuple):
+    failures: float = 0.0
+    updated: float = 0.0
+    until: float = 0.0
+
+
+_IS_SUBJECT: ColumnElement[bool] = (lockouts.c.kind == bindparam("of_kind")) & (lockouts.c.name == bindparam("of_name"))
+_STATE = [lockouts.c[field] for field in Lockout._fields]
+_GET = select(*_STATE).where(_IS_SUBJECT)
+_SET = update(lockouts).where(_IS_SUBJECT)
+_REMOVE = delete(lockouts).where(_IS_SUBJECT)
+_CLOSE = (
+    update(claims)
+    .where(claims.c.digest == bindparam("of_digest"), claims.c.node.is_not(None))
+    .values(node=None, pending=None)
+)
+
+
+class Lockouts:
+    """`kind` is "person" or "door"."""
+
+    def __init__(self, database: Database, audit: Audit) -> None:
+        self._database = database
+        self._audit = audit
+        # An upsert that changes nothing: it locks the row, whether or not that was there.
+        self._lock = (
+            database.insert(lockouts)
+            .values(kind=bindparam("of_kind"), name=bindparam("of_name"), **Lockout()._asdict())
+            .on_conflict_do_update(index_elements=lockouts.primary_key, set_={"failures": lockouts.c.failures})
+        )
+
+    def get(self, kind: str, name: str) -> Lockout:
+        with self._database.read() as connection:
+            return Lockout(*connection.execute(_GET, _subject(kind, name)).first() or ())
+
+    def all(self) -> dict[tuple[str, str], Lockout]:
+        with self._database.read() as connection:
+            rows = connection.execute(select(lockouts.c.kind, lockouts.c.name, *_STATE))
+            return {(kind, name): Lockout(*state) for kind, name, *state in rows}
+
+    def update(self, kind: str, name: str, change: Callable[[Lockout], Lockout]) -> Lockout:
+        """No other thread or node comes between the reading and the writing."""
+        subject = _subject(kind, name)
+        with self._database.write() as connection:
+            connection.execute(self._lock, subject)
+            state = change(self.get(kind, name))
+            if state == Lockout():
+                connection.execute(_REMOVE, subject)
+            else:
+                connection.execute(_SET, subject | state._asdict())
+        return state
+
+    def clear(self, kind: str, name: str, *, actor: str | None = None) -> bool:
+        """Whether there was anything to clear."""
+        with self._database.write() as connection:
+            if found := connection.execute(_REMOVE, _subject(kind, name)).rowcount > 0:
+                self._audit.change("clear_lockout", actor, **{"door" if kind == "door" else "speaker": name})
+        return found
+
+    def prune(self, now: float) -> None:
+        with self._database.write() as connection:
+            stale = lockouts.c.updated < now - LOCKOUT_DAYS * DAY
+            connection.execute(delete(lockouts).where(stale, lockouts.c.until < now))
+
+
+class Claims:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._add = database.insert(claims).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+
+    def first_seen(self, door: str, claim_id: str, now: float, node: str | None = None) -> bool:
+        """True for exactly one caller, on whichever node. With `node`, the claim stays open until `close`."""
+        pending = None if node is None else json.dumps([door, claim_id])
+        row = {"digest": _digest(door, claim_id), "time": now, "node": node, "pending": pending}
+        with self._database.write() as connection:
+            return connection.execute(self._add, row).rowcount == 1
+
+    def close(self, door: str, claim_id: str) -> bool:
+        """True once for an open claim: that caller may give its decision."""
+        with self._database.write() as connection:
+            return connection.execute(_CLOSE, {"of_digest": _digest(door, claim_id)}).rowcount == 1
+
+    def left_open(self, node: str) -> list[tuple[str, str]]:
+        """The door and id of each claim that the node took and has not decided."""
+        with self._database.read() as connection:
+            found = connection.scalars(select(claims.c.pending).where(claims.c.node == node))
+            return [(door, claim_id) for door, claim_id in map(json.loads, found)]
+
+    def prune(self, now: float) -> None:
+        with self._database.read() as connection:
+            newest = select(claims.c.time).order_by(claims.c.time.desc())
+            oldest_kept = connection.scalar(newest.offset(MAX_CLAIMS - 1).limit(1)) or 0
+        self._database.delete_in_pages(claims.c.digest, claims.c.time < max(oldest_kept, now - CLAIM_DAYS * DAY))
+
+
+class Leases:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        offer = database.insert(leases).values(expires=database.now + bindparam("seconds"))
+        self._take = offer.on_conflict_do_update(
+            index_elements=leases.primary_key,
+            set_={"holder": offer.excluded.holder, "expires": offer.excluded.expires},
+            where=(leases.c.holder == offer.excluded.holder) | (leases.c.expires <= database.now),
+        ).execution_options(preserve_rowcount=True)
+
+    def acquire(self, door: str, holder: str, seconds: float) -> bool:
+        """Take or renew the sole right to serve a door. False while another holder's lease runs."""
+        with self._database.write() as connection:
+            return connection.execute(self._take, {"door": door, "holder": holder, "seconds": seconds}).rowcount == 1
+
+    def release(self, door: str, holder: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(delete(leases).where(leases.c.door == door, leases.c.holder == holder))
+
+
+def _subject(kind: str, name: str) -> dict[str, str]:
+    return {"of_kind": kind, "of_name": printable(name[: 2 * MAX_NAME_LENGTH])}
+
+
+def _digest(door: str, claim_id: str) -> bytes:
+    return hashlib.sha256(json.dumps([door, claim_id]).encode()).digest()[:16]

@@ -1,0 +1,63 @@
+"""An open store."""
+
+from contextlib import AbstractContextManager
+from typing import Self
+
+from vfstream.store.audit import Audit
+from vfstream.store.doors import DAY, Claims, Leases, Lockouts
+from vfstream.store.errors import StoreError
+from vfstream.store.keys import unlock
+from vfstream.store.location import Location, find_database, find_key_file
+from vfstream.store.roster import Roster
+from vfstream.store.vault import Vault
+
+RETENTION_DAYS = 365
+RETENTION_ROWS = 1_000_000
+
+
+class Store:
+    """Safe to share between threads, and to open from several processes at once.
+
+    `location` is a file, a folder or a postgresql:// URL; without one it is VFSTREAM_STORE or the user's data folder.
+    """
+
+    def __init__(
+        self, location: Location | None = None, *, key_file: Location | None = None, create: bool = True
+    ) -> None:
+        try:
+            self.database = find_database(location)
+            self.name = self.database.name
+            self.key_file = find_key_file(self.database, key_file)
+            try:
+                self.database.migrate(create=create)
+                key = unlock(self.database, self.key_file)
+            except BaseException:
+                self.close()
+                raise
+        except OSError as error:
+            raise StoreError(f"cannot open the store: {error}") from error
+        self.audit = Audit(self.database)
+        self.vault = Vault(self.database, key)
+        self.roster = Roster(self.database, self.vault, self.audit)
+        self.lockouts = Lockouts(self.database, self.audit)
+        self.claims = Claims(self.database)
+        self.leases = Leases(self.database)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """Makes this thread's writes to the audit log, lockouts, claims and leases one commit."""
+        return self.database.write()
+
+    def prune(self, now: float, days: float = RETENTION_DAYS, rows: int = RETENTION_ROWS) -> None:
+        """Drop audit entries past their retention, and claim ids and lockouts too old to matter."""
+        self.audit.prune(now - days * DAY, rows)
+        self.claims.prune(now)
+        self.lockouts.prune(now)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

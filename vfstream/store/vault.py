@@ -1,0 +1,117 @@
+"""People's audio and voiceprints, sealed on the way in and opened on the way out.
+
+The descriptions under which data is sealed are part of the stored format.
+"""
+
+import time
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, bindparam, delete, exists, select
+
+from vfstream.engine.outcome import Take
+from vfstream.store import recordings
+from vfstream.store.database import Database
+from vfstream.store.keys import Key
+from vfstream.store.schema import people, takes, voiceprints
+
+MAX_VOICEPRINTS = 3
+"""For each person. Nodes or commands with different models each keep their own, and do not rebuild in turns."""
+
+
+class Stamp(NamedTuple):
+    """One state of one person. What was read or built under a stamp is void once that has changed."""
+
+    name: str
+    enrolment: str
+    version: str
+
+
+class Built(NamedTuple):
+    """A serialised voiceprint, and the engine that it fits."""
+
+    fingerprint: str
+    data: bytes
+
+
+class Takes(NamedTuple):
+    enrolment: list[Take]
+    adaptation: list[Take]
+
+
+_IS_STAMPED: ColumnElement[bool] = (people.c.name == bindparam("name")) & (people.c.version == bindparam("version"))
+_KEY = select(people.c.key).where(_IS_STAMPED)
+_TAKES = select(people.c.key, takes).join_from(people, takes).where(_IS_STAMPED).order_by(takes.c.id)
+_VOICEPRINT = (
+    select(people.c.key, voiceprints.c.data)
+    .join_from(people, voiceprints)
+    .where(_IS_STAMPED, voiceprints.c.fingerprint == bindparam("fingerprint"))
+)
+
+
+class Vault:
+    def __init__(self, database: Database, key: Key) -> None:
+        self._database = database
+        self._key = key
+
+    def takes(self, stamp: Stamp) -> Takes | None:
+        """None if the person has changed or gone."""
+        with self._database.read() as connection:
+            rows = connection.execute(_TAKES, stamp._asdict()).all()
+        found = Takes([], [])
+        for row in rows:
+            key = Key(self.open_secret(stamp.name, row.key))
+            audio = key.open(row.audio, _describe_take(stamp.name, row.digits, row.adaptation))
+            kind = found.adaptation if row.adaptation else found.enrolment
+            kind.append(Take(recordings.decode(audio), row.digits, f"stored take {len(kind) + 1}"))
+        return found if rows else None
+
+    def voiceprint(self, stamp: Stamp, fingerprint: str) -> bytes | None:
+        with self._database.read() as connection:
+            row = connection.execute(_VOICEPRINT, stamp._asdict() | {"fingerprint": fingerprint}).first()
+        if row is None:
+            return None
+        return Key(self.open_secret(stamp.name, row.key)).open(row.data, f"voiceprint of {stamp.name}")
+
+    def save_voiceprint(self, stamp: Stamp, built: Built) -> bool:
+        """False if the person has changed or gone since `stamp`."""
+        with self._database.write() as connection:
+            sealed_secret = connection.scalar(_KEY.with_for_update(), stamp._asdict())
+            if sealed_secret is None:
+                return False
+            data = Key(self.open_secret(stamp.name, sealed_secret)).seal(built.data, f"voiceprint of {stamp.name}")
+            theirs = voiceprints.c.person == stamp.name
+            others = select(voiceprints.c.fingerprint).where(theirs, voiceprints.c.fingerprint != built.fingerprint)
+            kept = others.order_by(voiceprints.c.time.desc()).limit(MAX_VOICEPRINTS - 1)
+            connection.execute(delete(voiceprints).where(theirs, voiceprints.c.fingerprint.not_in(kept)))
+            row = {"person": stamp.name, "fingerprint": built.fingerprint, "time": time.time(), "data": data}
+            connection.execute(voiceprints.insert(), row)
+        return True
+
+    def stale(self, fingerprint: str) -> list[Stamp]:
+        """Those who have no voiceprint for that engine, the longest enrolled first."""
+        built = exists().where(voiceprints.c.person == people.c.name, voiceprints.c.fingerprint == fingerprint)
+        query = select(*(people.c[field] for field in Stamp._fields)).where(~built)
+        with self._database.read() as connection:
+            return list(map(Stamp._make, connection.execute(query.order_by(people.c.enrolled_at, people.c.name))))
+
+    def secret(self, stamp: Stamp) -> bytes | None:
+        """The person's own key."""
+        with self._database.read() as connection:
+            sealed = connection.scalar(_KEY, stamp._asdict())
+        return None if sealed is None else self.open_secret(stamp.name, sealed)
+
+    def seal_secret(self, name: str, secret: bytes) -> bytes:
+        return self._key.seal(secret, f"key of {name}")
+
+    def open_secret(self, name: str, sealed: bytes) -> bytes:
+        return self._key.open(sealed, f"key of {name}")
+
+    @staticmethod
+    def seal_take(name: str, secret: bytes, take: Take, *, adaptation: bool) -> dict[str, Any]:
+        """A row of `takes`."""
+        audio = Key(secret).seal(recordings.encode(take.samples), _describe_take(name, take.digits, adaptation))
+        return {"person": name, "adaptation": adaptation, "time": time.time(), "digits": take.digits, "audio": audio}
+
+
+def _describe_take(name: str, digits: str, adaptation: bool) -> str:
+    return f"{'adaptation' if adaptation else 'enrolment'} audio of {name} ({digits or 'free speech'})"
