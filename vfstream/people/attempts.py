@@ -1,7 +1,7 @@
 """The engine's attempts and watches, kept true to a store that may change while they run."""
 
-import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import overload
@@ -11,7 +11,7 @@ from vfstream.engine import attempt
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Again, Presence, Progress, Reason, Talker, Verdict
 from vfstream.people.candidates import CandidateLoader, Candidates, Names
-from vfstream.store import Entry, Store
+from vfstream.store import Store
 from vfstream.store.vault import Stamp
 
 
@@ -62,28 +62,14 @@ class Attempt:
             return outcome
         if self.verdict is None:
             stamp = self._stamps[outcome.speaker] if outcome.speaker is not None else None
-            if stamp and not self._still_enrolled(stamp):
-                stamp, outcome = None, replace(outcome, reason=Reason.UNKNOWN_SPEAKER, speaker=None, adaptation=None)
-            if self._log:
-                self._log(outcome)
+            with self._store.transaction() if self._log else nullcontext():
+                if stamp and not self._store.roster.still_enrolled(stamp):
+                    stamp = None
+                    outcome = replace(outcome, reason=Reason.UNKNOWN_SPEAKER, speaker=None, adaptation=None)
+                if self._log:
+                    self._log(outcome)
             self.verdict, self.recognised = outcome, stamp
         return self.verdict
-
-    def _still_enrolled(self, stamp: Stamp) -> bool:
-        current = self._store.roster.stamp(stamp.name)
-        return current is not None and current.enrolment == stamp.enrolment
-
-
-def decision_entry(verdict: Verdict, claimed: str | None, actor: str | None) -> Entry:
-    return Entry(
-        "accept" if verdict.accepted else "reject",
-        time.time(),
-        speaker=verdict.speaker or claimed,
-        reason=verdict.reason,
-        score=verdict.score,
-        speech_seconds=verdict.speech_seconds,
-        actor=actor,
-    )
 
 
 class Watch:

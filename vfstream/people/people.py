@@ -11,7 +11,7 @@ from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE, MAX_ADAPTATION_TAK
 from vfstream.engine.enrolment import STRINGS
 from vfstream.engine.outcome import Take, Verdict
 from vfstream.errors import EnrolmentError
-from vfstream.people.attempts import Attempt, Watch, decision_entry
+from vfstream.people.attempts import Attempt, Watch
 from vfstream.people.candidates import CandidateLoader, Names
 from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import NameTakenError, Person, Store, clean_name
@@ -82,7 +82,7 @@ class People:
 
         def log(verdict: Verdict) -> None:
             claimed = canonical(names) if isinstance(names, str) else None
-            self.store.audit.record(decision_entry(verdict, claimed, self._actor))
+            self.store.audit.record_decision(verdict, speaker=verdict.speaker or claimed, actor=self._actor)
 
         lineup = self._lineups.draw(names)
         inner = self.engine.attempt(
@@ -95,7 +95,7 @@ class People:
 
     def adapt(self, attempt: Attempt, *, interval: float = ADAPTATION_INTERVAL_SECONDS) -> bool:
         """Learn from an accept with a wide margin, unless the last such was under `interval` seconds ago."""
-        stamp, take = attempt.recognised, attempt.verdict.adaptation if attempt.verdict else None
+        stamp, take = attempt.recognised, None if attempt.verdict is None else attempt.verdict.adaptation
         if stamp is None or take is None:
             return False
         last = self.store.roster.last_adapted(stamp.name)

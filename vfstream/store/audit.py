@@ -1,12 +1,13 @@
 """The log of decisions and changes."""
 
 import math
-import time
 from collections.abc import Iterator
+from time import time as wall_time
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, insert, select
 
+from vfstream.engine.outcome import Verdict
 from vfstream.store.database import PAGE_ROWS, Database
 from vfstream.store.schema import audit
 from vfstream.text import printable
@@ -40,9 +41,26 @@ class Audit:
         with self._database.write() as connection:
             connection.execute(_INSERT, {key: _storable(value) for key, value in entry._asdict().items()})
 
+    def record_decision(
+        self,
+        verdict: Verdict,
+        *,
+        speaker: str | None,
+        actor: str | None,
+        door: str | None = None,
+        claim: str | None = None,
+        detail: str = "",
+        event: str | None = None,
+        time: float | None = None,
+    ) -> None:
+        """`speaker` is who was recognised, or else claimed. By default it is an accept or a rejection, made now."""
+        event = event or ("accept" if verdict.accepted else "reject")
+        outcome = (verdict.reason, verdict.score, verdict.speech_seconds)
+        self.record(Entry(event, wall_time() if time is None else time, speaker, door, claim, *outcome, actor, detail))
+
     def change(self, event: str, actor: str | None, **fields: Any) -> None:
         """Record something done just now."""
-        self.record(Entry(event, time.time(), actor=actor, **fields))
+        self.record(Entry(event, wall_time(), actor=actor, **fields))
 
     def entries(
         self,

@@ -34,6 +34,9 @@ class Person(NamedTuple):
 _REVISION = select(site.c.revision)
 _STAMPS = select(people.c.name, people.c.enrolment, people.c.version)
 _STAMP = _STAMPS.where(people.c.name == bindparam("name"))
+_ENROLMENT = (
+    select(people.c.enrolment).where(people.c.name == bindparam("name")).with_for_update(read=True, key_share=True)
+)
 _PEOPLE = select(
     *(people.c[field] for field in Person._fields[:-1]),
     select(func.count()).where(takes.c.person == people.c.name, takes.c.adaptation).scalar_subquery(),
@@ -62,6 +65,14 @@ class Roster:
         with self._database.read() as connection:
             row = connection.execute(_STAMP, {"name": name}).first()
         return None if row is None else Stamp._make(row)
+
+    def still_enrolled(self, stamp: Stamp) -> bool:
+        """Whether the name still belongs to that enrolment. Inside a transaction, it stays so until the commit.
+
+        Call it before touching the person's lockout, since a deletion takes its locks in that order.
+        """
+        with self._database.read() as connection:
+            return bool(connection.scalar(_ENROLMENT, {"name": stamp.name}) == stamp.enrolment)
 
     def stamps(self, *, among: Collection[str] | None = None, limit: int | None = None) -> list[Stamp]:
         """The longest enrolled first."""
