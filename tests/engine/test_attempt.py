@@ -28,7 +28,8 @@ def visit(attempt, answers):
     for index, answer in enumerate(answers):
         if index:
             attempt.prompt(PROMPTS[index])
-        if isinstance(attempt.feed(answer.samples) or attempt.pause(), Verdict):
+        attempt.feed(answer.samples)
+        if isinstance(attempt.pause(), Verdict):
             break
     return attempt.finish()
 
@@ -39,6 +40,35 @@ def test_the_owner_is_let_in_as_the_last_digit_ends(start):
     assert (verdict.reason, verdict.speaker, verdict.prompt_ok) == (Reason.MATCH, "owner", True)
     last_digit_ends = len(samples) / RATE - 0.625
     assert verdict.audio_seconds - last_digit_ends < 0.35
+
+
+def test_only_an_accept_is_true():
+    assert [reason for reason in Reason if Verdict(reason)] == [Reason.MATCH]
+    assert not any([Again(prompt_ok=True), Again(prompt_ok=False)])
+
+
+@pytest.mark.parametrize(
+    ("voice", "said", "accepted"),
+    [(OWNER, PROMPTS[0], True), (OWNER, PROMPTS[1], False), (STRANGER, PROMPTS[0], False)],
+)
+def test_a_loop_that_stops_only_on_an_accept_gets_the_same_verdict(start, voice, said, accepted):
+    """It feeds on after a rejection or an Again: here the owner's right answer, and then samples that are NaN."""
+    answer = [voice.say(said).samples, hiss(3 * RATE)]
+    blocks = [*answer, OWNER.say(PROMPTS[0]).samples, np.full(RATE, np.nan, np.float32)]
+    verdicts = []
+    for stops in (bool, lambda outcome: outcome is not None):
+        attempt = start()
+        for samples in blocks:
+            if stops(attempt.feed(samples)):
+                break
+        verdicts.append(replace(attempt.finish(), adaptation=None))
+    assert verdicts[0] == verdicts[1]
+    assert bool(verdicts[0]) is accepted
+
+
+def test_a_rate_written_in_percent_is_refused_with_a_hint(start):
+    with pytest.raises(VfstreamError, match=r"for 0\.1%, write 0\.001"):
+        start(false_accept_rate=0.1)
 
 
 def test_a_glance_shows_the_voice_during_an_answer_and_changes_nothing(start):
@@ -172,7 +202,7 @@ def test_nobody_and_no_digits_are_told_apart(builtin_engine):
     assert builtin_engine.attempt({}).finish().reason is Reason.UNKNOWN_SPEAKER
     talker = {"owner": builtin_engine.enrol([OWNER.speech(0)])}
     assert builtin_engine.attempt(talker, prompt=PROMPTS[0]).feed(hiss(1)).reason is Reason.NO_DIGITS
-    assert visit(builtin_engine.attempt(talker, false_accept_rate=0.1), [OWNER.speech(1)]).accepted
+    assert visit(builtin_engine.attempt(talker, false_accept_rate=0.05), [OWNER.speech(1)]).accepted
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def evaluate(
     from rich.console import Console
     from rich.progress import track
 
-    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.lab import report
     from vfstream.lab.lists import ENROLMENT_LIST, Label, read_protocol
     from vfstream.lab.scorefile import in_list_order, write_scores

@@ -60,7 +60,7 @@ def calibrate(
     from rich.console import Console
     from rich.progress import track
 
-    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
+    from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.errors import VfstreamError
     from vfstream.lab import site
     from vfstream.lab.lists import read_protocol

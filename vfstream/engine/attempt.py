@@ -95,7 +95,7 @@ class Attempt:
         """Start listening for the answer to the next prompt, after an `Again`."""
         if not (digits.isascii() and digits.isdigit() and len(digits) in PROMPT_DIGITS):
             raise VfstreamError(f"a prompt is {PROMPT_DIGITS[0]} to {PROMPT_DIGITS[-1]} digits, not {digits!r}")
-        if self._verdict:
+        if self._verdict is not None:
             return
         if self._answer:
             raise VfstreamError("a further prompt can only follow an Again from a prompted attempt")
@@ -115,12 +115,13 @@ class Attempt:
 
     def pause(self) -> Verdict | Again:
         """This answer's recording has ended. Without a prompt, `Again` asks for more speech."""
-        return self._guarded(self._pause) or Again(prompt_ok=bool(self._passed and self._passed[-1]))
+        outcome = self._guarded(self._pause)
+        return Again(prompt_ok=self._passed[-1:] == [True]) if outcome is None else outcome
 
     def finish(self) -> Verdict:
         """Nothing more will come. Still unsure is a rejection."""
         self.pause()
-        return self._verdict or self._give_up()
+        return self._give_up() if self._verdict is None else self._verdict
 
     def _likeliest(self, parts: Sequence[Utterance]) -> DigitModel:
         if len(self._names) == 1:
@@ -132,7 +133,7 @@ class Attempt:
 
     def _guarded(self, step: Callable[[], Verdict | Again | None]) -> Verdict | Again | None:
         try:
-            return self._verdict or step()
+            return step() if self._verdict is None else self._verdict
         except BadSamplesError:
             return self._decide(Reason.AUDIO_FAULT)
         except Exception:
@@ -143,14 +144,14 @@ class Attempt:
         if answer := self._answer:
             for frames in blocks:
                 self._blocks += 1
-                if (stretch := answer.hear(frames)) and (outcome := self._look(stretch)):
+                if (stretch := answer.hear(frames)) and (outcome := self._look(stretch)) is not None:
                     return outcome
         return None
 
     def _pause(self) -> Verdict | Again | None:
         if self._answer is None:
             return None
-        if outcome := self._hear(self._hearing.drain()):
+        if (outcome := self._hear(self._hearing.drain())) is not None:
             return outcome
         self._hearing = self._new_hearing()
         if stretch := self._answer.end():

@@ -13,7 +13,7 @@ from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.attempt import Attempt
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import hear_whole
-from vfstream.engine.outcome import Take
+from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take
 from vfstream.engine.system import MAX_COHORT, System
 from vfstream.engine.utterance import Utterance
 from vfstream.engine.voiceprint import Voiceprint
@@ -22,7 +22,6 @@ from vfstream.errors import EnrolmentError, VfstreamError
 
 __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "Engine"]
 
-DEFAULT_FALSE_ACCEPT_RATE = 0.001
 MAX_ADAPTATION_TAKES = 6
 
 _RECIPE = 1

@@ -1,9 +1,23 @@
-"""What goes into an enrolment, and what comes out of an attempt."""
+"""What goes into an enrolment, what comes out of an attempt, and the false accept rates it can be held to."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from vfstream.audio.units import Samples
+from vfstream.errors import VfstreamError
+
+DEFAULT_FALSE_ACCEPT_RATE = 0.001
+MAX_FALSE_ACCEPT_RATE = 0.05
+"""Under 0.1, so that 0.1 written for 0.1% is refused."""
+
+
+def check_false_accept_rate(rate: float) -> float:
+    if not 0 < rate <= MAX_FALSE_ACCEPT_RATE:
+        raise VfstreamError(
+            f"a false accept rate is a fraction above 0 and up to {MAX_FALSE_ACCEPT_RATE}, not {rate}; "
+            "for 0.1%, write 0.001"
+        )
+    return rate
 
 
 @dataclass(frozen=True)
@@ -34,7 +48,7 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    """The end of an attempt."""
+    """The end of an attempt. Only an accept is true, so use `is None` to ask whether there is a verdict."""
 
     reason: Reason
     speaker: str | None = None
@@ -52,13 +66,19 @@ class Verdict:
     def accepted(self) -> bool:
         return self.reason is Reason.MATCH
 
+    def __bool__(self) -> bool:
+        return self.accepted
+
 
 @dataclass(frozen=True)
 class Again:
-    """An answer has ended and the evidence does not suffice yet: give another prompt."""
+    """An answer has ended and the evidence does not suffice yet: give another prompt. It is false."""
 
     prompt_ok: bool
     """Whether this answer held the right digits."""
+
+    def __bool__(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from vfstream.audio.units import Arrays, Floats
-from vfstream.engine.outcome import Bounds
+from vfstream.engine.outcome import Bounds, check_false_accept_rate
 from vfstream.engine.utterance import Utterance
-from vfstream.errors import VfstreamError
 
-MAX_FALSE_ACCEPT_RATE = 0.1
 MAX_COHORT = 32
 """People of the site that a claim is compared with, so that its cost does not grow with the store."""
 LOOK_SECONDS = 1.5
@@ -56,8 +54,4 @@ class System(Protocol):
 
 def bounds_among(system: System, false_accept_rate: float, candidates: int) -> Bounds:
     """A stranger has one chance with each candidate, so the candidates share the rate."""
-    if not 0 < false_accept_rate <= MAX_FALSE_ACCEPT_RATE:
-        raise VfstreamError(
-            f"a false accept rate is a fraction above 0 and up to {MAX_FALSE_ACCEPT_RATE}, not {false_accept_rate}"
-        )
-    return system.bounds(false_accept_rate / max(candidates, 1))
+    return system.bounds(check_false_accept_rate(false_accept_rate) / max(candidates, 1))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import hear
-from vfstream.engine.outcome import Take, Verdict
-from vfstream.engine.system import MAX_COHORT, bounds_among
+from vfstream.engine.outcome import Take, Verdict, check_false_accept_rate
+from vfstream.engine.system import MAX_COHORT
 from vfstream.engine.utterance import Utterance
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
@@ -52,7 +52,7 @@ def score(
     engine: Engine, enrolment: Sequence[Recording], trials: Sequence[Trial], false_accept_rate: float
 ) -> Iterator[tuple[Trial, Verdict]]:
     """Each trial's verdict, in the order that lets one hearing of a recording serve all its claims."""
-    bounds_among(engine.system, false_accept_rate, 1)
+    check_false_accept_rate(false_accept_rate)
     voiceprints = enrol_all(engine, enrolment)
     engine = remembering(engine)
     others = neighbours(enrolment, voiceprints)
@@ -71,6 +71,7 @@ def score(
         for index, path in enumerate(trial.paths):
             if index and trial.prompts:
                 attempt.prompt(trial.prompts[index])
-            if isinstance(attempt.hear(heard(path, bool(trial.prompts))) or attempt.pause(), Verdict):
+            attempt.hear(heard(path, bool(trial.prompts)))
+            if isinstance(attempt.pause(), Verdict):
                 break
         yield trial, attempt.finish()

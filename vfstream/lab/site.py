@@ -13,8 +13,7 @@ from vfstream.audio.units import Floats
 from vfstream.engine.calibration import Calibration
 from vfstream.engine.engine import Engine
 from vfstream.engine.fused import FusedSystem
-from vfstream.engine.outcome import Take
-from vfstream.engine.system import MAX_FALSE_ACCEPT_RATE, bounds_among
+from vfstream.engine.outcome import Take, check_false_accept_rate
 from vfstream.engine.utterance import Utterance
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
@@ -35,7 +34,7 @@ def calibrate(
     engine: Engine, protocol: Protocol, false_accept_rate: float, track: Callable[[list[Trial]], Iterable[Trial]] = iter
 ) -> Calibration:
     """Refits the score's scale, offset and thresholds. The experts' weights take more voices than a site has."""
-    bounds_among(engine.system, false_accept_rate, 1)
+    check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
     _check_enough(trials, false_accept_rate)
     visits = _score(engine, protocol, track(sorted(trials, key=lambda trial: sorted(trial.paths))))
@@ -51,7 +50,7 @@ def calibrate(
     assert isinstance(engine.system, FusedSystem)
     weights = engine.system.calibration.weights * scale
     weights[0, 0] += offset
-    rates = np.geomspace(_RULE_OF_THREE / len(strangers), MAX_FALSE_ACCEPT_RATE, len(fusion.RATES))
+    rates = np.geomspace(_RULE_OF_THREE / len(strangers), fusion.RATES[-1], len(fusion.RATES))
     return fusion.with_thresholds(replace(engine.system.calibration, weights=weights), strangers, rates)
 
 
