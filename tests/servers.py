@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -91,6 +92,21 @@ class PostgreSQL:
 
     def stop(self):
         self._control("stop", "--wait", "-m", "immediate")
+
+    def freeze(self):
+        """Its connections stay open, and nothing answers on them."""
+        self._signal(signal.SIGSTOP)
+
+    def resume(self):
+        self._signal(signal.SIGCONT)
+
+    def _signal(self, number):
+        server = (self.folder / "data" / "postmaster.pid").read_text().split()[0]
+        os.kill(int(server), number)
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                if f"\nPPid:\t{server}\n" in status.read_text():
+                    os.kill(int(status.parent.name), number)
 
     @contextmanager
     def database(self):

@@ -3,14 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from servers import wait_until
 from sqlalchemy import event
 
 from vfstream import EnrolmentError, People, Reason, StoreError, Take, Talker, VfstreamError
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
 from vfstream.engine.engine import MAX_ADAPTATION_TAKES, MAX_COHORT
-from vfstream.people import candidates as lineup
-from vfstream.people import voiceprints
+from vfstream.people import candidates, voiceprints
 from vfstream.store import NameTakenError, Store
 
 BUILT = {}
@@ -24,7 +22,7 @@ class Observed:
         self.fingerprint = fingerprint
         self.watch = engine.watch
         self.enrolments = []
-        self.lineups = []
+        self.compared = []
         self.before_enrol = lambda takes, adaptation: None
 
     def enrol(self, takes, adaptation=(), **options):
@@ -35,9 +33,9 @@ class Observed:
             BUILT[key] = self._engine.enrol(takes, adaptation, **options)
         return BUILT[key]
 
-    def attempt(self, candidates, others, **options):
-        self.lineups.append((list(candidates), len(others)))
-        return self._engine.attempt(candidates, others, **options)
+    def attempt(self, claimed, cohort, **options):
+        self.compared.append((list(claimed), len(cohort)))
+        return self._engine.attempt(claimed, cohort, **options)
 
 
 @pytest.fixture
@@ -111,7 +109,7 @@ def test_a_deleted_person_leaves_everyone_elses_cohort(home, node):
     home.attempt("owner")
     node().delete("neighbour")
     home.attempt("owner")
-    assert home.engine.lineups == [(["owner"], 1), (["owner"], 0)]
+    assert home.engine.compared == [(["owner"], 1), (["owner"], 0)]
 
 
 @pytest.mark.parametrize("change", ["delete", "replace"])
@@ -145,7 +143,7 @@ def test_identification_keeps_to_its_candidates(home, monkeypatch):
     assert [claim(home, None, voice).speaker for voice in (OWNER, NEIGHBOUR, STRANGER)] == ["owner", "neighbour", None]
     assert not claim(home, ["neighbour", "nobody", "\0"]).accepted
     assert claim(home, []).reason is claim(home, "").reason is Reason.UNKNOWN_SPEAKER
-    monkeypatch.setattr(lineup, "MAX_CANDIDATES", 1)
+    monkeypatch.setattr(candidates, "MAX_CANDIDATES", 1)
     with pytest.raises(VfstreamError, match="1 people at most"):
         home.attempt(None)
 
@@ -161,7 +159,7 @@ def test_a_named_claim_reads_no_more_in_a_crowd_and_the_cache_is_bounded(home, n
     few = statements()
     crowd(home, 2 * MAX_COHORT)
     assert statements() == few
-    assert home.engine.lineups[-1] == (["owner"], MAX_COHORT)
+    assert home.engine.compared[-1] == (["owner"], MAX_COHORT)
     monkeypatch.setattr(voiceprints, "CACHED", 4)
     small = node()
     for number in range(2 * MAX_COHORT):
@@ -179,18 +177,47 @@ def test_new_models_rebuild_from_the_stored_audio_once(home, node):
     assert (upgraded.engine.enrolments, restarted.engine.enrolments) == ([0, 0], [])
 
 
-def test_a_claim_does_not_wait_for_the_rebuilding_of_others(home, node):
-    upgraded, go_on = node("second"), threading.Event()
-    upgraded.engine.before_enrol = lambda *_: threading.current_thread() is threading.main_thread() or go_on.wait()
+@pytest.mark.parametrize("names", ["owner", None])
+def test_no_claim_is_scored_without_those_who_are_not_rebuilt_yet(home, node, monkeypatch, names):
+    upgraded, building, go_on = node("second"), threading.Event(), threading.Event()
+    next(upgraded.rebuild())
+    upgraded.engine.before_enrol = lambda *_: (building.set(), go_on.wait())
     with upgraded.rebuilding():
         try:
-            assert claim(upgraded, "owner").accepted
-            assert upgraded.stale() == 1
+            building.wait()
+            with monkeypatch.context() as patch:
+                patch.setattr(candidates, "REBUILD_WAIT_SECONDS", 0.05)
+                with pytest.raises(VfstreamError, match="still being rebuilt"):
+                    upgraded.attempt(names)
+            watch = upgraded.watch(names)
+            assert watch._candidates.stamps == {}
         finally:
             go_on.set()
-        wait_until(lambda: upgraded.stale() == 0)
-        upgraded.attempt("owner")
-    assert upgraded.engine.lineups == [(["owner"], 0), (["owner"], 1)]
+        assert claim(upgraded, names).score == claim(home, names).score
+        watch.feed(np.zeros(16000, np.float32))
+        assert "owner" in watch._candidates.stamps
+    assert upgraded.engine.compared == home.engine.compared
+    assert upgraded.engine.enrolments == [0, 0]
+
+
+def test_the_end_of_rebuilding_does_not_wait_for_the_store(node, monkeypatch):
+    people, asked, answer = node(), threading.Event(), threading.Event()
+    monkeypatch.setattr(people.store.roster, "version", lambda: (asked.set(), answer.wait(30), answer.set()))
+    with people.rebuilding():
+        asked.wait()
+    assert not answer.is_set()
+    answer.set()
+
+
+def test_the_cohort_is_that_of_the_store_which_has_taken_the_old_ones_place(home, node, tmp_path):
+    home.attempt("owner")
+    for file in tmp_path.glob("store.db*"):
+        file.unlink()
+    new = node()
+    new.enrol("owner", STRANGER.enrolment())
+    new.enrol("lodger", NEIGHBOUR.enrolment())
+    assert not claim(home, "owner").accepted
+    assert home.engine.compared[-1] == (["owner"], 1)
 
 
 def test_a_failed_rebuild_loses_nobody_and_stops_nobody_else(home, node):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vfstream.engine.outcome import Take
-from vfstream.store.vault import Built
+from vfstream.store.vault import StoredVoiceprint
 
 
 def noise(seed, digits="0123456789"):
@@ -11,14 +11,16 @@ def noise(seed, digits="0123456789"):
 
 
 def add(store, name, seed=0, *, replace=False, consent="yes"):
-    built = Built("engine", f"voiceprint {seed};".encode() * 1000)
+    built = StoredVoiceprint("engine", f"voiceprint {seed};".encode() * 1000)
     store.roster.add(name, [noise(seed), noise(seed + 1)], built, replace=replace, consent=consent, actor="keeper")
     return store.roster.stamp(name)
 
 
 def adapt(store, name, seed, keep=2):
     stamp = store.roster.stamp(name)
-    return store.roster.adapt(stamp, noise(seed, "52860"), Built("engine", b"adapted"), keep=keep, actor="node")
+    return store.roster.adapt(
+        stamp, noise(seed, "52860"), StoredVoiceprint("engine", b"adapted"), keep=keep, actor="node"
+    )
 
 
 def contents(store):

@@ -36,7 +36,9 @@ def test_claim_ids_are_bounded_in_age_and_number(store, monkeypatch):
         store.claims.first_seen("front", str(moment), moment)
     store.prune(4)
     assert [store.claims.first_seen("front", claim, 5) for claim in "123"] == [True, False, False]
-    store.prune(31 * doors.DAY)
+    for day in range(1, 32):
+        store.audit.record(Entry("reject", day * 86400))
+    store.prune(31 * 86400)
     assert store.claims.first_seen("front", "3", 6)
 
 

@@ -16,10 +16,9 @@ from vfstream.store import (
     UnknownPersonError,
     clean_name,
     database,
-    recordings,
     schema,
 )
-from vfstream.store.vault import MAX_VOICEPRINTS, Built
+from vfstream.store.vault import MAX_VOICEPRINTS, StoredVoiceprint, decode_audio, encode_audio
 
 
 def test_another_process_reads_back_exactly_what_was_enrolled(store, reopen):
@@ -35,7 +34,7 @@ def test_another_process_reads_back_exactly_what_was_enrolled(store, reopen):
 @given(st.floats(1e-8, 1e6), st.integers(1, 5000))
 def test_audio_keeps_its_precision_at_any_level(level, length):
     samples = (np.random.default_rng(length).uniform(-1, 1, length) * level).astype(np.float32)
-    np.testing.assert_allclose(recordings.decode(recordings.encode(samples)), samples, rtol=0, atol=level * 3e-7)
+    np.testing.assert_allclose(decode_audio(encode_audio(samples)), samples, rtol=0, atol=level * 3e-7)
 
 
 def test_of_several_who_enrol_one_name_at_once_one_succeeds(reopen):
@@ -55,8 +54,8 @@ def test_work_begun_before_a_change_cannot_land_after_it(store):
     old = add(store, "alice")
     add(store, "alice", 7, replace=True)
     before = contents(store)
-    assert not store.vault.save_voiceprint(old, Built("engine", b"old"))
-    assert not store.roster.adapt(old, noise(1), Built("engine", b"old"), keep=2, actor=None)
+    assert not store.vault.save_voiceprint(old, StoredVoiceprint("engine", b"old"))
+    assert not store.roster.adapt(old, noise(1), StoredVoiceprint("engine", b"old"), keep=2, actor=None)
     assert (store.vault.takes(old), store.vault.voiceprint(old, "engine")) == (None, None)
     assert contents(store) == before
     assert [entry.event for entry in store.audit.entries()] == ["enrol", "replace"]
@@ -75,7 +74,7 @@ def test_adaptation_keeps_the_newest_takes_and_undoes_to_the_enrolment(store):
 def test_voiceprints_of_a_few_engines_stand_side_by_side(store):
     stamp = add(store, "alice")
     for engine in "abcdd":
-        store.vault.save_voiceprint(stamp, Built(engine, b"data"))
+        store.vault.save_voiceprint(stamp, StoredVoiceprint(engine, b"data"))
     assert [engine for engine in "abcd" if not store.vault.stale(engine)] == list("abcd")[-MAX_VOICEPRINTS:]
 
 

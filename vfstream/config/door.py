@@ -9,9 +9,9 @@ from vfstream.audio.resample import MAX_RATE, MIN_RATE
 from vfstream.config.actions import SayConfig, UnlockConfig
 from vfstream.config.section import Conflicts, File, Level, Section, Topic
 from vfstream.door.rules import ClaimKind, Rules, card_key
+from vfstream.engine.outcome import check_false_accept_rate
+from vfstream.errors import VfstreamError
 from vfstream.text import MAX_NAME_LENGTH, canonical, is_name
-
-MAX_FALSE_ACCEPT_RATE = 0.05
 
 _LAYOUT = {"rate", "format", "channels"}
 _SOURCE_KEYS = {
@@ -42,9 +42,10 @@ def _name(name: str) -> str:
 
 
 def _fraction(rate: float) -> float:
-    if not 0 < rate <= MAX_FALSE_ACCEPT_RATE:
-        raise ValueError(f"should be a fraction above 0, up to {MAX_FALSE_ACCEPT_RATE}; for 0.1%, write 0.001")
-    return rate
+    try:
+        return check_false_accept_rate(rate)
+    except VfstreamError as error:
+        raise ValueError(str(error)) from None
 
 
 Person = Annotated[str, AfterValidator(_name)]

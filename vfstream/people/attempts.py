@@ -1,6 +1,6 @@
 """The engine's attempts and watches, kept true to a store that may change while they run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from vfstream.engine import attempt
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Again, Presence, Progress, Reason, Talker, Verdict
 from vfstream.people.candidates import CandidateLoader, Candidates, Names
+from vfstream.people.voiceprints import RebuildingError
 from vfstream.store import Store
 from vfstream.store.vault import Stamp
 
@@ -19,10 +20,10 @@ class Attempt:
     """One try at being recognised. An accept stands only if the person is still enrolled and the log has it."""
 
     def __init__(
-        self, inner: attempt.Attempt, lineup: Candidates, store: Store, log: Callable[[Verdict], None] | None
+        self, inner: attempt.Attempt, candidates: Candidates, store: Store, log: Callable[[Verdict], None] | None
     ) -> None:
         self._inner = inner
-        self._stamps = lineup.stamps
+        self._stamps = candidates.stamps
         self._store = store
         self._log = log
         self.verdict: Verdict | None = None
@@ -76,17 +77,17 @@ class Watch:
     """Follows who is talking on a stream. It looks for enrolments and deletions once for each second of audio."""
 
     def __init__(
-        self, engine: Engine, lineups: CandidateLoader, names: Names, rate: int, false_accept_rate: float
+        self, engine: Engine, loader: CandidateLoader, names: Names, rate: int, false_accept_rate: float
     ) -> None:
         self._start = partial(engine.watch, rate=rate, false_accept_rate=false_accept_rate)
-        self._lineups = lineups
+        self._loader = loader
         self._names = names if names is None or isinstance(names, str) else list(names)
         self._rate = rate
         self._unchecked = 0
         self._verified = False
-        self._version = lineups.version()
-        self._lineup = lineups.draw(self._names)
-        self._inner = self._start(self._lineup.candidates, self._lineup.others)
+        self._version: Hashable = None
+        self._candidates = self._load(loader.version())
+        self._inner = self._start(self._candidates.voiceprints, list(self._candidates.cohort.values()))
 
     def feed(self, samples: Samples) -> list[Presence]:
         """The next mono float32 samples. Returns the changes of state or speaker."""
@@ -102,9 +103,18 @@ class Watch:
     def _refresh(self) -> bool:
         """Whether it had to start afresh."""
         restart = False
-        if (version := self._lineups.version()) != self._version:
-            lineup = self._lineups.draw(self._names)
-            if restart := (lineup.stamps, lineup.other_names) != (self._lineup.stamps, self._lineup.other_names):
-                self._lineup, self._inner = lineup, self._start(lineup.candidates, lineup.others)
-        self._version, self._unchecked = version, 0
+        if (version := self._loader.version()) != self._version:
+            new, old = self._load(version), self._candidates
+            if restart := (new.stamps, list(new.cohort)) != (old.stamps, list(old.cohort)):
+                self._candidates, self._inner = new, self._start(new.voiceprints, list(new.cohort.values()))
+        self._unchecked = 0
         return restart
+
+    def _load(self, version: Hashable) -> Candidates:
+        """Nobody is verified until the voiceprints are rebuilt."""
+        try:
+            candidates = self._loader.load(self._names, wait=False)
+        except RebuildingError:
+            return Candidates({}, {}, {})
+        self._version = version
+        return candidates

@@ -1,6 +1,7 @@
-"""Whom a voice is compared with: the candidates, and other people of the site."""
+"""Whom a voice is compared with: the candidates, and a cohort of the site's other people."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from vfstream.engine.engine import MAX_COHORT
@@ -12,6 +13,8 @@ from vfstream.store.vault import Stamp
 from vfstream.text import canonical, is_name
 
 MAX_CANDIDATES = 10_000
+REBUILD_WAIT_SECONDS = 8.0
+"""Less than a door allows for preparing an attempt."""
 
 Names = str | Iterable[str] | None
 """One person, several, or None for everyone enrolled."""
@@ -19,49 +22,51 @@ Names = str | Iterable[str] | None
 
 class Candidates(NamedTuple):
     stamps: dict[str, Stamp]
-    candidates: dict[str, Voiceprint]
-    others: list[Voiceprint]
-    other_names: list[str]
+    voiceprints: dict[str, Voiceprint]
+    cohort: dict[Stamp, Voiceprint]
 
 
 class CandidateLoader:
     def __init__(self, store: Store, voiceprints: Voiceprints) -> None:
         self._roster = store.roster
         self._voiceprints = voiceprints
-        self._eldest: tuple[int | None, list[Stamp]] = (None, [])
+        self._cohort_pool: tuple[Hashable, list[Stamp]] = (None, [])
 
-    def draw(self, names: Names) -> Candidates:
-        """The others are the longest enrolled: the same for nearly every claim, however large the site."""
-        eldest = self._longest_enrolled()
+    def load(self, names: Names, *, wait: bool = True) -> Candidates:
+        """The cohort is the longest enrolled: the same for nearly every claim, however large the site.
+
+        A score is more lenient for each voiceprint that is missing. So while a thread rebuilds them, this waits for
+        all that it needs, for a limited time or not at all, and then raises RebuildingError.
+        """
+        deadline = None
+        if self._voiceprints.in_background:
+            deadline = time.monotonic() + (REBUILD_WAIT_SECONDS if wait else 0)
+        pool = self._longest_enrolled()
         stamps = self._find(names)
         if not stamps:
-            return Candidates({}, {}, [], [])
-        # While a thread rebuilds everyone, a door waits for one voiceprint at most and goes without the rest.
-        patient = not self._voiceprints.in_background
-        known = self._voiceprints.gather(stamps, rebuilds=len(stamps) if patient else 1)
-        if not known and (failure := self._voiceprints.failure(stamps[0])):
+            return Candidates({}, {}, {})
+        found = self._voiceprints.load(stamps, deadline)
+        if not found and (failure := self._voiceprints.failure(stamps[0])):
             raise EnrolmentError(failure)
         claimed = {stamp.name for stamp in stamps}
-        rest = [stamp for stamp in eldest if stamp.name not in claimed][:MAX_COHORT]
-        others = self._voiceprints.gather(rest, rebuilds=len(rest) if patient else 0)
+        cohort = [stamp for stamp in pool if stamp.name not in claimed][:MAX_COHORT]
         return Candidates(
-            {stamp.name: stamp for stamp, _ in known},
-            {stamp.name: voiceprint for stamp, voiceprint in known},
-            [voiceprint for _, voiceprint in others],
-            [stamp.name for stamp, _ in others],
+            {stamp.name: stamp for stamp in found},
+            {stamp.name: voiceprint for stamp, voiceprint in found.items()},
+            self._voiceprints.load(cohort, deadline),
         )
 
-    def version(self) -> tuple[int, int]:
-        """Changes whenever a lineup might."""
-        return self._roster.revision(), self._voiceprints.rebuilt
+    def version(self) -> Hashable:
+        """Changes whenever the candidates or the cohort might."""
+        return self._roster.version()
 
     def _longest_enrolled(self) -> list[Stamp]:
-        seen, eldest = self._eldest
-        if (revision := self._roster.revision()) != seen:
+        seen, pool = self._cohort_pool
+        if (version := self.version()) != seen:
             self._voiceprints.forget_changed()
-            eldest = self._roster.stamps(limit=2 * MAX_COHORT)
-            self._eldest = revision, eldest
-        return eldest
+            pool = self._roster.stamps(limit=2 * MAX_COHORT)
+            self._cohort_pool = version, pool
+        return pool
 
     def _find(self, names: Names) -> list[Stamp]:
         if isinstance(names, str):

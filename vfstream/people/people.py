@@ -39,7 +39,7 @@ class People:
         self.engine = engine
         self._actor = actor
         self._voiceprints = Voiceprints(store, engine)
-        self._lineups = CandidateLoader(store, self._voiceprints)
+        self._loader = CandidateLoader(store, self._voiceprints)
 
     def __contains__(self, name: str) -> bool:
         return self.store.roster.stamp(name) is not None
@@ -84,14 +84,18 @@ class People:
             claimed = canonical(names) if isinstance(names, str) else None
             self.store.audit.record_decision(verdict, speaker=verdict.speaker or claimed, actor=self._actor)
 
-        lineup = self._lineups.draw(names)
+        candidates = self._loader.load(names)
         inner = self.engine.attempt(
-            lineup.candidates, lineup.others, prompt=prompt, rate=rate, false_accept_rate=false_accept_rate
+            candidates.voiceprints,
+            [*candidates.cohort.values()],
+            prompt=prompt,
+            rate=rate,
+            false_accept_rate=false_accept_rate,
         )
-        return Attempt(inner, lineup, self.store, log if audit else None)
+        return Attempt(inner, candidates, self.store, log if audit else None)
 
     def watch(self, names: Names, *, rate: int = RATE, false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE) -> Watch:
-        return Watch(self.engine, self._lineups, names, rate, false_accept_rate)
+        return Watch(self.engine, self._loader, names, rate, false_accept_rate)
 
     def adapt(self, attempt: Attempt, *, interval: float = ADAPTATION_INTERVAL_SECONDS) -> bool:
         """Learn from an accept with a wide margin, unless the last such was under `interval` seconds ago."""
@@ -127,7 +131,7 @@ class People:
                 yield stamp.name, None
 
     def rebuilding(self) -> AbstractContextManager[None]:
-        """Build missing voiceprints on a thread. Meanwhile an attempt waits only for the person whom it claims."""
+        """Build missing voiceprints on a thread. Meanwhile an attempt waits up to 8 s for those that it needs."""
         return self._voiceprints.rebuilding()
 
     def close(self) -> None:

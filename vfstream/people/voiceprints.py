@@ -2,28 +2,29 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
 from vfstream.engine.engine import Engine
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError, VfstreamError
 from vfstream.store import Store, StoreError
 from vfstream.store.errors import DamagedError
-from vfstream.store.vault import Built, Stamp
+from vfstream.store.vault import Stamp, StoredVoiceprint, Takes
 
 CACHED = 128
 """Voiceprints kept in memory, or more if one attempt needs more."""
 
 _POLL_SECONDS = 5.0
+_STOP_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
 
-class Known(NamedTuple):
-    stamp: Stamp
-    voiceprint: Voiceprint
+class RebuildingError(VfstreamError):
+    def __init__(self) -> None:
+        super().__init__("voiceprints are still being rebuilt for these models; try again shortly")
 
 
 class Voiceprints:
@@ -36,51 +37,59 @@ class Voiceprints:
         self._capacity = CACHED
         self._failures: dict[Stamp, str] = {}
         self._lock = threading.Lock()
+        self._building = threading.Lock()
         self.in_background = False
-        self.rebuilt = 0
-        """Counts this process's rebuilds."""
 
-    def gather(self, stamps: Sequence[Stamp], *, rebuilds: int) -> list[Known]:
-        """The voiceprints that are ready, and up to `rebuilds` more. A person who cannot be rebuilt is left out."""
+    def load(self, stamps: Sequence[Stamp], deadline: float | None) -> dict[Stamp, Voiceprint]:
+        """Rebuilds those that are missing, and raises RebuildingError if that lasts past the monotonic `deadline`.
+
+        Only a person who has gone, or whose rebuild has failed and been logged, is left out.
+        """
         self._capacity = max(self._capacity, len(stamps) + CACHED // 2)
-        found = []
+        found = {}
         for stamp in stamps:
             voiceprint = self._ready(stamp)
-            if voiceprint is None and rebuilds > 0 and stamp not in self._failures:
-                rebuilds -= 1
+            if voiceprint is None and stamp not in self._failures:
                 with suppress(EnrolmentError):
-                    voiceprint = self.rebuild(stamp)
+                    voiceprint = self.rebuild(stamp, deadline)
             if voiceprint is not None:
-                found.append(Known(stamp, voiceprint))
+                found[stamp] = voiceprint
         return found
 
     def failure(self, stamp: Stamp) -> str | None:
         """Why this person could not be rebuilt."""
         return self._failures.get(stamp)
 
-    def rebuild(self, stamp: Stamp) -> Voiceprint | None:
+    def rebuild(
+        self, stamp: Stamp, deadline: float | None = None, stop: threading.Event | None = None
+    ) -> Voiceprint | None:
         """None if the person changed meanwhile. A failure leaves all that is stored as it was."""
+        if deadline is not None and time.monotonic() >= deadline:
+            raise RebuildingError
         try:
             if (takes := self._store.vault.takes(stamp)) is None:
                 return None
+            if not self._building.acquire(timeout=-1 if deadline is None else max(0, deadline - time.monotonic())):
+                raise RebuildingError
             try:
-                voiceprint = self._engine.enrol(takes.enrolment, takes.adaptation, vetted=True)
-            except EnrolmentError:
-                if not takes.adaptation:
-                    raise
-                voiceprint = self._engine.enrol(takes.enrolment, vetted=True)
+                if stop is not None and stop.is_set():
+                    return None
+                voiceprint = self._cache.get(stamp) or self._build(takes)  # another thread may have been first
+                self._remember(stamp, voiceprint)
+            finally:
+                self._building.release()
+        except RebuildingError:
+            raise
         except Exception as error:
             if isinstance(error, StoreError) and not isinstance(error, DamagedError):
                 raise  # it may pass, so it is not held against the person
             self._failures[stamp] = f"the voiceprint of {stamp.name} cannot be built with these models: {error}"
             log.warning("%s", self._failures[stamp])
             raise EnrolmentError(self._failures[stamp]) from error
-        self._remember(stamp, voiceprint)
-        self.rebuilt += 1
         return voiceprint if self._store.vault.save_voiceprint(stamp, self.serialise(voiceprint)) else None
 
-    def serialise(self, voiceprint: Voiceprint) -> Built:
-        return Built(self._engine.fingerprint, voiceprint.to_bytes())
+    def serialise(self, voiceprint: Voiceprint) -> StoredVoiceprint:
+        return StoredVoiceprint(self._engine.fingerprint, voiceprint.to_bytes())
 
     def forget_changed(self) -> None:
         """Drop from memory those who have changed or gone."""
@@ -102,22 +111,24 @@ class Voiceprints:
             yield
         finally:
             stop.set()
-            thread.join()
-            self.in_background = False
+            thread.join(_STOP_SECONDS)  # it may be waiting for the store
+            with self._building:  # but it must not be in the network's code when the process exits
+                self.in_background = False
 
     def _keep_rebuilt(self, stop: threading.Event) -> None:
         done = None
         while not stop.is_set():
             try:
-                if (revision := self._store.roster.revision()) != done:
+                if (version := self._store.roster.version()) != done:
                     self.forget_changed()
                     self._rebuild_stale(stop)
-                    done = revision
+                    done = version
             except VfstreamError as error:
                 log.warning("rebuilding voiceprints has to wait: %s", error)
             stop.wait(_POLL_SECONDS)
 
     def _rebuild_stale(self, stop: threading.Event) -> None:
+        """The longest enrolled first, since they are every claim's cohort."""
         if stale := self._store.vault.stale(self._engine.fingerprint):
             log.info("rebuilding %d voiceprints for these models", len(stale))
         for stamp in stale:
@@ -125,7 +136,15 @@ class Voiceprints:
                 return
             if stamp not in self._failures and self._stored(stamp) is None:  # a claim or another node may be first
                 with suppress(EnrolmentError):
-                    self.rebuild(stamp)
+                    self.rebuild(stamp, stop=stop)
+
+    def _build(self, takes: Takes) -> Voiceprint:
+        try:
+            return self._engine.enrol(takes.enrolment, takes.adaptation, vetted=True)
+        except EnrolmentError:
+            if not takes.adaptation:
+                raise
+            return self._engine.enrol(takes.enrolment, vetted=True)
 
     def _ready(self, stamp: Stamp) -> Voiceprint | None:
         voiceprint = self._cache.get(stamp) or self._stored(stamp)

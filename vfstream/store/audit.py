@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from time import time as wall_time
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, insert, select
+from sqlalchemy import ColumnElement, func, insert, select
 
 from vfstream.engine.outcome import Verdict
 from vfstream.store.database import PAGE_ROWS, Database
@@ -19,7 +19,7 @@ _INSERT = insert(audit)
 
 class Entry(NamedTuple):
     event: str
-    """accept, reject, or the name of a change, such as enrol."""
+    """accept, reject, the name of a change, such as enrol, or clock (see `retention`)."""
     time: float
     """Seconds since 1970, in UTC."""
     speaker: str | None = None
@@ -93,15 +93,23 @@ class Audit:
                 return
             start = _after(rows[-1].time, rows[-1].id)
 
-    def prune(self, before: float, rows: int) -> None:
-        """Keep the newest `rows` rejections and as many other entries, so that a flood cannot push out an accept."""
-        self._database.delete_in_pages(audit.c.id, audit.c.time < before)
+    def prune(self, before: float, now: float, rows: int) -> None:
+        """Keep the newest `rows` rejections and as many other entries, so that a flood cannot push out an accept.
+
+        Ids give the order of writing. An entry written after one that is kept is kept too, whatever its time says.
+        """
+        newest = select(audit.c.id).order_by(audit.c.id.desc()).limit(1)
+        with self._database.read() as connection:
+            first_kept = connection.scalar(select(func.min(audit.c.id)).where(audit.c.time.between(before, now)))
+        expired = audit.c.time < before
+        self._database.delete_in_pages(
+            audit.c.id, expired if first_kept is None else expired & (audit.c.id < first_kept)
+        )
         for kind in (audit.c.event == "reject", audit.c.event != "reject"):
             with self._database.read() as connection:
-                newest = select(audit.c.time).where(kind).order_by(audit.c.time.desc())
-                oldest_kept = connection.scalar(newest.offset(rows - 1).limit(1))
-            if oldest_kept is not None:
-                self._database.delete_in_pages(audit.c.id, kind & (audit.c.time < oldest_kept))
+                first_kept = connection.scalar(newest.where(kind).offset(rows - 1))
+            if first_kept is not None:
+                self._database.delete_in_pages(audit.c.id, kind & (audit.c.id < first_kept))
 
 
 def _after(moment: float, row_id: int) -> ColumnElement[bool]:

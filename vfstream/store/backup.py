@@ -1,6 +1,5 @@
 """Backups. A backup is an SQLite store of its own, sealed with the key of the store that it came from."""
 
-import math
 import shutil
 import tempfile
 import time
@@ -12,8 +11,8 @@ from typing import NamedTuple
 from sqlalchemy import delete, func, insert, select
 
 from vfstream.store.database import PAGE_ROWS, TURN_SECONDS, Database
-from vfstream.store.errors import DamagedError, NoStoreError, StoreError
-from vfstream.store.keys import new_private_file
+from vfstream.store.errors import DamagedError, EmptiedError, NoStoreError, StoreError
+from vfstream.store.files import new_private_file
 from vfstream.store.schema import audit, metadata, people, takes, voiceprints
 from vfstream.store.sqlite import SQLite
 from vfstream.store.store import Store
@@ -52,7 +51,7 @@ def open_backup(path: Path, key_file: Path) -> Iterator[Store]:
         copy = shutil.copyfile(path, Path(folder, "backup"))
         try:
             backup = Store(copy, key_file=key_file, create=False)
-        except NoStoreError:
+        except (NoStoreError, EmptiedError):
             raise StoreError(f"{path} is not a vfstream backup") from None
         except StoreError as error:
             raise StoreError(str(error).replace(str(copy), str(path))) from error
@@ -89,7 +88,7 @@ def restore(store: Store, backup: Store, *, actor: str | None) -> Difference:
         for change, names in difference._asdict().items():
             for name in names:
                 store.audit.change("restore", actor, speaker=name, detail=change)
-    _prepend_log(store, backup)  # last, since it is slow and no door waits for it
+    _merge_log(store, backup)  # last, since it is slow and no door waits for it
     store.database.scrub()
     return difference
 
@@ -102,7 +101,7 @@ def _intact(store: Store, name: str) -> bool:
 
 
 def _copy_tables(database: Database, copy: Database) -> None:
-    copy.migrate(create=True)
+    copy.open(create=True, has_key=False)
     with database.snapshot() as source, copy.write() as target:
         for table in metadata.sorted_tables:
             target.execute(delete(table))
@@ -113,14 +112,15 @@ def _copy_tables(database: Database, copy: Database) -> None:
             source.exec_driver_sql("CLOSE pages")
 
 
-def _prepend_log(store: Store, backup: Store) -> None:
-    """Add the entries older than any that the store has. Newest first, so that an interrupted restore can go on."""
-    with store.database.read() as connection:
-        oldest = connection.scalar(select(func.min(audit.c.time)))
-    older = select(*(c for c in audit.c if c.name != "id")).where(audit.c.time < (oldest or math.inf))
+def _merge_log(store: Store, backup: Store) -> None:
+    """Add the entries that the store lacks, as written before its own. An interrupted restore can go on."""
+    entries = select(*(column for column in audit.c if column.name != "id"))
     with backup.database.read() as source:
-        for rows in source.execute(older.order_by(audit.c.time.desc())).partitions(PAGE_ROWS):
+        for rows in source.execute(entries.order_by(audit.c.id.desc())).partitions(PAGE_ROWS):
             with store.database.write() as target:
-                target.execute(insert(audit), [row._asdict() for row in rows])
+                present = set(target.execute(entries.where(audit.c.time.in_({row.time for row in rows}))))
+                if missing := [row._asdict() for row in rows if row not in present]:
+                    first = min(target.scalar(select(func.min(audit.c.id))) or 0, 0)
+                    target.execute(insert(audit), [row | {"id": first - n} for n, row in enumerate(missing, 1)])
             if len(rows) == PAGE_ROWS:
                 time.sleep(TURN_SECONDS)

@@ -3,15 +3,15 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Column, ColumnElement, Connection, Table, create_engine, event, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from vfstream.store.errors import NoStoreError, StoreError
+from vfstream.store.errors import EmptiedError, NoStoreError, StoreError
 from vfstream.store.schema import REVISION, VERSION_TABLE
 
 if TYPE_CHECKING:
@@ -36,13 +36,14 @@ class Database(ABC):
     """The time by the database's clock, which is the only one that several machines share."""
 
     _SETTINGS: tuple[str, ...]
-    _BEGIN: str
     _BEGIN_SNAPSHOT: str
 
     def __init__(self, url: URL, **options: Any) -> None:
         self._engine = create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options)
         event.listen(self._engine, "connect", self._configure)
         self._thread = threading.local()
+        self.connections_opened = 0
+        """A database that was replaced is reached only through a new connection, so caches watch this count."""
 
     def close(self) -> None:
         self._engine.dispose()
@@ -54,22 +55,16 @@ class Database(ABC):
             yield joined
             return
         try:
-            with self._engine.connect() as connection:
+            with self._connect() as connection:
                 yield connection
         except SQLAlchemyError as error:
             cause = getattr(error, "orig", error)
             raise StoreError(f"the store {self.name}: {self._explain(cause)}") from error
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """All or nothing, and on disk when the outermost block ends."""
-        with self._transaction(self._BEGIN) as connection:
-            yield connection
-
-    @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """Several reads of one state."""
-        with self._transaction(self._BEGIN_SNAPSHOT) as connection:
+        with self._transaction(lambda connection: connection.exec_driver_sql(self._BEGIN_SNAPSHOT)) as connection:
             yield connection
 
     def delete_in_pages(self, key: Column[Any], condition: ColumnElement[bool]) -> None:
@@ -80,13 +75,16 @@ class Database(ABC):
                     return
             time.sleep(TURN_SECONDS)
 
-    def migrate(self, *, create: bool) -> None:
+    def migrate(self, *, create: bool, refuse_empty: bool = False) -> None:
+        """With `refuse_empty`, a database without tables is taken for one that has lost them."""
         with self.snapshot() as connection:
             if inspect(connection).has_table(VERSION_TABLE):
                 if connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar() == REVISION:
                     return
             else:
                 self._check_unused(connection)
+                if refuse_empty:
+                    raise EmptiedError(self.name)
                 if not create:
                     raise NoStoreError(self.name)
         from vfstream.store.migrations import upgrade
@@ -106,6 +104,14 @@ class Database(ABC):
             time.sleep(TURN_SECONDS)
 
     @abstractmethod
+    def open(self, *, create: bool, has_key: bool) -> None:
+        """Make it ready for use. `has_key` says that its key file exists, as it does for any store once used."""
+
+    @abstractmethod
+    def write(self) -> AbstractContextManager[Connection]:
+        """All or nothing, and on disk when the outermost block ends."""
+
+    @abstractmethod
     def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
         """An INSERT that can take ON CONFLICT."""
 
@@ -121,24 +127,31 @@ class Database(ABC):
     def _migration(self) -> Iterator[Connection]:
         """A transaction that only one process holds at a time."""
 
+    def _connect(self) -> Connection:
+        return self._engine.connect()
+
+    def _commit(self, connection: Connection) -> None:
+        connection.exec_driver_sql("COMMIT")
+
     def _explain(self, cause: BaseException) -> str:
         return " ".join(str(cause).split())
 
     def _configure(self, connection: Any, _record: object) -> None:
+        self.connections_opened += 1
         for setting in self._SETTINGS:
             connection.execute(setting)
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def _transaction(self, begin: Callable[[Connection], object]) -> Iterator[Connection]:
         if joined := getattr(self._thread, "connection", None):
             yield joined
             return
         with self.read() as connection:
-            connection.exec_driver_sql(begin)
+            begin(connection)
             self._thread.connection = connection
             try:
                 yield connection
-                connection.exec_driver_sql("COMMIT")
+                self._commit(connection)
             except BaseException:
                 connection.rollback()
                 raise

@@ -5,17 +5,16 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from vfstream.store.audit import Audit
 from vfstream.store.database import Database
-from vfstream.store.schema import claims, leases, lockouts
+from vfstream.store.schema import audit, claims, leases, lockouts
 from vfstream.text import MAX_NAME_LENGTH, printable
 
 MAX_CLAIMS = 1_000_000
-CLAIM_DAYS = 30
-LOCKOUT_DAYS = 30
-DAY = 86400
+MAX_LEASE_SECONDS = 3600
+"""A lease that runs for longer was taken while the clock was ahead."""
 
 
 class Lockout(NamedTuple):
@@ -29,6 +28,7 @@ _STATE = [lockouts.c[field] for field in Lockout._fields]
 _GET = select(*_STATE).where(_IS_SUBJECT)
 _SET = update(lockouts).where(_IS_SUBJECT)
 _REMOVE = delete(lockouts).where(_IS_SUBJECT)
+_LATEST = select(*(select(func.max(table.c.time)).scalar_subquery() for table in (audit, claims)))
 _CLOSE = (
     update(claims)
     .where(claims.c.digest == bindparam("of_digest"), claims.c.node.is_not(None))
@@ -77,10 +77,9 @@ class Lockouts:
                 self._audit.change("clear_lockout", actor, **{"door" if kind == "door" else "speaker": name})
         return found
 
-    def prune(self, now: float) -> None:
+    def prune(self, before: float) -> None:
         with self._database.write() as connection:
-            stale = lockouts.c.updated < now - LOCKOUT_DAYS * DAY
-            connection.execute(delete(lockouts).where(stale, lockouts.c.until < now))
+            connection.execute(delete(lockouts).where(lockouts.c.updated < before, lockouts.c.until < before))
 
 
 class Claims:
@@ -91,9 +90,11 @@ class Claims:
     def first_seen(self, door: str, claim_id: str, now: float, node: str | None = None) -> bool:
         """True for exactly one caller, on whichever node. With `node`, the claim stays open until `close`."""
         pending = None if node is None else json.dumps([door, claim_id])
-        row = {"digest": _digest(door, claim_id), "time": now, "node": node, "pending": pending}
+        row = {"digest": _digest(door, claim_id), "node": node, "pending": pending}
         with self._database.write() as connection:
-            return connection.execute(self._add, row).rowcount == 1
+            # Never dated before what is stored, or an id taken while the clock is behind would count as old.
+            moment = max([now, *(latest + 1e-3 for latest in connection.execute(_LATEST).one() if latest is not None)])
+            return connection.execute(self._add, row | {"time": moment}).rowcount == 1
 
     def close(self, door: str, claim_id: str) -> bool:
         """True once for an open claim: that caller may give its decision."""
@@ -106,11 +107,11 @@ class Claims:
             found = connection.scalars(select(claims.c.pending).where(claims.c.node == node))
             return [(door, claim_id) for door, claim_id in map(json.loads, found)]
 
-    def prune(self, now: float) -> None:
+    def prune(self, before: float) -> None:
         with self._database.read() as connection:
             newest = select(claims.c.time).order_by(claims.c.time.desc())
             oldest_kept = connection.scalar(newest.offset(MAX_CLAIMS - 1).limit(1)) or 0
-        self._database.delete_in_pages(claims.c.digest, claims.c.time < max(oldest_kept, now - CLAIM_DAYS * DAY))
+        self._database.delete_in_pages(claims.c.digest, claims.c.time < max(oldest_kept, before))
 
 
 class Leases:
@@ -120,7 +121,9 @@ class Leases:
         self._take = offer.on_conflict_do_update(
             index_elements=leases.primary_key,
             set_={"holder": offer.excluded.holder, "expires": offer.excluded.expires},
-            where=(leases.c.holder == offer.excluded.holder) | (leases.c.expires <= database.now),
+            where=(leases.c.holder == offer.excluded.holder)
+            | (leases.c.expires <= database.now)
+            | (leases.c.expires > database.now + MAX_LEASE_SECONDS),
         ).execution_options(preserve_rowcount=True)
 
     def acquire(self, door: str, holder: str, seconds: float) -> bool:

@@ -14,6 +14,16 @@ class NoStoreError(StoreError):
         super().__init__(f"there is no store at {name}; enrol someone first, or name the store with --store")
 
 
+class EmptiedError(StoreError):
+    """The store's file has lost its contents."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"the store {name} is empty although its key exists, so it has lost its contents; run `vfstream restore` "
+            "with a backup, or remove the file to start with nobody enrolled"
+        )
+
+
 class DamagedError(StoreError):
     """A person's data fails its integrity check."""
 

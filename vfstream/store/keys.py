@@ -2,9 +2,7 @@
 
 import base64
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -13,6 +11,7 @@ from sqlalchemy import select, update
 
 from vfstream.store.database import Database
 from vfstream.store.errors import DamagedError, StoreError
+from vfstream.store.files import new_private_file
 from vfstream.store.schema import site
 
 KEY_BYTES = 32
@@ -37,19 +36,59 @@ class Key:
             raise DamagedError(f"the stored {what} is damaged; restore a backup, or enrol again") from None
 
 
-def unlock(database: Database, key_file: Path) -> Key:
-    """The store's key. A key file is made only for a store that has never had a key, and is never overwritten."""
+class StoreKey:
+    """The key of the store that is in the database now, which may have been replaced since it was opened."""
+
+    def __init__(self, database: Database, key_file: Path) -> None:
+        self._database = database
+        self._file = key_file
+        check = _key_check(database) or _set_key(database, key_file)
+        self._unlocked = check, _unlock(database, key_file, check)
+
+    def seal(self, data: bytes, what: str) -> bytes:
+        return self._current().seal(data, what)
+
+    def open(self, sealed: bytes, what: str) -> bytes:
+        try:
+            return self._unlocked[1].open(sealed, what)
+        except DamagedError:
+            return self._current().open(sealed, what)
+
+    def _current(self) -> Key:
+        check, key = self._unlocked
+        if (current := _key_check(self._database)) is None:
+            raise StoreError(f"the store {self._database.name} was replaced by one that has no key yet")
+        if current != check:
+            try:
+                key = _unlock(self._database, self._file, current)
+            except OSError as error:
+                raise StoreError(f"cannot read the store's key: {error}") from error
+            self._unlocked = current, key
+        return key
+
+
+def _key_check(database: Database) -> bytes | None:
     with database.read() as connection:
-        check = connection.scalar(select(site.c.key_check))
-    if check is None:
-        if not key_file.exists():
-            key_file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with suppress(FileExistsError), new_private_file(key_file) as draft:
-                draft.write_bytes(base64.b64encode(os.urandom(KEY_BYTES)) + b"\n")
-        with database.write() as connection:
-            sealed = _read_key(key_file).seal(b"", _CHECK)
-            connection.execute(update(site).where(site.c.key_check.is_(None)).values(key_check=sealed))
-            check = connection.execute(select(site.c.key_check)).scalar_one()
+        if (row := connection.execute(select(site.c.key_check)).first()) is None:
+            raise StoreError(f"the store {database.name} has lost its rows; restore a backup into a new store")
+    check: bytes | None = row.key_check
+    return check
+
+
+def _set_key(database: Database, key_file: Path) -> bytes:
+    """A key file is made only for a store that has never had a key, and is never overwritten."""
+    if not key_file.exists():
+        key_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError), new_private_file(key_file) as draft:
+            draft.write_bytes(base64.b64encode(os.urandom(KEY_BYTES)) + b"\n")
+    with database.write() as connection:
+        sealed = _read_key(key_file).seal(b"", _CHECK)
+        connection.execute(update(site).where(site.c.key_check.is_(None)).values(key_check=sealed))
+        check: bytes = connection.execute(select(site.c.key_check)).scalar_one()
+    return check
+
+
+def _unlock(database: Database, key_file: Path, check: bytes) -> Key:
     advice = "Put the right key there, or name its file in VFSTREAM_KEY_FILE. Nothing was changed"
     if not key_file.exists():
         raise StoreError(f"the key of {database.name} is missing: there is no {key_file}. {advice}")
@@ -59,31 +98,6 @@ def unlock(database: Database, key_file: Path) -> Key:
     except DamagedError:
         raise StoreError(f"{key_file} is the wrong key for {database.name}. {advice}") from None
     return key
-
-
-@contextmanager
-def new_private_file(path: Path) -> Iterator[Path]:
-    """Yields a draft that only its owner can read. It appears at `path` whole or not at all, and replaces nothing."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        draft = Path(folder, "draft")
-        draft.touch(0o600)
-        yield draft
-        _sync(draft)
-        try:
-            os.link(draft, path)
-        except PermissionError:  # FAT, as on a memory stick, has no links
-            if path.exists():
-                raise FileExistsError(path) from None
-            draft.rename(path)
-    _sync(path.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _read_key(key_file: Path) -> Key:

@@ -1,10 +1,10 @@
 """A store that several machines share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from platformdirs import user_config_path
-from sqlalchemy import Connection, Double, Table, cast, extract, func, make_url
+from sqlalchemy import Connection, Double, Table, cast, event, extract, func, make_url
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import ArgumentError, OperationalError
 
@@ -21,7 +21,6 @@ class PostgreSQL(Database):
         f"SET lock_timeout = '{LOCK_SECONDS}s'",
         "SET idle_in_transaction_session_timeout = '60s'",  # a frozen node must not keep its locks
     )
-    _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
     _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
     def __init__(self, location: str) -> None:
@@ -42,9 +41,19 @@ class PostgreSQL(Database):
                 pool_pre_ping=True,
                 pool_use_lifo=True,
                 pool_timeout=LOCK_SECONDS,
+                use_native_hstore=False,  # its look-up would have no deadline
             )
+            from vfstream.store.postgresql_driver import connect
         except ImportError as error:
             raise StoreError('PostgreSQL needs its driver: pip install "psycopg[binary]"') from error
+        event.listen(self._engine, "do_connect", connect)
+
+    def open(self, *, create: bool, has_key: bool) -> None:
+        """An empty database is a new one even with a key, since one key file serves all of a user's databases."""
+        self.migrate(create=create)
+
+    def write(self) -> AbstractContextManager[Connection]:
+        return self._transaction(lambda connection: connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED"))
 
     def insert(self, table: Table) -> Insert:
         return insert(table)
@@ -66,7 +75,8 @@ class PostgreSQL(Database):
                     raise
                 return False
             finally:
-                connection.exec_driver_sql(self._SETTINGS[0])
+                if not connection.invalidated:
+                    connection.exec_driver_sql(self._SETTINGS[0])
         return True
 
     def _check_unused(self, connection: Connection) -> None:

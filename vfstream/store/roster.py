@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from vfstream.store.database import Database
 from vfstream.store.errors import NameTakenError, UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
 from vfstream.store.schema import lockouts, people, site, takes, voiceprints
-from vfstream.store.vault import Built, Stamp, Vault
+from vfstream.store.vault import EncryptedData, Stamp, StoredVoiceprint
 from vfstream.text import canonical, is_name, printable
 
 
@@ -32,6 +32,7 @@ class Person(NamedTuple):
 
 
 _REVISION = select(site.c.revision)
+_VERSION = select(site.c.revision, site.c.key_check)
 _STAMPS = select(people.c.name, people.c.enrolment, people.c.version)
 _STAMP = _STAMPS.where(people.c.name == bindparam("name"))
 _ENROLMENT = (
@@ -44,7 +45,7 @@ _PEOPLE = select(
 
 
 class Roster:
-    def __init__(self, database: Database, vault: Vault, audit: Audit) -> None:
+    def __init__(self, database: Database, vault: EncryptedData, audit: Audit) -> None:
         self._database = database
         self._vault = vault
         self._audit = audit
@@ -54,6 +55,11 @@ class Roster:
         with self._database.read() as connection:
             revision: int = connection.execute(_REVISION).scalar_one()
         return revision
+
+    def version(self) -> Hashable:
+        """For caches: it also changes when another store takes this one's place."""
+        with self._database.read() as connection:
+            return *connection.execute(_VERSION).one(), self._database.connections_opened
 
     def all(self) -> list[Person]:
         with self._database.read() as connection:
@@ -82,7 +88,14 @@ class Roster:
             return list(map(Stamp._make, rows))
 
     def add(
-        self, name: str, enrolment: Sequence[Take], built: Built, *, replace: bool, consent: str, actor: str | None
+        self,
+        name: str,
+        enrolment: Sequence[Take],
+        voiceprint: StoredVoiceprint,
+        *,
+        replace: bool,
+        consent: str,
+        actor: str | None,
     ) -> Person:
         person = Person(name, any(t.digits for t in enrolment), time.time(), printable(consent[:MAX_TEXT_LENGTH]), 0)
         secret = os.urandom(KEY_BYTES)
@@ -96,7 +109,7 @@ class Roster:
             fields = dict(zip(Person._fields[:-1], person, strict=False)) | stamp._asdict()
             connection.execute(insert(people), fields | {"key": self._vault.seal_secret(name, secret)})
             connection.execute(insert(takes), rows)
-            self._vault.save_voiceprint(stamp, built)
+            self._vault.save_voiceprint(stamp, voiceprint)
             self._audit.change("replace" if replaced else "enrol", actor, speaker=name, detail=person.consent)
         if replaced:
             self._database.scrub()
@@ -111,7 +124,7 @@ class Roster:
             self._audit.change("delete", actor, speaker=name)
         self._database.scrub()
 
-    def adapt(self, stamp: Stamp, take: Take, built: Built, *, keep: int, actor: str | None) -> bool:
+    def adapt(self, stamp: Stamp, take: Take, voiceprint: StoredVoiceprint, *, keep: int, actor: str | None) -> bool:
         """Add an adaptation take and keep the newest `keep`. False if the person has changed since `stamp`."""
         with self.changing() as connection:
             if (secret := self._vault.secret(stamp)) is None:
@@ -119,21 +132,26 @@ class Roster:
             connection.execute(insert(takes), self._vault.seal_take(stamp.name, secret, take, adaptation=True))
             adapted = select(takes.c.id).where(takes.c.person == stamp.name, takes.c.adaptation)
             connection.execute(delete(takes).where(takes.c.id.in_(adapted.order_by(takes.c.id.desc()).offset(keep))))
-            self._vault.save_voiceprint(_new_version(connection, stamp), built)
+            self._vault.save_voiceprint(_new_version(connection, stamp), voiceprint)
             self._audit.change("adapt", actor, speaker=stamp.name)
         return True
 
     def last_adapted(self, name: str) -> float | None:
         with self._database.read() as connection:
-            query = select(func.max(takes.c.time)).where(takes.c.person == name, takes.c.adaptation)
-            moment: float | None = connection.scalar(query)
+            query = select(takes.c.time).where(takes.c.person == name, takes.c.adaptation)
+            moment: float | None = connection.scalar(query.order_by(takes.c.id.desc()).limit(1))
         return moment
 
     def undo_adaptation(self, name: str, *, since: float = 0, actor: str | None) -> int:
         """Drop the adaptation takes from `since` on, and the voiceprints made from them. Returns how many."""
         with self.changing() as connection:
             stamp = self.require(name)
-            unwanted = delete(takes).where(takes.c.person == stamp.name, takes.c.adaptation, takes.c.time >= since)
+            theirs = (takes.c.person == stamp.name) & takes.c.adaptation
+            first = connection.scalar(select(func.min(takes.c.id)).where(theirs, takes.c.time >= since))
+            enrolled_at = connection.scalar(select(people.c.enrolled_at).where(people.c.name == stamp.name))
+            # A take from a clock that was behind goes too: it follows one that goes, or predates the enrolment.
+            undated = takes.c.time < enrolled_at
+            unwanted = delete(takes).where(theirs, undated if first is None else undated | (takes.c.id >= first))
             if count := connection.execute(unwanted).rowcount:
                 _new_version(connection, stamp)
                 self._audit.change("undo_adaptation", actor, speaker=stamp.name, detail=f"takes dropped: {count}")

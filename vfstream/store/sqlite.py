@@ -1,19 +1,31 @@
-"""A store in one file."""
+"""A store in one file.
 
+An open file outlives its name, so each use and each commit first checks that the path still leads to the open files.
+"""
+
+import logging
 import sqlite3
 import stat
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Double, Table, bindparam, inspect
 from sqlalchemy.dialects.sqlite import Insert, insert
+from sqlalchemy.exc import SQLAlchemyError
 
 from vfstream.store.database import LOCK_SECONDS, Database
-from vfstream.store.errors import NoStoreError, StoreError
+from vfstream.store.errors import EmptiedError, NoStoreError, StoreError
+from vfstream.store.files import new_private_file
 
+log = logging.getLogger(__name__)
+
+_Identity = dict[Path, tuple[int, int]]
+"""The device and inode of each of the store's files."""
+
+_HEADER_BYTES = 100
 _DAMAGED = "; check the path, or move the file away and run `vfstream restore` with a backup"
 _ADVICE = {
     sqlite3.SQLITE_FULL: "; free some space",
@@ -32,8 +44,6 @@ class SQLite(Database):
         "PRAGMA synchronous = FULL",  # an accept's audit row must outlive a power cut
         "PRAGMA journal_size_limit = 16777216",
     )
-    # A transaction that starts as a reader fails at its first write, without waiting, if another has written since.
-    _BEGIN = "BEGIN IMMEDIATE"
     _BEGIN_SNAPSHOT = "BEGIN"
 
     def __init__(self, path: Path) -> None:
@@ -42,35 +52,68 @@ class SQLite(Database):
         self.default_key_file = self.path.with_name(f"{self.path.name}.key")
         self.now = bindparam("now", callable_=time.time, type_=Double)
         self._writer = threading.RLock()
+        self._wal, self._shm = Path(f"{self.path}-wal"), Path(f"{self.path}-shm")
+        self._files = (path.absolute(), self._wal, self._shm)
+        self._opening = threading.RLock()
+        self._opener: int | None = None  # the thread that is opening the files
+        self._opened: _Identity | None = None
+        self._anchor: Connection | None = None  # keeps the files open, so that they keep their inodes
+        uri = f"{self.path.as_uri()}?mode=rw"  # a connection never creates the file
         super().__init__(
             URL.create("sqlite", database=str(self.path)),
-            connect_args={"timeout": LOCK_SECONDS},
+            creator=lambda: sqlite3.connect(uri, LOCK_SECONDS, uri=True, check_same_thread=False),
             max_overflow=-1,
             pool_use_lifo=True,
         )
 
-    def migrate(self, *, create: bool) -> None:
-        if not self.path.exists():
-            if not create:
+    def open(self, *, create: bool, has_key: bool) -> None:
+        self._opener = threading.get_ident()
+        try:
+            if create:
+                self._create(has_key)
+            if not self.path.exists():
                 raise NoStoreError(self.name)
-            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            # Never open the file if it exists: closing it would drop the locks that this process holds on it.
-            with suppress(FileExistsError):
-                self.path.touch(0o600, exist_ok=False)
-        super().migrate(create=create)
-        for suffix in ("", "-wal", "-shm"):
-            with suppress(FileNotFoundError):
-                if stat.S_IMODE((file := Path(f"{self.path}{suffix}")).stat().st_mode) & 0o077:
-                    file.chmod(0o600)
-        self._use_wal()
+            if has_key and self.is_blank():  # before SQLite sees it, which would delete the write-ahead log
+                raise EmptiedError(self.name)
+            self.migrate(create=create, refuse_empty=has_key)
+            for file in self._files:
+                with suppress(FileNotFoundError):
+                    if stat.S_IMODE(file.stat().st_mode) & 0o077:
+                        file.chmod(0o600)
+            self._use_wal()
+            self._anchor = self._engine.connect()
+            self._anchor.exec_driver_sql("SELECT count(*) FROM sqlite_master").all()  # opens the log's files
+            self._opened = self._identity()
+        except SQLAlchemyError as error:
+            raise StoreError(f"the store {self.name}: {self._explain(getattr(error, 'orig', error))}") from error
+        finally:
+            self._opener = None
+
+    def is_blank(self) -> bool:
+        """Whether the file is there, but too short for a database's header."""
+        return self.path.is_file() and self.path.stat().st_size < _HEADER_BYTES
+
+    def close(self) -> None:
+        anchor, self._anchor, self._opened = self._anchor, None, None
+        if anchor is not None:
+            anchor.close()
+        super().close()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         # SQLite's own wait is a series of ever longer sleeps; threads that queue here go on at once.
-        if not self._writer.acquire(timeout=LOCK_SECONDS):
+        deadline = time.monotonic() + LOCK_SECONDS
+
+        def begin(connection: Connection) -> None:
+            # A transaction that starts as a reader fails at its first write if another has written since.
+            with _busy_timeout(connection, deadline - time.monotonic()) if queued else nullcontext():
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+        queued = not self._writer.acquire(blocking=False)
+        if queued and not self._writer.acquire(timeout=LOCK_SECONDS):
             raise StoreError(f"the store {self.name}: database is locked")
         try:
-            with super().write() as connection:
+            with self._transaction(begin) as connection:
                 yield connection
         finally:
             self._writer.release()
@@ -91,13 +134,85 @@ class SQLite(Database):
                     raise
                 time.sleep(0.02)
 
+    def _create(self, has_key: bool) -> None:
+        """The file appears with its tables or not at all, so an empty one is never a first start that crashed."""
+        # Listed first: a log that exists before its database does is not that of a process that won the race.
+        leftovers = [file for file in (self._wal, self._shm) if file.exists()]
+        if self.path.exists():
+            return
+        if has_key and self.default_key_file.exists():
+            log.warning("there is a key but no store at %s; starting a new one, with nobody enrolled", self.name)
+        for file in leftovers:
+            with suppress(FileNotFoundError):
+                if file == self._wal and file.stat().st_size:
+                    aside = file.replace(f"{file}.old")
+                    log.warning("%s holds the last changes to the store that was at %s", aside, self.name)
+                else:
+                    file.unlink()
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError), new_private_file(self.path) as draft, closing(SQLite(draft)) as new:
+            new.open(create=True, has_key=False)
+
+    def _identity(self) -> _Identity:
+        found: _Identity = {}
+        for file in self._files:
+            with suppress(OSError):
+                status = file.stat()
+                if status.st_size or file == self._wal:
+                    found[file] = status.st_dev, status.st_ino
+        return found
+
+    def _connect(self) -> Connection:
+        if self._opener == threading.get_ident():
+            return super()._connect()
+        if (opened := self._opened) != self._identity():
+            opened = self._reopen()
+        connection = super()._connect()
+        connection.info["files"] = opened
+        return connection
+
+    def _commit(self, connection: Connection) -> None:
+        self._check_in_place(connection)
+        super()._commit(connection)
+        self._check_in_place(connection)
+
+    def _check_in_place(self, connection: Connection) -> None:
+        if self._opener != threading.get_ident() and connection.info["files"] != self._identity():
+            raise StoreError(f"the store {self.name} was moved, replaced or deleted during a transaction")
+
+    def _reopen(self) -> _Identity | None:
+        """Go over to the store that is at the path now."""
+        if not self._opening.acquire(timeout=LOCK_SECONDS):
+            raise StoreError(f"the store {self.name} was replaced, and the new one is locked")
+        try:
+            if (found := self._identity()) == self._opened:
+                return found
+            if self._opened is not None:
+                if self._files[0] not in found:
+                    raise NoStoreError(self.name)
+                if found.items() & self._opened.items():
+                    # SQLite would apply one database's write-ahead log to another.
+                    raise StoreError(
+                        f"some files of the store {self.name} were replaced or deleted while in use, but not all. "
+                        "Move it away with its -wal and -shm files, and run `vfstream restore`"
+                    )
+                log.warning("the store %s was replaced; going over to the new one", self.name)
+            self.close()
+            self.open(create=False, has_key=False)
+            return self._opened
+        except NoStoreError:
+            raise StoreError(
+                f"the store {self.name} was moved, deleted or emptied while in use; put it back, or run "
+                "`vfstream restore` with a backup"
+            ) from None
+        except OSError as error:
+            raise StoreError(f"cannot open the store: {error}") from error
+        finally:
+            self._opening.release()
+
     def _try_scrub(self) -> bool:
-        with self.read() as connection:
-            connection.exec_driver_sql("PRAGMA busy_timeout = 50").close()
-            try:
-                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}").close()
+        with self.read() as connection, _busy_timeout(connection, 0.05):
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     def _check_unused(self, connection: Connection) -> None:
         if inspect(connection).get_table_names():
@@ -110,3 +225,12 @@ class SQLite(Database):
 
     def _explain(self, cause: BaseException) -> str:
         return super()._explain(cause) + _ADVICE.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, "")
+
+
+@contextmanager
+def _busy_timeout(connection: Connection, seconds: float) -> Iterator[None]:
+    connection.exec_driver_sql(f"PRAGMA busy_timeout = {seconds * 1000:.0f}").close()
+    try:
+        yield
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000:.0f}").close()

@@ -3,19 +3,25 @@
 The descriptions under which data is sealed are part of the stored format.
 """
 
+import io
+import struct
 import time
 from typing import Any, NamedTuple
 
+import numpy as np
+import soundfile
 from sqlalchemy import ColumnElement, bindparam, delete, exists, select
 
+from vfstream.audio.units import RATE, Samples
 from vfstream.engine.outcome import Take
-from vfstream.store import recordings
 from vfstream.store.database import Database
-from vfstream.store.keys import Key
+from vfstream.store.keys import Key, StoreKey
 from vfstream.store.schema import people, takes, voiceprints
 
 MAX_VOICEPRINTS = 3
 """For each person. Nodes or commands with different models each keep their own, and do not rebuild in turns."""
+
+_FULL_SCALE_BITS = 23
 
 
 class Stamp(NamedTuple):
@@ -26,11 +32,14 @@ class Stamp(NamedTuple):
     version: str
 
 
-class Built(NamedTuple):
+class StoredVoiceprint(NamedTuple):
     """A serialised voiceprint, and the engine that it fits."""
 
     fingerprint: str
     data: bytes
+
+
+Built = StoredVoiceprint
 
 
 class Takes(NamedTuple):
@@ -48,8 +57,8 @@ _VOICEPRINT = (
 )
 
 
-class Vault:
-    def __init__(self, database: Database, key: Key) -> None:
+class EncryptedData:
+    def __init__(self, database: Database, key: StoreKey) -> None:
         self._database = database
         self._key = key
 
@@ -62,7 +71,7 @@ class Vault:
             key = Key(self.open_secret(stamp.name, row.key))
             audio = key.open(row.audio, _describe_take(stamp.name, row.digits, row.adaptation))
             kind = found.adaptation if row.adaptation else found.enrolment
-            kind.append(Take(recordings.decode(audio), row.digits, f"stored take {len(kind) + 1}"))
+            kind.append(Take(decode_audio(audio), row.digits, f"stored take {len(kind) + 1}"))
         return found if rows else None
 
     def voiceprint(self, stamp: Stamp, fingerprint: str) -> bytes | None:
@@ -72,18 +81,18 @@ class Vault:
             return None
         return Key(self.open_secret(stamp.name, row.key)).open(row.data, f"voiceprint of {stamp.name}")
 
-    def save_voiceprint(self, stamp: Stamp, built: Built) -> bool:
+    def save_voiceprint(self, stamp: Stamp, voiceprint: StoredVoiceprint) -> bool:
         """False if the person has changed or gone since `stamp`."""
         with self._database.write() as connection:
             sealed_secret = connection.scalar(_KEY.with_for_update(), stamp._asdict())
             if sealed_secret is None:
                 return False
-            data = Key(self.open_secret(stamp.name, sealed_secret)).seal(built.data, f"voiceprint of {stamp.name}")
+            data = Key(self.open_secret(stamp.name, sealed_secret)).seal(voiceprint.data, f"voiceprint of {stamp.name}")
             theirs = voiceprints.c.person == stamp.name
-            others = select(voiceprints.c.fingerprint).where(theirs, voiceprints.c.fingerprint != built.fingerprint)
-            kept = others.order_by(voiceprints.c.time.desc()).limit(MAX_VOICEPRINTS - 1)
+            rest = select(voiceprints.c.fingerprint).where(theirs, voiceprints.c.fingerprint != voiceprint.fingerprint)
+            kept = rest.order_by(voiceprints.c.time.desc()).limit(MAX_VOICEPRINTS - 1)
             connection.execute(delete(voiceprints).where(theirs, voiceprints.c.fingerprint.not_in(kept)))
-            row = {"person": stamp.name, "fingerprint": built.fingerprint, "time": time.time(), "data": data}
+            row = {"person": stamp.name, "fingerprint": voiceprint.fingerprint, "time": time.time(), "data": data}
             connection.execute(voiceprints.insert(), row)
         return True
 
@@ -109,9 +118,29 @@ class Vault:
     @staticmethod
     def seal_take(name: str, secret: bytes, take: Take, *, adaptation: bool) -> dict[str, Any]:
         """A row of `takes`."""
-        audio = Key(secret).seal(recordings.encode(take.samples), _describe_take(name, take.digits, adaptation))
+        audio = Key(secret).seal(encode_audio(take.samples), _describe_take(name, take.digits, adaptation))
         return {"person": name, "adaptation": adaptation, "time": time.time(), "digits": take.digits, "audio": audio}
 
 
 def _describe_take(name: str, digits: str, adaptation: bool) -> str:
     return f"{'adaptation' if adaptation else 'enrolment'} audio of {name} ({digits or 'free speech'})"
+
+
+def encode_audio(samples: Samples) -> bytes:
+    """A signed byte that scales it, then 24-bit FLAC.
+
+    Scaling by a power of two keeps 16-bit audio exact, and keeps the precision of very quiet or very loud float audio.
+    """
+    exponent = int(np.clip(np.frexp(np.abs(samples).max())[1], -127, 127))
+    steps = np.ldexp(samples.astype(np.float64), _FULL_SCALE_BITS - exponent).round()
+    flac = io.BytesIO()
+    words = np.minimum(steps, 2**_FULL_SCALE_BITS - 1).astype(np.int32) << 8
+    soundfile.write(flac, words, RATE, "PCM_24", format="FLAC")
+    return struct.pack("b", exponent) + flac.getvalue()
+
+
+def decode_audio(data: bytes) -> Samples:
+    (exponent,) = struct.unpack_from("b", data)
+    words, _ = soundfile.read(io.BytesIO(data[1:]), dtype="int32")
+    samples: Samples = np.ldexp((words >> 8).astype(np.float32), exponent - _FULL_SCALE_BITS)
+    return samples
