@@ -13,13 +13,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, markdown
-from vfstream.audio.scenes import Scene
+from vfstream.audio.augmentation import Environment
 from vfstream.audio.units import RATE, Samples
 from vfstream.engine.alignment import align_strings, digit_model, spans
 from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.engine import MAX_ADAPTATION_TAKES, Engine
-from vfstream.engine.enrolment import with_copies
-from vfstream.engine.frontend import hear, hear_whole
+from vfstream.engine.enrolment import with_augmentations
+from vfstream.engine.frontend import extract_blocks, extract_utterance
 from vfstream.engine.outcome import Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.models.loading import load_engine
@@ -30,7 +30,9 @@ rng = np.random.default_rng(0)
 
 
 def padded(*clips: Samples) -> Samples:
-    return Scene(snr_db=50).hear(np.pad(np.concatenate([np.pad(clip, RATE // 25) for clip in clips]), RATE // 2), rng)
+    return Environment(snr_db=50).augment(
+        np.pad(np.concatenate([np.pad(clip, RATE // 25) for clip in clips]), RATE // 2), rng
+    )
 
 
 @cache
@@ -92,20 +94,22 @@ def connected(engine: Engine, folder: Path) -> str:
 
     outcomes = []
     for half in 0, 1:
-        heard = [(said, whole) for said, audio in recordings(half) if (whole := hear_whole(engine.sounds, audio))]
-        aligned = align_strings([whole.sounds for _, whole in heard], [said for said, _ in heard])
-        found = [replace(whole, spans=spans(a)) for (_, whole), a in zip(heard, aligned, strict=True)]
-        model = digit_model([with_copies(engine.sounds, utterance, seed) for seed, utterance in enumerate(found)])
+        utterances = [
+            (said, whole) for said, audio in recordings(half) if (whole := extract_utterance(engine.tdnn, audio))
+        ]
+        aligned = align_strings([whole.phonetic_features for _, whole in utterances], [said for said, _ in utterances])
+        found = [replace(whole, spans=spans(a)) for (_, whole), a in zip(utterances, aligned, strict=True)]
+        model = digit_model([with_augmentations(engine.tdnn, utterance, seed) for seed, utterance in enumerate(found)])
         for said, audio in recordings(1 - half):
             if len(said) >= 4:
                 place = rng.integers(len(said))
                 near = said[:place] + str((int(said[place]) + rng.integers(1, 10)) % 10) + said[place + 1 :]
                 prompts = said, near, "".join(map(str, rng.permutation(10)[: len(said)]))
-                blocks, passed = hear(engine.sounds, audio, prompted=True), []
+                blocks, passed = extract_blocks(engine.tdnn, audio, prompted=True), []
                 for prompt in prompts:
                     check = DigitAnswer(prompt, lambda _, model=model: model)
-                    stretch = next(filter(None, map(check.hear, blocks)), None) or check.end()
-                    passed.append(bool(stretch and stretch.prompt_ok))
+                    segment = next(filter(None, map(check.feed, blocks)), None) or check.end()
+                    passed.append(bool(segment and segment.prompt_ok))
                 outcomes.append(passed)
     right, near_passed, replay = np.sum(outcomes, axis=0)
     return (

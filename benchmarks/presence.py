@@ -18,7 +18,7 @@ from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Talker
 from vfstream.engine.watch import Watch
 from vfstream.lab.lists import Label, read_protocol
-from vfstream.lab.scoring import enrol_all, neighbours
+from vfstream.lab.scoring import cohorts_by_person, enrol_all
 from vfstream.models.loading import load_engine
 from vfstream.sources.files import read_audio
 
@@ -43,7 +43,7 @@ def changes(watch: Watch, samples: Samples) -> Iterator[tuple[float, Talker]]:
 def measure(engine: Engine, folder: Path) -> list[str]:
     protocol = read_protocol(folder / "trials.tsv")
     people = enrol_all(engine, protocol.enrolment)
-    others, names = neighbours(protocol.enrolment, people), list(people)
+    cohorts, names = cohorts_by_person(protocol.enrolment, people), list(people)
     clips = {
         name: [t.paths[0] for t in protocol.trials if t.claim == name and t.label is Label.TARGET] for name in names
     }
@@ -51,7 +51,7 @@ def measure(engine: Engine, folder: Path) -> list[str]:
     delays, let_in = [], 0
     for index, name in enumerate(names):
         own = talk(clips[name])
-        events = list(changes(engine.watch({name: people[name]}, others[name]), own))
+        events = list(changes(engine.watch({name: people[name]}, cohorts[name]), own))
         ends = [time for time, _ in events[1:]] + [len(own) / RATE]
         seconds += len(own) / RATE
         verified += sum(
@@ -59,7 +59,7 @@ def measure(engine: Engine, folder: Path) -> list[str]:
         )
         alarms += sum(state is Talker.OTHER for _, state in events)
         for stranger in np.roll(names, -index - 1)[:TAKEOVERS]:
-            watch = engine.watch({name: people[name]}, others[name])
+            watch = engine.watch({name: people[name]}, cohorts[name])
             watch.feed(talk(clips[name][:OWNER_FIRST]))
             events = list(changes(watch, talk(clips[stranger][:STRANGER_CLIPS])))
             delays.append(next((time for time, state in events if state is Talker.OTHER), np.inf))

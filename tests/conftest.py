@@ -1,6 +1,7 @@
 """Fixtures for every test: the corpus, the engines, real servers and the command line."""
 
 import csv
+import fcntl
 import functools
 import logging
 import os
@@ -72,13 +73,19 @@ class Protocol:
 @pytest.fixture(scope="session")
 def protocol(shared, tmp_path_factory):
     """protocol("libri-clean") renders it once a run, unless the folder VFSTREAM_CORPUS holds it already."""
+    base = tmp_path_factory.getbasetemp()
+    out = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "corpus"  # One for all of a run's workers.
+    out.mkdir(exist_ok=True)
 
     @functools.cache
     def render(name):
         if CORPUS and (Path(CORPUS) / name).is_dir():
             return Protocol(Path(CORPUS) / name)
-        out = tmp_path_factory.mktemp("corpus")
-        subprocess.run([sys.executable, shared / "corpus" / "render.py", out, name], check=True)
+        with (out / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (done := out / f"{name}.done").exists():
+                subprocess.run([sys.executable, shared / "corpus" / "render.py", out, name], check=True)
+                done.touch()
         return Protocol(out / name)
 
     return render
@@ -98,11 +105,11 @@ def builtin_engine(tmp_path_factory):
 
     Their shipped thresholds turn many owners away, so these are lower: the demo's owner always passes them.
     """
-    from vfstream.models import loading as models
+    from vfstream.models import loading
 
-    lenient, shipped = tmp_path_factory.mktemp("calibration") / "lenient.npz", models.shipped("builtin")
-    models.write_arrays(lenient, shipped | {"thresholds": shipped["thresholds"] - 6})
-    return models.load_engine("none", calibration=lenient)
+    lenient, shipped = tmp_path_factory.mktemp("calibration") / "lenient.npz", loading.shipped("builtin")
+    loading.write_arrays(lenient, shipped | {"thresholds": shipped["thresholds"] - 6})
+    return loading.load_engine("none", calibration=lenient)
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vfstream.audio.augmentation import Environment, microphone, power, room
 from vfstream.audio.filterbank import WINDOW, Filterbank, normalised
-from vfstream.audio.scenes import Scene, microphone, power, room
-from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE
 from vfstream.demo.voices import OWNER
+from vfstream.engine.frontend import Tdnn
 from vfstream.models.loading import shipped
 
 SPEECH = OWNER.speech(1).samples[: 300 * HOP]
@@ -33,22 +33,24 @@ def test_level_plays_no_part(decibels):
 
 @given(st.lists(st.integers(1, 59), unique=True, max_size=8))
 def test_a_network_gives_the_same_in_pieces(cuts):
-    network = Tdnn(shipped("voices"))
+    network = Tdnn(shipped("speaker_tdnn"))
     frames = np.random.default_rng(0).standard_normal((60, 160), np.float32)
     memory = network.start()
     pieces = [network.push(piece, memory) for piece in np.split(frames, sorted(cuts))]
     np.testing.assert_allclose(np.vstack(pieces), network.push(frames, network.start()), atol=1e-3)
 
 
-def test_a_scene_adds_noise_at_its_level():
-    heard = Scene(snr_db=10).hear(SPEECH, np.random.default_rng(0))
-    speech = SPEECH * (heard @ SPEECH) / (SPEECH @ SPEECH)
-    assert abs(10 * np.log10(power(speech) / power(heard - speech)) - 10) < 0.5
+def test_an_environment_adds_noise_at_its_level():
+    augmented = Environment(snr_db=10).augment(SPEECH, np.random.default_rng(0))
+    speech = SPEECH * (augmented @ SPEECH) / (SPEECH @ SPEECH)
+    assert abs(10 * np.log10(power(speech) / power(augmented - speech)) - 10) < 0.5
 
 
 def test_a_telephone_keeps_time_and_loses_the_high_band():
     rng = np.random.default_rng(0)
-    heard = Scene(room(rng, 0.2, 15), microphone=microphone(rng, 300, 3400, 0), telephone=True).hear(SPEECH, rng)
-    before, after = Filterbank().push(SPEECH), Filterbank().push(heard)
+    augmented = Environment(room(rng, 0.2, 15), microphone=microphone(rng, 300, 3400, 0), telephone=True).augment(
+        SPEECH, rng
+    )
+    before, after = Filterbank().push(SPEECH), Filterbank().push(augmented)
     assert after[:, 65:].sum() < 1e-5 * after.sum()
     assert np.corrcoef(before[:, 15:50].sum(axis=1), after[:, 15:50].sum(axis=1))[0, 1] > 0.9

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine.engine import Engine
-from vfstream.engine.ensemble import Panel
 from vfstream.engine.outcome import Again, Reason, Verdict
+from vfstream.engine.scoring import Ensemble
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 from vfstream.models.loading import shipped
@@ -174,16 +174,16 @@ def test_a_sample_that_is_no_number_is_an_audio_fault(start, bad):
 
 
 def test_a_model_that_returns_nan_neither_accepts_nor_enrols(builtin_engine, owner):
-    panel = builtin_engine.system.panel
+    ensemble = builtin_engine.system.ensemble
 
     class Broken:
-        listen = panel.experts["small"].listen
+        statistics = ensemble.experts["small"].statistics
 
         def vector(self, statistics):
             return np.full(128, np.nan, np.float32)
 
-    broken = Panel(panel.experts | {"small": Broken()}, list(panel.spaces.values()))
-    engine = Engine(shipped("sounds"), replace(builtin_engine.system, panel=broken))
+    broken = Ensemble(ensemble.experts | {"small": Broken()}, list(ensemble.projections.values()))
+    engine = Engine(shipped("frontend"), replace(builtin_engine.system, ensemble=broken))
     assert visit(engine.attempt({"owner": owner}, prompt=PROMPTS[0]), [OWNER.say(PROMPTS[0])]).reason is Reason.ERROR
     with pytest.raises(VfstreamError, match="not finite"):
         engine.enrol(OWNER.enrolment())

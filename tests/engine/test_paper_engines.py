@@ -9,7 +9,7 @@ from vfstream.engine.outcome import Reason
 from vfstream.models.loading import load_engine
 
 OWNER = "ar01"
-LENIENT = 0.1
+LENIENT = 0.05
 
 
 @pytest.fixture(scope="module")

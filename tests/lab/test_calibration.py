@@ -5,13 +5,12 @@ import numpy as np
 import onnx
 import pytest
 
-from vfstream.engine.calibration import REJECT_BELOW, Calibration
-from vfstream.engine.ensemble import CONDITIONS, EVIDENCE
+from vfstream.engine.scoring import CONDITIONS, EVIDENCE, REJECT_BELOW, Calibration
 from vfstream.errors import ModelError
 from vfstream.lab.lists import read_protocol
-from vfstream.lab.scoring import enrol_all, neighbours, score
+from vfstream.lab.scoring import cohorts_by_person, enrol_all, score
 from vfstream.lab.training import fusion
-from vfstream.models import loading as models
+from vfstream.models import loading
 
 
 def gaussian_looks(rng, count):
@@ -43,7 +42,7 @@ def test_sharing_work_between_claims_changes_no_verdict(builtin_engine, protocol
     whole = read_protocol(lists.folder / "trials.tsv")
     enrolment = [row for row in whole.enrolment if row.group == "g1"]
     voiceprints = enrol_all(builtin_engine, enrolment)
-    others = neighbours(enrolment, voiceprints)
+    others = cohorts_by_person(enrolment, voiceprints)
     trials = sorted((trial for trial in whole.trials if trial.claim in voiceprints), key=lambda trial: trial.paths)[:40]
     for trial, verdict in score(builtin_engine, enrolment, trials, 0.001):
         claim = {trial.claim: voiceprints[trial.claim]}
@@ -54,7 +53,7 @@ def test_sharing_work_between_claims_changes_no_verdict(builtin_engine, protocol
 
 @pytest.fixture
 def site_lists(protocol, tmp_path):
-    """Twelve people of libri-clean, with their visits dealt into two lists."""
+    """Twelve people of libri-clean, with their visits split into two lists."""
     lists = protocol("libri-clean")
     people = sorted({row["speaker"] for row in lists.rows("enroll")})[:12]
     for name in "enroll", "attempts":
@@ -87,21 +86,21 @@ def test_calibrate_needs_enough_recordings_and_then_holds_the_rate(cli, site_lis
 
 def test_a_calibration_is_for_its_own_models_alone(model_path, tmp_path):
     with pytest.raises(ModelError, match="fitted for a speaker model"):
-        models.load_engine("none", calibration=models.SHIPPED / "neural.npz")
+        loading.load_engine("none", calibration=loading.SHIPPED / "neural.npz")
     with pytest.raises(ModelError, match="not the speaker model"):
-        models.load_engine(str(model_path), calibration=models.SHIPPED / "builtin.npz")
-    shipped = models.shipped("builtin")
+        loading.load_engine(str(model_path), calibration=loading.SHIPPED / "builtin.npz")
+    shipped = loading.shipped("builtin")
     for change, cause in ({"basis": shipped["basis"] + 1}, "other built-in"), ({"format": np.array(9)}, "format is 9"):
-        models.write_arrays(tmp_path / "changed.npz", shipped | change)
+        loading.write_arrays(tmp_path / "changed.npz", shipped | change)
         with pytest.raises(ModelError, match=cause):
-            models.load_engine("none", calibration=tmp_path / "changed.npz")
+            loading.load_engine("none", calibration=tmp_path / "changed.npz")
     (tmp_path / "text.npz").write_text("not a calibration")
     with pytest.raises(ModelError, match="cannot read"):
-        models.load_engine("none", calibration=tmp_path / "text.npz")
+        loading.load_engine("none", calibration=tmp_path / "text.npz")
 
 
 def test_the_shipped_models_stay_small():
-    assert sum(path.stat().st_size for path in models.SHIPPED.iterdir()) < 15e6
+    assert sum(path.stat().st_size for path in loading.SHIPPED.iterdir()) < 15e6
 
 
 @pytest.fixture
@@ -120,11 +119,11 @@ def test_another_onnx_model_works_once_it_is_calibrated_and_not_before(cli, few_
     graph = "g (float[1, T, 80] x) => (float[1, 80] y) { y = ReduceL2 <axes = [1], keepdims = 0> (x) }"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {graph}'), model)
     with pytest.raises(ModelError, match="vfstream train"):
-        models.load_engine(str(model))
+        loading.load_engine(str(model))
     monkeypatch.setattr("vfstream.lab.training.simulation.CONDITIONS", ("away", "telephone"))
     done = cli("train", few_clips, "--out", tmp_path, "--model", model, "--part", "calibration")
     assert done.returncode == 0, done.stderr
-    engine = models.load_engine(str(model), calibration=tmp_path / "neural.npz")
-    assert list(engine.system.panel.spaces) == ["onnx"]
+    engine = loading.load_engine(str(model), calibration=tmp_path / "neural.npz")
+    assert list(engine.system.ensemble.projections) == ["onnx"]
     assert engine.system.bounds(0.001).accept >= engine.system.bounds(0.1).accept
     assert len(list(tmp_path.glob("held-out/*/*.npz"))) == 6

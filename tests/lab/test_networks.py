@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from servers import require
 
-from vfstream.audio.tdnn import Tdnn
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
 from vfstream.engine.digits import unit
-from vfstream.engine.neural import SmallNetwork
+from vfstream.engine.experts import SmallNetwork
+from vfstream.engine.frontend import Tdnn
 from vfstream.lab.training import examples
-from vfstream.lab.training.material import Places
+from vfstream.lab.training.data import EnvironmentSampler
 
 
 @pytest.fixture(scope="module")
@@ -26,20 +26,20 @@ def made(shared):
     rng = np.random.default_rng(0)
     voices = [voice.speech(0).samples for voice in (OWNER, STRANGER, NEIGHBOUR)]
     states = [rng.standard_normal((len(voice) // 320, 64)) for voice in voices]
-    places = Places(shared / "corpus" / "clips", voices)
-    return examples.examples(examples.sources(voices, states), places, 80, rng), examples.distractions(places, 10, rng)
+    sampler = EnvironmentSampler(shared / "corpus" / "clips", voices)
+    return examples.examples(examples.sources(voices, states), sampler, 80, rng), examples.non_speech(sampler, 10, rng)
 
 
 def test_the_exported_sound_network_finds_the_speech_it_was_taught(networks, made):
-    spoken, distractions = made
-    network = Tdnn(networks.train_sounds(spoken, distractions, 40, lambda *_: None))
+    spoken, non_speech = made
+    network = Tdnn(networks.train_front_end(spoken, non_speech, 40, lambda *_: None))
     odds = np.array([network.push(inputs.astype(np.float32), network.start())[4:, 0] for inputs in spoken.inputs])
     assert np.mean((odds > 0) == spoken.speech[:, :-4]) > 0.85
 
 
 def test_the_exported_voice_network_tells_its_speakers_apart(networks, made):
     spoken, _ = made
-    network = SmallNetwork(networks.train_voices(spoken, 30, lambda *_: None))
+    network = SmallNetwork(networks.train_speaker_network(spoken, 30, lambda *_: None))
     speakers = spoken.speakers[spoken.speakers >= 0]
     rows = [network.frames(voice.astype(np.float32)) for voice in spoken.voices[spoken.speakers >= 0]]
     vectors = unit(np.array([network.project(np.append(row.mean(axis=0), row.std(axis=0))) for row in rows]))

@@ -9,8 +9,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from vfstream.audio.augmentation import Environment, microphone, room
 from vfstream.audio.filterbank import Filterbank, normalised
-from vfstream.audio.scenes import Scene, microphone, room
 from vfstream.audio.units import HOP
 from vfstream.errors import ModelError
 from vfstream.models import network as loader
@@ -62,15 +62,15 @@ def other_model(tmp_path):
 @pytest.mark.parametrize("condition", ["clean", "noisy", "telephone"])
 def test_eight_bits_stay_close_to_the_export_on_speech(network, export, protocol, condition):
     rng = np.random.default_rng(0)
-    scene = {
-        "clean": Scene(),
-        "noisy": Scene(room(rng, 0.5, 5), snr_db=8),
-        "telephone": Scene(snr_db=30, microphone=microphone(rng, 300, 3400, 3), telephone=True),
+    environment = {
+        "clean": Environment(),
+        "noisy": Environment(room(rng, 0.5, 5), snr_db=8),
+        "telephone": Environment(snr_db=30, microphone=microphone(rng, 300, 3400, 3), telephone=True),
     }[condition]
     agreements = []
     for corpus in protocol("arabic-clean"), protocol("libri-clean"):
         for path in sorted(corpus.folder.glob("attempts/*.wav"))[:12]:
-            speech = scene.hear(corpus.audio(path)[8000:-8000], rng)
+            speech = environment.augment(corpus.audio(path)[8000:-8000], rng)
             features = normalised(Filterbank().push(speech[: len(speech) // HOP * HOP]), range_db=60)
             agreements.append(cosine(network.embed(features), export(features)))
     assert network.quantised

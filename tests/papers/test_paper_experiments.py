@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from vfstream.papers import build
-from vfstream.papers.cohort_fusion import RECIPES, Recipe
+from vfstream.papers.cohort import RECIPES, Recipe
 from vfstream.papers.experiments import cohort_experiment, shipped
 from vfstream.papers.experiments.crossmatch_experiment import identification_error
 from vfstream.papers.experiments.crossmatch_sessions import score_sessions

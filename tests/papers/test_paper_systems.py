@@ -5,19 +5,19 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from vfstream.audio.scenes import Scene
+from vfstream.audio.augmentation import Environment
 from vfstream.audio.units import RATE
 from vfstream.errors import EnrolmentError, VfstreamError
 from vfstream.lab.metrics import equal_error_rate
 from vfstream.papers import build
-from vfstream.papers.cohort_fusion import RECIPES
-from vfstream.papers.experiments.sites import digit_string, heard
-from vfstream.papers.score_fusion import FUSIONS, NORMALISATIONS
+from vfstream.papers.cohort import RECIPES
+from vfstream.papers.crossmatch import FUSIONS, NORMALISATIONS
+from vfstream.papers.experiments.trial_sets import augmented_utterance, digit_string
 from vfstream.sources.files import read_audio
 
 COHORT = [f"cohort:{recipe.name}" for recipe in RECIPES]
 CROSSMATCH = [f"crossmatch:{kind}:{fusion}" for kind in NORMALISATIONS for fusion in FUSIONS]
-QUIET = Scene(snr_db=50)
+QUIET = Environment(snr_db=50)
 
 
 def system(spec):
@@ -53,7 +53,7 @@ def enrolled(strings):
 def test_every_system_tells_people_apart_and_keeps_strangers_out(spec, strings, enrolled):
     chosen = system(spec)
     people = enrolled(chosen)
-    scores = np.array([[chosen.tally(people, ()).add(answer) for answer in takes[3:]] for takes in strings])
+    scores = np.array([[chosen.accumulator(people, ()).add(answer) for answer in takes[3:]] for takes in strings])
     own = np.broadcast_to(np.eye(4, dtype=bool)[:, None], scores.shape)
     assert equal_error_rate(scores[own], scores[~own]) < (0.35 if spec.endswith(":macv") else 0.2)
     assert scores[~own].max() < chosen.bounds(0.001).accept
@@ -63,9 +63,9 @@ def test_every_system_tells_people_apart_and_keeps_strangers_out(spec, strings, 
 def test_a_score_does_not_depend_on_who_else_is_enrolled(spec, strings, enrolled):
     chosen = system(spec)
     people, answer = enrolled(chosen), strings[0][3]
-    alone = chosen.tally(people[:1], ()).add(answer)
-    assert chosen.tally(people, ()).add(answer)[:1] == pytest.approx(alone, abs=1e-3)
-    assert chosen.tally(people[:1], people[1:]).add(answer) == pytest.approx(alone)
+    alone = chosen.accumulator(people[:1], ()).add(answer)
+    assert chosen.accumulator(people, ()).add(answer)[:1] == pytest.approx(alone, abs=1e-3)
+    assert chosen.accumulator(people[:1], people[1:]).add(answer) == pytest.approx(alone)
 
 
 @pytest.mark.parametrize("spec", ["cohort", "crossmatch"])
@@ -73,8 +73,8 @@ def test_the_enrolment_outweighs_any_number_of_a_strangers_takes(spec, strings, 
     chosen = system(spec)
     owner, stranger = strings[:2]
     poisoned = chosen.enrol(owner[:3], stranger[:3] * 5)
-    before, after = chosen.tally([enrolled(chosen)[0], poisoned], ()).add(stranger[4])
-    assert before < after < min(chosen.bounds(0.001).accept, *chosen.tally([poisoned], ()).add(owner[4]))
+    before, after = chosen.accumulator([enrolled(chosen)[0], poisoned], ()).add(stranger[4])
+    assert before < after < min(chosen.bounds(0.001).accept, *chosen.accumulator([poisoned], ()).add(owner[4]))
 
 
 @pytest.mark.parametrize("spec", COHORT)
@@ -83,7 +83,10 @@ def test_sounds_that_are_not_speech_stay_out(spec, shared, enrolled):
     events = [read_audio(path) for path in sorted((shared / "corpus/clips/noise/events").glob("*.opus"))[1::12]]
     beeps = np.sin(np.arange(5 * RATE) * 0.3) * (np.arange(5 * RATE) % 8000 > 2000)
     for sound in [*events, beeps.astype("f4"), rng.standard_normal(RATE, "f4")]:
-        assert chosen.tally(enrolled(chosen), ()).add(heard(sound, QUIET, rng)).max() < chosen.bounds(0.001).accept
+        assert (
+            chosen.accumulator(enrolled(chosen), ()).add(augmented_utterance(sound, QUIET, rng)).max()
+            < chosen.bounds(0.001).accept
+        )
 
 
 def test_crossmatch_needs_digits_to_enrol(strings):

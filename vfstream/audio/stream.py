@@ -72,7 +72,7 @@ class Stream:
         return np.concatenate([self._samples, samples]) if len(self._samples) else samples
 
     def _align(self, layout: Format) -> None:
-        """Where chunks end in the middle of a sample, the first one that is heard may also start in one.
+        """Where chunks end in the middle of a sample, the first one that is received may also start in one.
 
         Samples that are read from the wrong byte are 256 times as loud, or noise at full scale.
         """

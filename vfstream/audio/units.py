@@ -11,6 +11,8 @@ RATE = 16000
 HOP = 160
 """Samples from one frame to the next: 10 ms."""
 HOPS_PER_SECOND = RATE // HOP
+STEP_HOPS = 2
+"""Hops to one step of the TDNNs: 20 ms."""
 
 Samples = NDArray[np.float32]
 """Mono audio, full scale at 1."""

@@ -62,7 +62,7 @@ def calibrate(
 
     from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.errors import VfstreamError
-    from vfstream.lab import site
+    from vfstream.lab import site_calibration
     from vfstream.lab.lists import read_protocol
     from vfstream.models.loading import load_engine, write_arrays
 
@@ -71,7 +71,9 @@ def calibrate(
     rate = DEFAULT_FALSE_ACCEPT_RATE if false_accept_rate is None else false_accept_rate
     protocol, engine = read_protocol(trial_list), load_engine(model, calibration=calibration)
     console = Console(stderr=True)
-    fitted = site.calibrate(engine, protocol, rate, lambda trials: track(trials, "Scoring", console=console))
+    fitted = site_calibration.calibrate(
+        engine, protocol, rate, lambda trials: track(trials, "Scoring", console=console)
+    )
     write_arrays(out, fitted.to_arrays())
     typer.echo(
         f"Wrote {out}. The list supports false accept rates down to {fitted.rates[0]:.3%}. Give the file as "

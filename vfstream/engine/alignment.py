@@ -5,10 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from vfstream.audio.context import STEP_HOPS
-from vfstream.audio.units import Floats
-from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Layout, Reading
-from vfstream.engine.utterance import Span, Utterance
+from vfstream.audio.units import STEP_HOPS, Floats
+from vfstream.engine.digits import DIGITS, Alignment, DigitFit, DigitModel, Layout
+from vfstream.engine.frontend import Span, Utterance
 
 _FIRST_STATES = 8
 _FIRST_LAYOUT = Layout(np.full(DIGITS, _FIRST_STATES))
@@ -24,54 +23,56 @@ def spans(aligned: Alignment) -> tuple[Span, ...]:
     return tuple(map(Span, map(int, aligned.said), starts.tolist(), stops.tolist()))
 
 
-def align_strings(sounds: Sequence[Floats], strings: Sequence[str]) -> list[Alignment]:
+def align_strings(phonetic_features: Sequence[Floats], strings: Sequence[str]) -> list[Alignment]:
     """Each string is aligned to a model of the others, so that it cannot confirm its own mistakes.
 
     Which first guess suits depends on how the person pauses, so several are tried and the best fit is kept.
     """
-    guesses = [[_guess(*pair, trust) for pair in zip(sounds, strings, strict=True)] for trust in (1, 0.25, 0)]
-    return max((_refine(sounds, guess) for guess in guesses), key=lambda result: result[0])[1]
+    guesses = [
+        [_guess(*pair, trust) for pair in zip(phonetic_features, strings, strict=True)] for trust in (1, 0.25, 0)
+    ]
+    return max((_refine(phonetic_features, guess) for guess in guesses), key=lambda result: result[0])[1]
 
 
 def digit_model(strings: Sequence[Utterance]) -> DigitModel:
-    """From utterances with spans, and their copies."""
+    """From utterances with spans, and their augmentations."""
     every = [span for utterance in strings for span in utterance.spans]
     hops = [np.median([span.stop - span.start for span in every if span.digit == digit]) for digit in range(DIGITS)]
     layout = Layout(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
-    versions = zip(*((utterance, *utterance.copies) for utterance in strings), strict=True)
-    enrolled, *noisy, telephone = (np.concatenate([part.sounds for part in version]) for version in versions)
+    versions = zip(*((utterance, *utterance.augmentations) for utterance in strings), strict=True)
+    enrolled, *noisy, telephone = (np.concatenate([part.phonetic_features for part in version]) for version in versions)
 
     def train(aligned: Sequence[Alignment]) -> DigitModel:
-        states = np.concatenate([a.states(len(u.sounds)) for a, u in zip(aligned, strings, strict=True)])
+        states = np.concatenate([a.states(len(u.phonetic_features)) for a, u in zip(aligned, strings, strict=True)])
         return DigitModel.train(layout, states, [[enrolled], noisy, [telephone]])
 
     edges = [np.array(utterance.spans)[:, 1:].T / STEP_HOPS for utterance in strings]
     first = train([layout.evenly(_said(u), *edge) for u, edge in zip(strings, edges, strict=True)])
-    return train([first.align(first.emissions(u.sounds), _said(u)) for u in strings])
+    return train([first.align(first.emissions(u.phonetic_features), _said(u)) for u in strings])
 
 
-def cross_read(strings: Sequence[Utterance]) -> list[Reading]:
+def cross_fit(strings: Sequence[Utterance]) -> list[DigitFit]:
     """Each string, as a model of the others reads it."""
-    readings = []
+    digit_fits = []
     for index, utterance in enumerate(strings):
         model = digit_model([*strings[:index], *strings[index + 1 :]])
-        scores = model.emissions(utterance.sounds)
-        readings.append(model.read(scores, model.align(scores, _said(utterance))))
-    return readings
+        scores = model.emissions(utterance.phonetic_features)
+        digit_fits.append(model.read(scores, model.align(scores, _said(utterance))))
+    return digit_fits
 
 
 def _said(utterance: Utterance) -> str:
     return "".join(str(span.digit) for span in utterance.spans)
 
 
-def _refine(sounds: Sequence[Floats], aligned: list[Alignment]) -> tuple[float, list[Alignment]]:
+def _refine(phonetic_features: Sequence[Floats], aligned: list[Alignment]) -> tuple[float, list[Alignment]]:
     fit = 0.0
     for _ in range(_ROUNDS):
         before, fit = fit, 0.0
-        for index, own in enumerate(sounds):
-            rest = [i for i in range(len(sounds)) if i != index]
-            states = np.concatenate([aligned[i].states(len(sounds[i])) for i in rest])
-            model = DigitModel.train(_FIRST_LAYOUT, states, [[np.concatenate([sounds[i] for i in rest])]])
+        for index, own in enumerate(phonetic_features):
+            rest = [i for i in range(len(phonetic_features)) if i != index]
+            states = np.concatenate([aligned[i].states(len(phonetic_features[i])) for i in rest])
+            model = DigitModel.train(_FIRST_LAYOUT, states, [[np.concatenate([phonetic_features[i] for i in rest])]])
             scores = model.emissions(own)
             aligned[index] = model.align(scores, aligned[index].said)
             fit += float(scores[np.arange(len(own)), aligned[index].states(len(own))].sum())
@@ -80,12 +81,12 @@ def _refine(sounds: Sequence[Floats], aligned: list[Alignment]) -> tuple[float, 
     return fit, aligned
 
 
-def _guess(sounds: Floats, said: str, trust: float) -> Alignment:
+def _guess(phonetic_features: Floats, said: str, trust: float) -> Alignment:
     """Cuts the speech into words of like length, at pauses as far as `trust` allows."""
-    speech = np.flatnonzero(sounds[:, 0] > 0)
+    speech = np.flatnonzero(phonetic_features[:, 0] > 0)
     count = len(speech)
     pause = np.log(np.diff(speech, prepend=speech[0] - 1, append=speech[-1] + 1))
-    doubt = np.append(1 - np.tanh(sounds[speech, 0] / 4), 0)
+    doubt = np.append(1 - np.tanh(phonetic_features[speech, 0] / 4), 0)
     length = np.arange(count + 1) - np.arange(count + 1)[:, None]
     unusual = np.log(np.maximum(length, 1) * len(said) / count) ** 2
     cost = np.where(length >= min(_FIRST_STATES, count // len(said)), _LENGTH_COST * unusual, np.inf)

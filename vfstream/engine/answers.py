@@ -1,4 +1,4 @@
-"""Cuts what is heard into the stretches at which the evidence is looked at."""
+"""Cuts the front end's frames into the segments that are scored, and checks an answer against its prompt."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,8 @@ import numpy as np
 
 from vfstream.audio.units import Floats
 from vfstream.engine.alignment import spans
-from vfstream.engine.digits import Alignment, DigitModel, Reading
-from vfstream.engine.frontend import BLOCK_SECONDS, HELD
-from vfstream.engine.utterance import Utterance, join
+from vfstream.engine.digits import Alignment, DigitFit, DigitModel
+from vfstream.engine.frontend import BLOCK_SECONDS, HELD, Utterance, join
 from vfstream.engine.viterbi import Viterbi
 
 MIN_SPEECH_SECONDS = 0.7
@@ -31,12 +30,12 @@ _STRAY_BETWEEN_STEPS = 22
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     utterance: Utterance
     prompt_ok: bool = True
 
 
-class _Gathering:
+class _SpeechBuffer:
     """The blocks since the last look, less the long silences."""
 
     def __init__(self) -> None:
@@ -61,31 +60,31 @@ class FreeSpeech:
     def __init__(self, first: float, step: float) -> None:
         self._due, self._step = first, step
         self._started = False
-        self._gathered = _Gathering()
+        self._buffer = _SpeechBuffer()
 
     @property
     def speech_seconds(self) -> float:
-        """Heard and not yet handed on."""
-        return self._gathered.speech_seconds
+        """Buffered and not yet handed on."""
+        return self._buffer.speech_seconds
 
-    def hear(self, frames: Utterance | None) -> Stretch | None:
-        gathered = self._gathered
-        gathered.add(frames)
+    def feed(self, frames: Utterance | None) -> Segment | None:
+        buffer = self._buffer
+        buffer.add(frames)
         if frames is HELD:
             return None
-        paused = self._started and gathered.silence_seconds > _PAUSE_SECONDS
-        if gathered.speech_seconds >= self._due or paused:
+        paused = self._started and buffer.silence_seconds > _PAUSE_SECONDS
+        if buffer.speech_seconds >= self._due or paused:
             return self.end()
-        if len(gathered.parts) > _MAX_BLOCKS:  # Scraps of speech-like noise, over minutes.
-            self._gathered = _Gathering()
+        if len(buffer.parts) > _MAX_BLOCKS:  # Scraps of speech-like noise, over minutes.
+            self._buffer = _SpeechBuffer()
         return None
 
-    def end(self) -> Stretch | None:
+    def end(self) -> Segment | None:
         if self.speech_seconds < (_MIN_STRETCH_SECONDS if self._started else MIN_SPEECH_SECONDS):
             return None
-        stretch = Stretch(join(self._gathered.parts))
-        self._gathered, self._due, self._started = _Gathering(), self._step, True
-        return stretch
+        segment = Segment(join(self._buffer.parts))
+        self._buffer, self._due, self._started = _SpeechBuffer(), self._step, True
+        return segment
 
 
 class DigitAnswer:
@@ -97,47 +96,47 @@ class DigitAnswer:
         self._restart()
 
     def _restart(self) -> None:
-        self._gathered = _Gathering()
+        self._buffer = _SpeechBuffer()
         self._decoding: _Decoding | None = None
         self._picked_seconds = self._checked_seconds = 0.0
 
     @property
     def speech_seconds(self) -> float:
         """Of this try, or else of the last one, which was too short."""
-        return self._gathered.speech_seconds or self._dropped_seconds
+        return self._buffer.speech_seconds or self._dropped_seconds
 
-    def hear(self, frames: Utterance | None) -> Stretch | None:
+    def feed(self, frames: Utterance | None) -> Segment | None:
         """The answer, once it is over: at once if the last digit has ended, or else after a silence."""
-        gathered = self._gathered
-        quiet = gathered.add(frames) and frames and not frames.speech[-_END_HOPS:].any()
+        buffer = self._buffer
+        quiet = buffer.add(frames) and frames and not frames.speech[-_END_HOPS:].any()
         if quiet and self.speech_seconds >= max(MIN_SPEECH_SECONDS, self._checked_seconds + 0.01):
             self._checked_seconds = self.speech_seconds
             if self._decode().at_end and (answer := self.end()) and answer.prompt_ok:
                 return answer
-        too_long = self.speech_seconds > _MAX_ANSWER_SECONDS or len(gathered.parts) > _MAX_BLOCKS
-        if gathered.parts and frames is not HELD and (too_long or gathered.silence_seconds >= _GIVE_UP_SECONDS):
+        too_long = self.speech_seconds > _MAX_ANSWER_SECONDS or len(buffer.parts) > _MAX_BLOCKS
+        if buffer.parts and frames is not HELD and (too_long or buffer.silence_seconds >= _GIVE_UP_SECONDS):
             if answer := self.end():
                 return answer
             self._dropped_seconds = min(self.speech_seconds, MIN_SPEECH_SECONDS / 2)
             self._restart()  # A cough or a knock: the answer is still to come.
         return None
 
-    def end(self) -> Stretch | None:
+    def end(self) -> Segment | None:
         if self.speech_seconds < MIN_SPEECH_SECONDS:
             return None
-        aligned, reading = self._decode().read()
-        return Stretch(join(self._gathered.parts, spans(aligned)), reading is not None and passes(reading))
+        aligned, digit_fit = self._decode().read()
+        return Segment(join(self._buffer.parts, spans(aligned)), digit_fit is not None and passes(digit_fit))
 
     def so_far(self) -> Utterance:
-        return join(self._gathered.parts)
+        return join(self._buffer.parts)
 
     def _decode(self) -> "_Decoding":
-        """Catches up with what was heard. Who is talking is asked again whenever the speech has grown by half."""
+        """Catches up with the buffered frames. Who is talking is asked again whenever the speech has grown by half."""
         if self._decoding is None or self.speech_seconds >= 1.5 * self._picked_seconds:
-            model, self._picked_seconds = self._pick(self._gathered.parts), self.speech_seconds
+            model, self._picked_seconds = self._pick(self._buffer.parts), self.speech_seconds
             if self._decoding is None or model is not self._decoding.model:
                 self._decoding = _Decoding(model, self._prompt)
-        self._decoding.catch_up(self._gathered.parts)
+        self._decoding.catch_up(self._buffer.parts)
         return self._decoding
 
 
@@ -154,7 +153,7 @@ class _Decoding:
 
     def catch_up(self, parts: Sequence[Utterance]) -> None:
         if fresh := parts[self._parts :]:
-            self._scores.append(self.model.emissions(np.concatenate([part.sounds for part in fresh])))
+            self._scores.append(self.model.emissions(np.concatenate([part.phonetic_features for part in fresh])))
             self._trellis.append(self._decoder.push(self._scores[-1][:, self._chain]))
             self._parts = len(parts)
 
@@ -164,23 +163,23 @@ class _Decoding:
         paths = self._trellis[-1][-1]
         return bool(paths[-1] >= paths.max() - _END_SLACK)
 
-    def read(self) -> tuple[Alignment, Reading | None]:
+    def read(self) -> tuple[Alignment, DigitFit | None]:
         """No reading if the answer is too short to hold the prompt at all."""
         scores = np.concatenate(self._scores)
         aligned = self.model.align(scores, self._prompt, np.concatenate(self._trellis))
         return aligned, self.model.read(scores, aligned) if len(scores) >= len(self._chain) else None
 
 
-def passes(reading: Reading) -> bool:
+def passes(digit_fit: DigitFit) -> bool:
     """Whether the digits fit, no other fits clearly better in any one's place, and little else was said.
 
     The weights are a logistic regression's, rounded, of right answers against prompts with one or two wrong digits.
     One digit that fits far worse than the rest is suspect, where noise makes all fit worse.
     """
-    worst, second = np.sort(reading.margins)[:2]
-    outside, between = max(reading.stray_steps[[0, -1]]), reading.stray_steps[1:-1].max()
-    mean_fit = reading.fits.mean()
-    mark = 0.12 * min(worst, 20) + 0.05 * min(second, 30) + 2 * reading.fits.min() - 2.6 * mean_fit
+    worst, second = np.sort(digit_fit.margins)[:2]
+    outside, between = max(digit_fit.stray_steps[[0, -1]]), digit_fit.stray_steps[1:-1].max()
+    mean_fit = digit_fit.fits.mean()
+    mark = 0.12 * min(worst, 20) + 0.05 * min(second, 30) + 2 * digit_fit.fits.min() - 2.6 * mean_fit
     return bool(
         mark - 0.1 * between - 0.08 * outside > _PASS_MARK
         and mean_fit > _WORST_MEAN_FIT

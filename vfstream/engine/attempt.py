@@ -1,4 +1,4 @@
-"""One visit: listens, looks at the evidence, and stops as soon as it suffices.
+"""One visit: takes audio, looks at the evidence, and stops as soon as it suffices.
 
 - Only answers that held the right digits count towards an accept. Otherwise a recording of the owner could
   supply the voice, and a stranger the digits.
@@ -13,14 +13,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Floats, Samples
-from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Stretch
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Segment
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, Hearing
+from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, FrontEnd, Tdnn, Utterance, join
 from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
-from vfstream.engine.system import LOOK_SECONDS, System, bounds_among
-from vfstream.engine.utterance import Utterance, join
+from vfstream.engine.scoring import LOOK_SECONDS, System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 
@@ -42,10 +40,10 @@ class Attempt:
 
     def __init__(
         self,
-        sounds: Tdnn,
+        tdnn: Tdnn,
         system: System,
         candidates: Mapping[str, Voiceprint],
-        others: Sequence[Voiceprint],
+        cohort: Sequence[Voiceprint],
         prompt: str | None,
         rate: int,
         false_accept_rate: float,
@@ -54,9 +52,11 @@ class Attempt:
         self._names, self._needs_digits = list(able), system.needs_digits
         self._bounds = bounds_among(system, false_accept_rate, len(able))
         self._wide = bounds_among(system, false_accept_rate / _ADAPTATION_STRICTNESS, len(able)).accept
-        self._new_hearing = partial(Hearing, sounds, rate, prompted=prompt is not None)
-        self._hearing = self._new_hearing()
-        self._new_tally = partial(system.tally, [p.arrays for p in able.values()], [p.arrays for p in others])
+        self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompt is not None)
+        self._front_end = self._new_front_end()
+        self._new_accumulator = partial(
+            system.accumulator, [p.arrays for p in able.values()], [p.arrays for p in cohort]
+        )
         self._digits = cache(lambda index: DigitModel.from_arrays(able[self._names[index]].arrays))
         self._answer: FreeSpeech | DigitAnswer | None = None
         self._prompts: list[str] = []
@@ -69,7 +69,7 @@ class Attempt:
         if not able:
             self._verdict = Verdict(Reason.NO_DIGITS if candidates else Reason.UNKNOWN_SPEAKER)
             return
-        self._tally = self._new_tally()
+        self._accumulator = self._new_accumulator()
         if prompt is None:
             self._answer = FreeSpeech(system.min_speech_seconds, LOOK_SECONDS)
         else:
@@ -77,7 +77,7 @@ class Attempt:
 
     @property
     def progress(self) -> Progress:
-        return Progress(self._score, self._bounds, self._heard_seconds())
+        return Progress(self._score, self._bounds, self._total_speech_seconds())
 
     def glance(self) -> Progress:
         """For a display: `progress`, with the voice of the unfinished answer scored by itself. It decides nothing.
@@ -88,11 +88,11 @@ class Attempt:
         if not isinstance(answer, DigitAnswer) or self._needs_digits or answer.speech_seconds < MIN_SPEECH_SECONDS:
             return now
         if self._glanced is None or now.speech_seconds >= self._glanced.speech_seconds + _GLANCE_SECONDS:
-            self._glanced = replace(now, score=_best(self._new_tally().add(answer.so_far()))[1])
+            self._glanced = replace(now, score=_best(self._new_accumulator().add(answer.so_far()))[1])
         return replace(now, score=self._glanced.score)
 
     def prompt(self, digits: str) -> None:
-        """Start listening for the answer to the next prompt, after an `Again`."""
+        """Expect the answer to the next prompt, after an `Again`."""
         if not (digits.isascii() and digits.isdigit() and len(digits) in PROMPT_DIGITS):
             raise VfstreamError(f"a prompt is {PROMPT_DIGITS[0]} to {PROMPT_DIGITS[-1]} digits, not {digits!r}")
         if self._verdict is not None:
@@ -100,18 +100,18 @@ class Attempt:
         if self._answer:
             raise VfstreamError("a further prompt can only follow an Again from a prompted attempt")
         self._prompts.append(digits)
-        self._answer, self._hearing = DigitAnswer(digits, self._likeliest), self._new_hearing()
+        self._answer, self._front_end = DigitAnswer(digits, self._likeliest), self._new_front_end()
 
     def feed(self, samples: Samples) -> Verdict | Again | None:
         """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
         if self._answer is None:
             return self._verdict
-        blocks = self._hearing.push(samples)
-        return self.hear(blocks) if blocks else None
+        blocks = self._front_end.push(samples)
+        return self.feed_frames(blocks) if blocks else None
 
-    def hear(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
-        """Like `feed`, for audio that a `Hearing` has been through, so that one recording can serve many claims."""
-        return self._guarded(lambda: self._hear(blocks))
+    def feed_frames(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
+        """Like `feed`, for audio that a `FrontEnd` has been through, so that one recording can serve many claims."""
+        return self._guarded(lambda: self._feed_frames(blocks))
 
     def pause(self) -> Verdict | Again:
         """This answer's recording has ended. Without a prompt, `Again` asks for more speech."""
@@ -127,9 +127,9 @@ class Attempt:
         if len(self._names) == 1:
             return self._digits(0)
         if not self._needs_digits:
-            return self._digits(_best(self._new_tally().add(join(parts)))[0])
-        sounds, models = join(parts).sounds, map(self._digits, range(len(self._names)))
-        return max(models, key=lambda model: model.likeness(sounds))
+            return self._digits(_best(self._new_accumulator().add(join(parts)))[0])
+        phonetic_features, models = join(parts).phonetic_features, map(self._digits, range(len(self._names)))
+        return max(models, key=lambda model: model.likeness(phonetic_features))
 
     def _guarded(self, step: Callable[[], Verdict | Again | None]) -> Verdict | Again | None:
         try:
@@ -140,44 +140,44 @@ class Attempt:
             log.exception("scoring failed")
             return self._decide(Reason.ERROR)
 
-    def _hear(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
+    def _feed_frames(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
         if answer := self._answer:
             for frames in blocks:
                 self._blocks += 1
-                if (stretch := answer.hear(frames)) and (outcome := self._look(stretch)) is not None:
+                if (segment := answer.feed(frames)) and (outcome := self._look(segment)) is not None:
                     return outcome
         return None
 
     def _pause(self) -> Verdict | Again | None:
         if self._answer is None:
             return None
-        if (outcome := self._hear(self._hearing.drain())) is not None:
+        if (outcome := self._feed_frames(self._front_end.drain())) is not None:
             return outcome
-        self._hearing = self._new_hearing()
-        if stretch := self._answer.end():
-            return self._look(stretch)
+        self._front_end = self._new_front_end()
+        if segment := self._answer.end():
+            return self._look(segment)
         if not self._prompts:
             return None
-        self._speech_seconds = self._heard_seconds()
+        self._speech_seconds = self._total_speech_seconds()
         self._passed.append(False)
         return self._ask_again()
 
-    def _look(self, stretch: Stretch) -> Verdict | Again | None:
-        self._speech_seconds += stretch.utterance.speech_seconds
+    def _look(self, segment: Segment) -> Verdict | Again | None:
+        self._speech_seconds += segment.utterance.speech_seconds
         if self._prompts:
             self._answer = None
-            self._passed.append(stretch.prompt_ok)
-        if not stretch.prompt_ok:
+            self._passed.append(segment.prompt_ok)
+        if not segment.prompt_ok:
             # Scored apart, only to turn a plain stranger away without two more prompts.
             if not any(self._passed):
-                self._score = _best(self._new_tally().add(stretch.utterance))[1]
+                self._score = _best(self._new_accumulator().add(segment.utterance))[1]
                 if self._score < self._bounds.reject:
                     return self._decide(Reason.NO_MATCH)
             return self._ask_again()
-        leader, self._score = _best(self._tally.add(stretch.utterance))
+        leader, self._score = _best(self._accumulator.add(segment.utterance))
         if self._score >= self._bounds.accept:
             learn = self._passed == [True] and self._score >= self._wide
-            take = Take(stretch.utterance.samples, self._prompts[0], "an accepted answer") if learn else None
+            take = Take(segment.utterance.samples, self._prompts[0], "an accepted answer") if learn else None
             return self._decide(Reason.MATCH, self._names[leader], take)
         if self._score < self._bounds.reject:
             return self._decide(Reason.NO_MATCH)
@@ -191,17 +191,17 @@ class Attempt:
 
     def _give_up(self) -> Verdict:
         if self._score is None:
-            return self._decide(Reason.TOO_SHORT if self._heard_seconds() > _NOISE_SECONDS else Reason.NO_SPEECH)
+            return self._decide(Reason.TOO_SHORT if self._total_speech_seconds() > _NOISE_SECONDS else Reason.NO_SPEECH)
         return self._decide(Reason.WRONG_PROMPT if self._prompts and not any(self._passed) else Reason.NO_MATCH)
 
-    def _heard_seconds(self) -> float:
+    def _total_speech_seconds(self) -> float:
         return self._speech_seconds + (self._answer.speech_seconds if self._answer else 0)
 
     def _decide(self, reason: Reason, speaker: str | None = None, adaptation: Take | None = None) -> Verdict:
         prompt_ok = self._passed[:1] == [True] if self._prompts else None
-        seconds = round(self._heard_seconds(), 2), round(self._blocks * BLOCK_SECONDS, 2)
+        seconds = round(self._total_speech_seconds(), 2), round(self._blocks * BLOCK_SECONDS, 2)
         self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation)
-        self._speech_seconds, self._answer = self._heard_seconds(), None
+        self._speech_seconds, self._answer = self._total_speech_seconds(), None
         return self._verdict
 
 

@@ -1,6 +1,6 @@
-"""A person's own digits as chains of states, and how well a stretch of sound fits them.
+"""A person's own digits as chains of states, and how well speech fits them.
 
-A state is a direction in the sound network's output, so a model needs three examples of a word and no knowledge
+A state is a direction in the front end's phonetic features, so a model needs three examples of a word and no knowledge
 of its language. Each state lasts one 20 ms step at least, so the number of states bounds how fast a digit can be.
 """
 
@@ -35,8 +35,8 @@ def unit(rows: Floats) -> Floats:
     return scaled
 
 
-def _speech(sounds: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(sounds[:, :1] / 2)
+def _speech(phonetic_features: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(phonetic_features[:, :1] / 2)
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ class Layout:
 
     def alone(self) -> Indices:
         """Each digit's chain, made as long as the longest with further gaps."""
-        places = np.arange(-1, self.counts.max() + 1)
-        inside = (places >= 0) & (places < self.counts[:, None])
-        return np.where(inside, np.array(self._firsts[:-1])[:, None] + places, self.gap)
+        positions = np.arange(-1, self.counts.max() + 1)
+        inside = (positions >= 0) & (positions < self.counts[:, None])
+        return np.where(inside, np.array(self._firsts[:-1])[:, None] + positions, self.gap)
 
     def evenly(self, said: str, starts: Sequence[float], stops: Sequence[float]) -> "Alignment":
         """A first guess, in which a digit's states share its steps equally."""
@@ -89,7 +89,7 @@ class Alignment:
 
 
 @dataclass(frozen=True)
-class Reading:
+class DigitFit:
     """How well each digit of an aligned string was said."""
 
     margins: Floats
@@ -104,7 +104,7 @@ class Reading:
 class DigitModel:
     counts: Indices
     whitening: Floats
-    """Plays down the directions in which this person's sounds vary from take to take."""
+    """Plays down the directions in which this person's phonetic features vary from take to take."""
     directions: Floats
     """(conditions, states, features): as enrolled, in noise, over a telephone. The closest counts."""
     activity: Floats
@@ -127,10 +127,10 @@ class DigitModel:
 
     @classmethod
     def train(cls, layout: Layout, states: Indices, conditions: Sequence[Sequence[Floats]]) -> "DigitModel":
-        """From each step's state and, for each condition, one or more versions of the steps' sounds."""
+        """From each step's state and, for each condition, one or more versions of the steps' phonetic features."""
         member = (states == np.arange(layout.gap)[:, None]).astype(np.float32)
         average = member / np.maximum(member.sum(axis=1, keepdims=True), 1)
-        versions = [unit(np.array(sounds)[..., 1:]) for sounds in conditions]
+        versions = [unit(np.array(phonetic_features)[..., 1:]) for phonetic_features in conditions]
         every = np.concatenate(versions)
         errors = np.concatenate((every - member.T @ (average @ every.mean(axis=0)))[:, states < layout.gap])
         variances, axes = np.linalg.eigh(errors.T @ errors)
@@ -138,22 +138,24 @@ class DigitModel:
         directions = unit(np.array([average @ version.mean(axis=0) @ whitening for version in versions]))
         return cls(layout.counts, whitening, directions, average @ _speech(conditions[0][0])[:, 0])
 
-    def _cosines(self, sounds: Floats) -> Floats:
-        cosines: Floats = (unit(sounds[:, 1:] @ self.whitening) @ self.directions.transpose(0, 2, 1)).max(axis=0)
+    def _cosines(self, phonetic_features: Floats) -> Floats:
+        cosines: Floats = (unit(phonetic_features[:, 1:] @ self.whitening) @ self.directions.transpose(0, 2, 1)).max(
+            axis=0
+        )
         return cosines
 
-    def likeness(self, sounds: Floats) -> float:
+    def likeness(self, phonetic_features: Floats) -> float:
         """How close the speech lies to this person's states, in any order."""
-        return float(self._cosines(sounds[sounds[:, 0] > 0]).max(axis=1).mean())
+        return float(self._cosines(phonetic_features[phonetic_features[:, 0] > 0]).max(axis=1).mean())
 
-    def emissions(self, sounds: Floats) -> Floats:
+    def emissions(self, phonetic_features: Floats) -> Floats:
         """(steps, states and the gap) log likelihoods.
 
         They are relative to the state that fits each step best, so a path's score says how far it falls short of
         free choice, whatever the noise does to all states alike.
         """
-        speech = _speech(sounds)
-        cosines = self._cosines(sounds)
+        speech = _speech(phonetic_features)
+        cosines = self._cosines(phonetic_features)
         cosines -= cosines.max(axis=1, keepdims=True)
         weights = speech * (_SHARPNESS * (1 - _QUIET_WEIGHT)) + _SHARPNESS * _QUIET_WEIGHT
         scores = np.maximum(cosines, _WORST_COSINE) * weights - _WRONG_ACTIVITY * np.square(speech - self.activity)
@@ -168,19 +170,19 @@ class DigitModel:
             said, chain, entries(Viterbi(chain.shape).push(scores[:, chain]) if trellis is None else trellis)
         )
 
-    def read(self, scores: Floats, aligned: Alignment) -> Reading:
+    def read(self, scores: Floats, aligned: Alignment) -> DigitFit:
         """Tries all ten digits in the whole room that each one's neighbours leave it."""
         starts, stops = aligned.bounds()
         first = np.maximum(np.append(starts[0] - _OUTER_STEPS, stops[:-1] - _OVERLAP_STEPS), 0)
         last = np.minimum(np.append(starts[1:] + _OVERLAP_STEPS, stops[-1] + _OUTER_STEPS), len(scores))
         steps = np.minimum(first + np.arange((last - first).max())[:, None], len(scores) - 1)
-        alone, places, said = self.layout.alone(), np.arange(len(starts)), list(map(int, aligned.said))
+        alone, positions, said = self.layout.alone(), np.arange(len(starts)), list(map(int, aligned.said))
         trellis = Viterbi((len(starts), *alone.shape)).push(scores[steps][..., alone])
-        totals = np.maximum(trellis[last - first - 1, places][:, np.arange(DIGITS), self.counts + 1], -1e3)
-        own = totals[places, said]
-        totals[places, said] = -1e3
+        totals = np.maximum(trellis[last - first - 1, positions][:, np.arange(DIGITS), self.counts + 1], -1e3)
+        own = totals[positions, said]
+        totals[positions, said] = -1e3
         along = scores[np.arange(len(scores)), aligned.states(len(scores))]
         sums = np.add.reduceat(along, np.sort(np.concatenate([[0], starts, stops])))
-        return Reading(
+        return DigitFit(
             own - totals.max(axis=1), sums[1::2] / np.maximum(stops - starts, 1), sums[::2] / -_SPEECH_IN_GAP
         )

@@ -5,17 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays
 from vfstream.engine import enrolment
 from vfstream.engine.alignment import digit_model
 from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.attempt import Attempt
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import hear_whole
+from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
 from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take
-from vfstream.engine.system import MAX_COHORT, System
-from vfstream.engine.utterance import Utterance
+from vfstream.engine.scoring import MAX_COHORT, System
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.watch import Watch
 from vfstream.errors import EnrolmentError, VfstreamError
@@ -31,16 +29,16 @@ _RECIPE = 1
 class Engine:
     """Read-only, and shared between threads."""
 
-    def __init__(self, sounds: Arrays, system: System) -> None:
-        self.sounds = Tdnn(sounds)
+    def __init__(self, tdnn: Arrays, system: System) -> None:
+        self.tdnn = Tdnn(tdnn)
         self.system = system
-        digest = hashlib.sha256(f"{_RECIPE} {system.fingerprint}".encode() + sounds["weight_out"].tobytes())
+        digest = hashlib.sha256(f"{_RECIPE} {system.fingerprint}".encode() + tdnn["weight_out"].tobytes())
         self.fingerprint = digest.hexdigest()[:32]
         """A voiceprint made under another fingerprint has to be rebuilt."""
 
     def check(self, take: Take) -> float:
         """The seconds of speech in a take. Raises `EnrolmentError` if it is unfit to enrol."""
-        return enrolment.check(self.sounds, take).speech_seconds
+        return enrolment.check(self.tdnn, take).speech_seconds
 
     def enrol(self, takes: Sequence[Take], adaptation: Sequence[Take] = (), *, vetted: bool = False) -> Voiceprint:
         """Raises `EnrolmentError`, naming the take to blame if there is one.
@@ -50,46 +48,46 @@ class Engine:
         An adaptation take counts only if the enrolment alone would accept it. So no chain of small steps can
         carry the voiceprint away to another voice.
         """
-        heard = enrolment.prepare(self.sounds, takes, vetted=vetted)
+        utterances = enrolment.prepare(self.tdnn, takes, vetted=vetted)
         if not vetted:
-            enrolment.refuse_other_voices(self.system, takes, heard)
-            enrolment.refuse_slips(takes, heard)
-        anchor = self._build(heard, [])
+            enrolment.refuse_other_voices(self.system, takes, utterances)
+            enrolment.refuse_slips(takes, utterances)
+        anchor = self._build(utterances, [])
         learnt = list(self._anchored(anchor, adaptation[-MAX_ADAPTATION_TAKES:]))
-        return self._build(heard, learnt) if learnt else anchor
+        return self._build(utterances, learnt) if learnt else anchor
 
     def attempt(
         self,
         candidates: Mapping[str, Voiceprint],
-        others: Sequence[Voiceprint] = (),
+        cohort: Sequence[Voiceprint] = (),
         *,
         prompt: str | None = None,
         rate: int = RATE,
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
     ) -> Attempt:
-        """One candidate is a claim, and several an identification. `others` are the site's other people."""
+        """One candidate is a claim, and several an identification. The `cohort` is the site's other people."""
         if prompt is None:
             self._allow_free_speech()
-        return Attempt(self.sounds, self.system, candidates, others[:MAX_COHORT], prompt, rate, false_accept_rate)
+        return Attempt(self.tdnn, self.system, candidates, cohort[:MAX_COHORT], prompt, rate, false_accept_rate)
 
     def watch(
         self,
         candidates: Mapping[str, Voiceprint],
-        others: Sequence[Voiceprint] = (),
+        cohort: Sequence[Voiceprint] = (),
         *,
         rate: int = RATE,
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
     ) -> Watch:
         self._allow_free_speech()
-        return Watch(self.sounds, self.system, candidates, others[:MAX_COHORT], rate, false_accept_rate)
+        return Watch(self.tdnn, self.system, candidates, cohort[:MAX_COHORT], rate, false_accept_rate)
 
     def _allow_free_speech(self) -> None:
         if self.system.needs_digits:
             raise VfstreamError("this system scores prompted digits only: give a prompt, or choose another system")
 
-    def _build(self, heard: Sequence[Utterance], learnt: Sequence[Utterance]) -> Voiceprint:
-        arrays = dict(self.system.enrol(heard, learnt))
-        if strings := [utterance for utterance in (*heard, *learnt) if utterance.spans]:
+    def _build(self, utterances: Sequence[Utterance], learnt: Sequence[Utterance]) -> Voiceprint:
+        arrays = dict(self.system.enrol(utterances, learnt))
+        if strings := [utterance for utterance in (*utterances, *learnt) if utterance.spans]:
             arrays |= digit_model(strings).to_arrays()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise EnrolmentError("a model gave values that are not finite, so nothing was stored")
@@ -99,7 +97,11 @@ class Engine:
         needed = self.system.bounds(DEFAULT_FALSE_ACCEPT_RATE).accept
         for seed, take in enumerate(takes if anchor.has_digits else ()):
             answer = DigitAnswer(take.digits, lambda _: DigitModel.from_arrays(anchor.arrays))
-            whole = hear_whole(self.sounds, take.samples)
-            said = answer.hear(whole) or answer.end()
-            if said and said.prompt_ok and self.system.tally([anchor.arrays], []).add(said.utterance)[0] >= needed:
-                yield enrolment.with_copies(self.sounds, said.utterance, seed)
+            whole = extract_utterance(self.tdnn, take.samples)
+            said = answer.feed(whole) or answer.end()
+            if (
+                said
+                and said.prompt_ok
+                and self.system.accumulator([anchor.arrays], []).add(said.utterance)[0] >= needed
+            ):
+                yield enrolment.with_augmentations(self.tdnn, said.utterance, seed)

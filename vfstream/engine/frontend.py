@@ -1,25 +1,40 @@
-"""From samples to frames, once for each stream: nothing here depends on who is claimed."""
+"""From samples to frames, once for each stream: nothing here depends on who is claimed.
 
-from collections.abc import Iterable, Iterator
+A noise gate, a mel filterbank, and a small time-delay neural network (TDNN) that gives speech probabilities and
+phonetic features.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from vfstream.audio.context import STEP_HOPS, Context
 from vfstream.audio.filterbank import BANDS, Filterbank
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS, NoiseFloor
 from vfstream.audio.resample import Resampler
-from vfstream.audio.tdnn import Tdnn
-from vfstream.audio.units import HOP, RATE, Samples
-from vfstream.engine.utterance import Utterance, join
+from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, STEP_HOPS, Arrays, Floats, Mask, Samples
 from vfstream.errors import VfstreamError
+
+TAPS = 3
+
+BLOCK_STEPS = BLOCK_HOPS // STEP_HOPS
+_COARSE = BANDS // 2
+_SUMMARY = BANDS // 4
+INPUT_WIDTH = STEP_HOPS * _COARSE + 2 * _SUMMARY
+
+_CONTEXT_BLOCKS = 20
+_RANGE = np.float32(1e-5)
+_LOG_SCALE = np.float32(0.25)
+_TO_SUMMARY = np.kron(np.eye(_SUMMARY), np.full((2, 1), 0.5 / BLOCK_HOPS)).astype(np.float32)
 
 BLOCK_SECONDS = BLOCK / RATE
 LOOKAHEAD_STEPS = 4
-"""The sound network describes each step this many steps after it has heard it."""
+"""The TDNN describes each step this many steps after its input."""
 
 _DELAY_HOPS = LOOKAHEAD_STEPS * STEP_HOPS
 _GATE = 4 * 3.5
-"""The summed energy of four hops, over the floor's, that wakes the network: 5.4 dB."""
+"""The summed energy of four hops, over the floor's, that opens the noise gate: 5.4 dB."""
 _FOURS = np.kron(np.eye(BLOCK_HOPS // 4), np.ones(4)).astype(np.float32)
 _LOUDEST = 1e6
 _BATCH_BLOCKS = 4
@@ -28,20 +43,118 @@ _FREE_HELD_BLOCKS = 6
 _STILL_TALKING = 0.1
 """Of the loudest energy so far."""
 
+
+class Span(NamedTuple):
+    """Where a digit was said, in hops from the start of its utterance."""
+
+    digit: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """Whole hops of audio, as the experts receive them. Short pauses are in it; long silences may have been cut out."""
+
+    samples: Samples
+    speech: Mask
+    """For each hop, whether it holds speech."""
+    energies: Floats
+    """(hops, 80) mel filterbank energies."""
+    spans: tuple[Span, ...] = ()
+    """Empty for free speech."""
+    phonetic_features: Floats = field(default_factory=lambda: np.zeros((0, 1), np.float32))
+    """The TDNN's output for every two hops: the log odds of speech, then the phonetic features."""
+    augmentations: tuple["Utterance", ...] = ()
+    """For enrolment: the same hops in simulated environments, the last of them over a telephone."""
+
+    @property
+    def speech_seconds(self) -> float:
+        return int(np.count_nonzero(self.speech)) / HOPS_PER_SECOND
+
+
 HELD = Utterance(np.zeros(0, np.float32), np.zeros(0, np.bool_), np.zeros((0, BANDS), np.float32))
 """Stands for a block whose frames will come with a later one's."""
+
+
+def join(parts: Sequence[Utterance], spans: tuple[Span, ...] = ()) -> Utterance:
+    return Utterance(
+        np.concatenate([part.samples for part in parts]),
+        np.concatenate([part.speech for part in parts]),
+        np.concatenate([part.energies for part in parts]),
+        spans,
+        np.concatenate([part.phonetic_features for part in parts]),
+    )
+
+
+class Tdnn:
+    """Causal three-tap convolutions with rectifiers; all but the first layer are residual. Read-only."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._layers = [
+            (arrays[f"weight{index}"].astype(np.float32), arrays[f"bias{index}"].astype(np.float32), int(dilation))
+            for index, dilation in enumerate(arrays["dilations"])
+        ]
+        self._weight = arrays["weight_out"].astype(np.float32)
+        self._bias = arrays["bias_out"].astype(np.float32)
+
+    def start(self) -> list[Floats]:
+        """The memory of a stream that has not begun."""
+        return [np.zeros(((TAPS - 1) * gap, len(weight) // TAPS), np.float32) for weight, _, gap in self._layers]
+
+    def push(self, frames: Floats, memory: list[Floats]) -> Floats:
+        """The output for each of a stream's next frames. Updates `memory`."""
+        count = len(frames)
+        for index, (weight, bias, gap) in enumerate(self._layers):
+            past = np.concatenate([memory[index], frames])
+            memory[index] = past[count:]
+            hidden = np.concatenate([past[:count], past[gap : gap + count], frames], axis=1) @ weight
+            hidden += bias
+            np.maximum(hidden, 0, out=hidden)
+            if index:
+                hidden += frames
+            frames = hidden
+        output: Floats = frames @ self._weight + self._bias
+        return output
+
+
+class Context:
+    """The TDNN's input: each frame beside the recent spectrum of the signal and of its noise.
+
+    All is scaled by the stream's last 3.2 s, so that its level plays no part.
+    """
+
+    def __init__(self) -> None:
+        self._recent = np.zeros((_CONTEXT_BLOCKS, _SUMMARY), np.float32)
+        self._blocks = 0
+
+    def push(self, energies: Floats) -> Floats:
+        """(8, INPUT_WIDTH) inputs from one block's (16, 80) filterbank energies."""
+        coarse = energies[:, ::2] + energies[:, 1::2]
+        self._recent[self._blocks % _CONTEXT_BLOCKS] = coarse.sum(axis=0) @ _TO_SUMMARY
+        self._blocks += 1
+        recent = self._recent[: self._blocks]
+        mean = recent.sum(axis=0) / len(recent)
+        inputs = np.empty((BLOCK_STEPS, INPUT_WIDTH), np.float32)
+        inputs[:, : -2 * _SUMMARY] = coarse.reshape(BLOCK_STEPS, -1)
+        inputs[:, -2 * _SUMMARY : -_SUMMARY] = mean
+        inputs[:, -_SUMMARY:] = recent.min(axis=0)
+        inputs /= mean.sum() / _SUMMARY + np.float32(1e-20)
+        inputs += _RANGE
+        scaled: Floats = np.log(inputs) * _LOG_SCALE + 1
+        return scaled
 
 
 class BadSamplesError(VfstreamError):
     """The audio holds NaN or infinite samples."""
 
 
-class Frames:
-    """The filterbank and the sound network on one stream. The output is 80 ms behind the input."""
+class FrameExtractor:
+    """The filterbank and the TDNN on one stream. The output is 80 ms behind the input."""
 
-    def __init__(self, network: Tdnn) -> None:
-        self._network = network
-        self._memory = network.start()
+    def __init__(self, tdnn: Tdnn) -> None:
+        self._tdnn = tdnn
+        self._memory = tdnn.start()
         self._filterbank = Filterbank()
         self._context = Context()
         self._samples = np.zeros(_DELAY_HOPS * HOP, np.float32)
@@ -50,36 +163,36 @@ class Frames:
     def push(self, blocks: Samples) -> Utterance:
         fresh = self._filterbank.push(blocks)
         inputs = [self._context.push(block) for block in fresh.reshape(-1, BLOCK_HOPS, BANDS)]
-        sounds = self._network.push(np.concatenate(inputs), self._memory)
+        phonetic_features = self._tdnn.push(np.concatenate(inputs), self._memory)
         if not len(self._energies):  # The first outputs describe the time before the stream began.
             self._energies = fresh[:_DELAY_HOPS]
-            sounds[:LOOKAHEAD_STEPS, 0] = -10
+            phonetic_features[:LOOKAHEAD_STEPS, 0] = -10
         samples, energies = np.concatenate([self._samples, blocks]), np.concatenate([self._energies, fresh])
         self._samples, self._energies = samples[len(blocks) :], energies[len(fresh) :]
-        speech = (sounds[:, 0] > 0).repeat(STEP_HOPS)
-        return Utterance(samples[: len(blocks)], speech, energies[: len(fresh)], sounds=sounds)
+        speech = (phonetic_features[:, 0] > 0).repeat(STEP_HOPS)
+        return Utterance(samples[: len(blocks)], speech, energies[: len(fresh)], phonetic_features=phonetic_features)
 
 
-class Hearing:
-    """Cuts one stream into blocks, and keeps those that do not rise above the noise away from the network.
+class FrontEnd:
+    """Cuts one stream into blocks, and keeps those that do not rise above the noise away from the TDNN.
 
-    It gives one item for each 160 ms: its frames, None where it was quiet, or `HELD`. The network costs half as much
+    It gives one item for each 160 ms: its frames, None where it was quiet, or `HELD`. The TDNN costs half as much
     on several blocks at once, so blocks wait while no decision can fall: an answer cannot end in a loud one.
     """
 
-    def __init__(self, network: Tdnn, rate: int = RATE, *, prompted: bool = False) -> None:
+    def __init__(self, tdnn: Tdnn, rate: int = RATE, *, prompted: bool = False) -> None:
         self._resampler = Resampler(rate)
         self._floor = NoiseFloor()
-        self._frames = Frames(network)
+        self._frames = FrameExtractor(tdnn)
         self._block = np.empty(BLOCK, np.float32)
         self._filled = 0
         self._waiting: list[Samples] = []
         self._may_hold = np.inf if prompted else _FREE_HELD_BLOCKS
         self._peak = 0.0
-        self._awake = 0
+        self._gate_blocks = 0
 
     def push(self, samples: Samples) -> Iterable[Utterance | None]:
-        """Lazily, so that a listener who has heard enough does not pay for the rest of a long chunk."""
+        """Lazily, so that a caller who has enough does not pay for the rest of a long chunk."""
         samples = self._resampler.push(samples)
         filled = self._filled + len(samples)
         if filled >= BLOCK:
@@ -93,8 +206,8 @@ class Hearing:
         yield from self._cut(self._resampler.push(np.zeros(0, np.float32), last=True))
         self._may_hold = 0
         if self._filled:
-            yield self._hear(np.pad(self._block[: self._filled], (0, BLOCK - self._filled), "symmetric"))
-        elif self._awake and self._waiting:
+            yield self._process(np.pad(self._block[: self._filled], (0, BLOCK - self._filled), "symmetric"))
+        elif self._gate_blocks and self._waiting:
             yield self._frames.push(np.concatenate(self._waiting))
 
     def _cut(self, samples: Samples) -> Iterator[Utterance | None]:
@@ -102,19 +215,19 @@ class Hearing:
             block, needed = self._block, BLOCK - self._filled
             block[self._filled :], samples = samples[:needed], samples[needed:]
             self._block, self._filled = np.empty(BLOCK, np.float32), 0
-            yield self._hear(block)
+            yield self._process(block)
         self._block[self._filled : self._filled + len(samples)] = samples
         self._filled += len(samples)
 
-    def _hear(self, block: Samples) -> Utterance | None:
+    def _process(self, block: Samples) -> Utterance | None:
         if not np.abs(block).max() < _LOUDEST:
             raise BadSamplesError("the audio holds samples that are NaN or infinite")
         levels = (_FOURS @ self._floor.push(block)).tolist()
         if max(levels) > _GATE:
-            self._awake = 2
+            self._gate_blocks = 2
         self._waiting.append(block)
-        if not self._awake:
-            # Two are kept, for the soft start of a word and so that the network knows the noise.
+        if not self._gate_blocks:
+            # Two are kept, for the soft start of a word and so that the TDNN knows the noise.
             del self._waiting[:-2]
             return None
         self._peak = max(self._peak, *levels)
@@ -124,22 +237,22 @@ class Hearing:
             return HELD
         frames = self._frames.push(np.concatenate(self._waiting))
         self._waiting = []
-        self._awake = max(self._awake - 1, int(frames.speech[-BLOCK_HOPS // 2 :].any()))
+        self._gate_blocks = max(self._gate_blocks - 1, int(frames.speech[-BLOCK_HOPS // 2 :].any()))
         return frames
 
 
-def hear(network: Tdnn, samples: Samples, *, prompted: bool = False) -> list[Utterance | None]:
+def extract_blocks(tdnn: Tdnn, samples: Samples, *, prompted: bool = False) -> list[Utterance | None]:
     """A whole recording, block by block."""
-    hearing = Hearing(network, prompted=prompted)
-    return [*hearing.push(samples), *hearing.drain()]
+    front_end = FrontEnd(tdnn, prompted=prompted)
+    return [*front_end.push(samples), *front_end.drain()]
 
 
-def hear_whole(network: Tdnn, samples: Samples) -> Utterance | None:
+def extract_utterance(tdnn: Tdnn, samples: Samples) -> Utterance | None:
     """A whole recording as one utterance; None if it never rises above its noise."""
-    parts = [part for part in hear(network, samples, prompted=True) if part is not None and part is not HELD]
+    parts = [part for part in extract_blocks(tdnn, samples, prompted=True) if part is not None and part is not HELD]
     return join(parts) if parts else None
 
 
-def hear_again(network: Tdnn, samples: Samples) -> Utterance:
+def extract_aligned(tdnn: Tdnn, samples: Samples) -> Utterance:
     """Another version of an utterance's samples, hop for hop."""
-    return Frames(network).push(np.roll(samples, -_DELAY_HOPS * HOP))
+    return FrameExtractor(tdnn).push(np.roll(samples, -_DELAY_HOPS * HOP))

@@ -9,7 +9,7 @@ import typer
 
 from vfstream.audio.filterbank import Filterbank, normalised
 from vfstream.audio.units import HOP, RATE, Floats
-from vfstream.lab.training.material import Places, excerpt, recordings
+from vfstream.lab.training.data import EnvironmentSampler, excerpt, recordings
 from vfstream.models.campplus.ranges import measure_ranges
 from vfstream.models.campplus.rewrite import RANGES
 from vfstream.sources.files import read_audio
@@ -17,7 +17,7 @@ from vfstream.sources.files import read_audio
 SPEAKERS_PER_SET = 100
 
 
-def heard_anywhere(clips: Path) -> Iterator[Floats]:
+def augmented_features(clips: Path) -> Iterator[Floats]:
     """The network's input for training speakers: a quarter as recorded, the rest in rooms, noise and telephones."""
     rng = np.random.default_rng(0)
     talkers = []
@@ -25,15 +25,15 @@ def heard_anywhere(clips: Path) -> Iterator[Floats]:
         speakers = sorted(source.glob("*/"))
         for index in rng.permutation(len(speakers))[:SPEAKERS_PER_SET]:
             talkers.append(np.concatenate([read_audio(path) for path in recordings(speakers[index])[:3]]))
-    places = Places(clips, talkers)
+    sampler = EnvironmentSampler(clips, talkers)
     for talker in talkers:
         speech = excerpt(talker, int(rng.uniform(1, 4) * RATE) // HOP * HOP, rng)
-        heard = speech if rng.random() < 0.25 else places.anywhere(rng).hear(speech, rng)
-        yield normalised(Filterbank().push(heard), range_db=rng.uniform(50, 80))
+        augmented = speech if rng.random() < 0.25 else sampler.any_kind(rng).augment(speech, rng)
+        yield normalised(Filterbank().push(augmented), range_db=rng.uniform(50, 80))
 
 
 def main(clips: Path, model: Path, out: Path = RANGES) -> None:
-    np.savez_compressed(out, allow_pickle=False, **measure_ranges(onnx.load(model), heard_anywhere(clips)))
+    np.savez_compressed(out, allow_pickle=False, **measure_ranges(onnx.load(model), augmented_features(clips)))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,49 @@
 """Runs a list of trials through the engine that the daemon runs."""
 
+import copy
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import hear
+from vfstream.engine.frontend import Utterance, extract_blocks
 from vfstream.engine.outcome import Take, Verdict, check_false_accept_rate
-from vfstream.engine.system import MAX_COHORT
-from vfstream.engine.utterance import Utterance
+from vfstream.engine.scoring import MAX_COHORT, Ensemble, FusedSystem, Sample
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
-from vfstream.lab.memory import remembering
 from vfstream.sources.files import read_audio
 
+_KEPT = 400
+
 log = logging.getLogger(__name__)
+
+
+class _CachingEnsemble(Ensemble):
+    def __init__(self, ensemble: Ensemble) -> None:
+        super().__init__(ensemble.experts, list(ensemble.projections.values()))
+        self._samples: dict[tuple[int, bytes, bytes], tuple[Sample | None, Sample]] = {}
+
+    def extend(self, sample: Sample | None, utterance: Utterance) -> Sample:
+        key = id(sample), utterance.energies.tobytes(), utterance.speech.tobytes()
+        if key not in self._samples:
+            if len(self._samples) >= _KEPT:
+                self._samples.clear()
+            # The earlier sample is held so that no other can take its id.
+            self._samples[key] = sample, super().extend(sample, utterance)
+        return self._samples[key][1]
+
+
+def with_sample_cache(engine: Engine) -> Engine:
+    """An engine for one thread, in which many claims share the work on one recording. The scores are the same."""
+    if not isinstance(engine.system, FusedSystem):
+        return engine
+    twin = copy.copy(engine)
+    twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
+    return twin
 
 
 def takes_by_speaker(enrolment: Sequence[Recording]) -> Iterator[tuple[str, list[Take]]]:
@@ -39,8 +65,10 @@ def enrol_all(engine: Engine, enrolment: Sequence[Recording]) -> dict[str, Voice
     return voiceprints
 
 
-def neighbours(enrolment: Sequence[Recording], voiceprints: dict[str, Voiceprint]) -> dict[str, list[Voiceprint]]:
-    """For each person, the others of their own group."""
+def cohorts_by_person(
+    enrolment: Sequence[Recording], voiceprints: dict[str, Voiceprint]
+) -> dict[str, list[Voiceprint]]:
+    """For each person, the other people of their own group."""
     group = {row.speaker: row.group for row in enrolment}
     names = sorted(voiceprints)
     return {
@@ -51,27 +79,27 @@ def neighbours(enrolment: Sequence[Recording], voiceprints: dict[str, Voiceprint
 def score(
     engine: Engine, enrolment: Sequence[Recording], trials: Sequence[Trial], false_accept_rate: float
 ) -> Iterator[tuple[Trial, Verdict]]:
-    """Each trial's verdict, in the order that lets one hearing of a recording serve all its claims."""
+    """Each trial's verdict, in the order that lets one pass over a recording serve all its claims."""
     check_false_accept_rate(false_accept_rate)
     voiceprints = enrol_all(engine, enrolment)
-    engine = remembering(engine)
-    others = neighbours(enrolment, voiceprints)
+    engine = with_sample_cache(engine)
+    cohorts = cohorts_by_person(enrolment, voiceprints)
 
     @lru_cache(maxsize=16)
-    def heard(path: Path, prompted: bool) -> list[Utterance | None]:
-        return hear(engine.sounds, read_audio(path), prompted=prompted)
+    def frames(path: Path, prompted: bool) -> list[Utterance | None]:
+        return extract_blocks(engine.tdnn, read_audio(path), prompted=prompted)
 
     for trial in sorted(trials, key=lambda trial: (sorted(map(str, trial.paths)), trial.written_path)):
         attempt = engine.attempt(
             {trial.claim: voiceprints[trial.claim]} if trial.claim in voiceprints else {},
-            others.get(trial.claim, ()),
+            cohorts.get(trial.claim, ()),
             prompt=trial.prompts[0] if trial.prompts else None,
             false_accept_rate=false_accept_rate,
         )
         for index, path in enumerate(trial.paths):
             if index and trial.prompts:
                 attempt.prompt(trial.prompts[index])
-            attempt.hear(heard(path, bool(trial.prompts)))
+            attempt.feed_frames(frames(path, bool(trial.prompts)))
             if isinstance(attempt.pause(), Verdict):
                 break
         yield trial, attempt.finish()

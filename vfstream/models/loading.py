@@ -11,14 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vfstream.audio.units import Arrays, Floats
-from vfstream.engine.background import GmmSupervector
-from vfstream.engine.calibration import Calibration
 from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
-from vfstream.engine.ensemble import Panel
-from vfstream.engine.expert import Expert
-from vfstream.engine.fused import FusedSystem
-from vfstream.engine.neural import ONNX_RANGE_DB, SMALL_RANGE_DB, NeuralExpert, SmallNetwork
+from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, GmmSupervector, NeuralExpert, SmallNetwork
+from vfstream.engine.scoring import Calibration, Ensemble, FusedSystem
 from vfstream.errors import ModelError
 from vfstream.models.hub import locate
 
@@ -26,6 +22,8 @@ if TYPE_CHECKING:
     from vfstream.models.network import Network
 
 SHIPPED = Path(__file__).parent
+GMM_EXPERT = "background"
+"""The name of `GmmSupervector` in stored calibrations and voiceprints."""
 SAME_MODEL = 0.999
 """The cosine between two files' embeddings of a fixed signal, from which they count as one model."""
 
@@ -37,12 +35,12 @@ def load_engine(model: str | None = None, *, system: str = "fused", calibration:
 
         if calibration:
             raise ModelError(f"a calibration is for the fused system; {system} has thresholds of its own")
-        return Engine(shipped("sounds"), papers.build(system, shipped))
+        return Engine(shipped("frontend"), papers.build(system, shipped))
     network = open_network(model)
     path = calibration or SHIPPED / ("neural.npz" if network else "builtin.npz")
     fitted = read_calibration(path)
     _check_fit(network, fitted, model or "the fetched model", str(calibration) if calibration else "")
-    return Engine(shipped("sounds"), fused_system(network, fitted))
+    return Engine(shipped("frontend"), fused_system(network, fitted))
 
 
 def open_network(model: str | None) -> "Network | None":
@@ -61,24 +59,28 @@ def shipped(name: str) -> Arrays:
 def experts(network: "Network | None", load: Callable[[str], Arrays] = shipped) -> dict[str, Expert]:
     """Every expert there is. A calibration names those that it uses."""
     built_in: dict[str, Expert] = {
-        "small": NeuralExpert(SmallNetwork(load("voices")), SMALL_RANGE_DB),
-        "background": GmmSupervector(load("background")),
+        "small": NeuralExpert(SmallNetwork(load("speaker_tdnn")), SMALL_RANGE_DB),
+        GMM_EXPERT: GmmSupervector(load("ubm")),
     }
     return {"onnx": NeuralExpert(network, ONNX_RANGE_DB), **built_in} if network else built_in
 
 
 def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
     """A few values of each built-in model, which any retraining changes."""
-    parts = load("sounds")["bias_out"], load("voices")["bias_pooled"], load("background")["weights"]
+    parts = load("frontend")["bias_out"], load("speaker_tdnn")["bias_pooled"], load("ubm")["weights"]
     return np.concatenate([part[:16] for part in parts])
 
 
 def fused_system(network: "Network | None", calibration: Calibration) -> FusedSystem:
-    """The spaces' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
+    """The projections' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
     every = experts(network)
-    panel = Panel({space.expert: every[space.expert] for space in calibration.spaces}, calibration.spaces)
-    digest = hashlib.sha256(b"".join(space.mean.tobytes() + space.shrink.tobytes() for space in calibration.spaces))
-    return FusedSystem(panel, calibration, digest.hexdigest())
+    ensemble = Ensemble(
+        {projection.expert: every[projection.expert] for projection in calibration.projections}, calibration.projections
+    )
+    digest = hashlib.sha256(
+        b"".join(projection.mean.tobytes() + projection.shrink.tobytes() for projection in calibration.projections)
+    )
+    return FusedSystem(ensemble, calibration, digest.hexdigest())
 
 
 def _check_fit(network: "Network | None", fitted: Calibration, model: str, calibration: str) -> None:

@@ -1,5 +1,7 @@
 """onnxruntime, set up for many short calls from many threads, and the speaker network that runs on it."""
 
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +33,10 @@ class Network:
     def from_arrays(cls, arrays: Arrays, original: str) -> "Network":
         """From what `campplus.rewrite` made of the file `original`."""
         quantised = bool(arrays["quantised"])
-        session = open_session(arrays["graph"].tobytes() if "graph" in arrays else original, optimise=not quantised)
+        if "graph" in arrays:
+            session = _open_graph(arrays["graph"].tobytes(), optimise=not quantised)
+        else:
+            session = open_session(original, optimise=not quantised)
         name = session.get_inputs()[0].name
         return cls(session, arrays["signature"], arrays.get("weight"), arrays.get("bias"), quantised, name)
 
@@ -103,10 +108,17 @@ def open_session(model: bytes | str, *, optimise: bool = True) -> onnxruntime.In
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    # It keeps the model's bytes only to start again on another provider, and there is no other.
-    session.disable_fallback()
-    session._model_bytes = None
+    session.disable_fallback()  # It would read the model again for another provider, and there is no other.
     return session
+
+
+def _open_graph(graph: bytes, *, optimise: bool) -> onnxruntime.InferenceSession:
+    """Through a temporary file where one can be written, since a session keeps the bytes that it was made from."""
+    with suppress(OSError), tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        file.write(graph)
+        file.flush()
+        return open_session(file.name, optimise=optimise)
+    return open_session(graph, optimise=optimise)
 
 
 def _context(frames: int) -> dict[str, NDArray[Any]]:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from vfstream.audio.features import FEATURES
 from vfstream.audio.units import Arrays
-from vfstream.engine.system import System
+from vfstream.engine.scoring import System
 from vfstream.errors import VfstreamError
-from vfstream.papers import cohort_fusion, score_fusion
-from vfstream.papers.cohort_system import CohortSystem
-from vfstream.papers.crossmatch_system import CrossmatchSystem
+from vfstream.papers import cohort, crossmatch
+from vfstream.papers.cohort import CohortSystem
+from vfstream.papers.crossmatch import CrossmatchSystem
 
 
 def build(spec: str, load: Callable[[str], Arrays]) -> System:
@@ -16,23 +16,23 @@ def build(spec: str, load: Callable[[str], Arrays]) -> System:
     match spec.lower().split(":"):
         case ["cohort"]:
             return build("cohort:joint", load)
-        case ["cohort", fusion] if fusion in cohort_fusion.FUSIONS:
+        case ["cohort", fusion] if fusion in cohort.FUSIONS:
             return build(f"cohort:{fusion}:{'+'.join(FEATURES)}", load)
         case ["cohort", fusion, features]:
-            for recipe in cohort_fusion.RECIPES:
+            for recipe in cohort.RECIPES:
                 # Every fusion of one feature is that feature alone.
-                fusions = ("single", *cohort_fusion.FUSIONS) if recipe.fusion == "single" else (recipe.fusion,)
+                fusions = ("single", *cohort.FUSIONS) if recipe.fusion == "single" else (recipe.fusion,)
                 if fusion in fusions and sorted(features.split("+")) == sorted(recipe.features.split("+")):
                     return CohortSystem(recipe, load("cohort"))
         case ["crossmatch"]:
-            return CrossmatchSystem(*score_fusion.BEST, load("crossmatch"))
-        case ["crossmatch", kind, fusion] if kind in score_fusion.NORMALISATIONS and fusion in score_fusion.FUSIONS:
+            return CrossmatchSystem(*crossmatch.BEST, load("crossmatch"))
+        case ["crossmatch", kind, fusion] if kind in crossmatch.NORMALISATIONS and fusion in crossmatch.FUSIONS:
             return CrossmatchSystem(kind, fusion, load("crossmatch"))
     raise VfstreamError(
         f"there is no system {spec!r}. The choices are:\n"
         "  fused\n"
-        f"  cohort[:FUSION[:FEATURES]]  FUSION: {', '.join(cohort_fusion.FUSIONS)}; "
+        f"  cohort[:FUSION[:FEATURES]]  FUSION: {', '.join(cohort.FUSIONS)}; "
         f"FEATURES: any of {', '.join(FEATURES)}, joined by +\n"
-        f"  crossmatch[:NORM:FUSION]    NORM: {', '.join(score_fusion.NORMALISATIONS)}; "
-        f"FUSION: {', '.join(score_fusion.FUSIONS)}"
+        f"  crossmatch[:NORM:FUSION]    NORM: {', '.join(crossmatch.NORMALISATIONS)}; "
+        f"FUSION: {', '.join(crossmatch.FUSIONS)}"
     )

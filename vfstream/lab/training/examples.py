@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from vfstream.audio.context import BLOCK_STEPS, STEP_HOPS, WIDTH, Context
+from vfstream.audio.augmentation import Rng
 from vfstream.audio.filterbank import BANDS, Filterbank, normalised
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS
 from vfstream.audio.resample import resample
-from vfstream.audio.scenes import Rng
-from vfstream.audio.units import HOP, RATE, Floats, Indices, Mask, Samples
-from vfstream.lab.training.material import Places
+from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Indices, Mask, Samples
+from vfstream.engine.frontend import BLOCK_STEPS, INPUT_WIDTH, Context
+from vfstream.lab.training.data import EnvironmentSampler
 
 SPEEDS = (0.9, 1.0, 1.1)
 """Each speed of a voice counts as a speaker of its own."""
@@ -27,7 +27,7 @@ _VOICE_HOPS = 200
 
 
 @dataclass(frozen=True)
-class Source:
+class CleanSpeech:
     """One clean voice, and for each 20 ms step whether it is speech and what sound it is."""
 
     samples: Samples
@@ -38,16 +38,16 @@ class Source:
 @dataclass(frozen=True)
 class Examples:
     inputs: Floats
-    """(examples, steps, WIDTH), for the sound network."""
+    """(examples, steps, INPUT_WIDTH), for the front end's TDNN."""
     speech: Mask
     targets: Floats
     voices: Floats
-    """(examples, hops, 80): the speech alone, for the voice network."""
+    """(examples, hops, 80): the speech alone, for the speaker network."""
     speakers: Indices
     """-1 where an example holds too little speech."""
 
 
-def sources(voices: Sequence[Samples], states: Sequence[Floats]) -> list[Source]:
+def sources(voices: Sequence[Samples], states: Sequence[Floats]) -> list[CleanSpeech]:
     """Targets are the teacher's main components, half whitened, then cepstra; both less the speaker's mean."""
     speech, cepstra = zip(*map(_describe, voices), strict=True)
     means = [state[mask].mean(axis=0, dtype=np.float32) for state, mask in zip(states, speech, strict=True)]
@@ -58,7 +58,7 @@ def sources(voices: Sequence[Samples], states: Sequence[Floats]) -> list[Source]
     spread = np.concatenate([rows[mask][::9] for rows, mask in zip(cepstra, speech, strict=True)]).std(axis=0)
     scale = np.sqrt(spread * spread.mean())
     return [
-        Source(voice, mask, np.hstack([(state - mean) @ projection, rows / scale]).astype(np.float16))
+        CleanSpeech(voice, mask, np.hstack([(state - mean) @ projection, rows / scale]).astype(np.float16))
         for voice, mask, state, mean, rows in zip(voices, speech, states, means, cepstra, strict=True)
     ]
 
@@ -75,9 +75,9 @@ def _describe(voice: Samples) -> tuple[Mask, Floats]:
     return speech, cepstra - cepstra[speech].mean(axis=0)
 
 
-def _script(source: Source, steps: int, rng: Rng) -> Indices:
+def _playback_steps(source: CleanSpeech, steps: int, rng: Rng) -> Indices:
     """The source's step to play at each moment, or -1 for silence: a lead-in, then runs of speech and pauses."""
-    script = np.full(steps, -1)
+    playback = np.full(steps, -1)
     onsets = np.flatnonzero(source.speech[1:] & ~source.speech[:-1])
     position = int(rng.integers(45)) if rng.random() < 0.8 else 0
     while position < steps - 12 and len(onsets):
@@ -85,15 +85,15 @@ def _script(source: Source, steps: int, rng: Rng) -> Indices:
         shortest = int(rng.integers(15, 150))
         quiet = np.flatnonzero(~source.speech[start + shortest :])
         length = min(shortest + (quiet[0] + 3 if len(quiet) else steps), len(source.speech) - start, steps - position)
-        script[position : position + length] = np.arange(start, start + length)
+        playback[position : position + length] = np.arange(start, start + length)
         position += length + int(rng.exponential(8))
-    return script
+    return playback
 
 
-def examples(material: Sequence[Source], places: Places, count: int, rng: Rng) -> Examples:
+def examples(material: Sequence[CleanSpeech], sampler: EnvironmentSampler, count: int, rng: Rng) -> Examples:
     """Excerpts of 3.5 s. One in twenty is noise alone."""
     made = Examples(
-        np.zeros((count, _STEPS, WIDTH), np.float16),
+        np.zeros((count, _STEPS, INPUT_WIDTH), np.float16),
         np.zeros((count, _STEPS), np.bool_),
         np.zeros((count, _STEPS, PHONETIC + CEPSTRA), np.float16),
         np.zeros((count, _VOICE_HOPS, BANDS), np.float16),
@@ -101,18 +101,18 @@ def examples(material: Sequence[Source], places: Places, count: int, rng: Rng) -
     )
     weights = np.array([source.speech.sum() ** 0.7 for source in material])
     for row, speaker in enumerate(rng.choice(len(material), count, p=weights / weights.sum())):
-        source, speed, scene = material[speaker], int(rng.integers(len(SPEEDS))), places.anywhere(rng)
-        script = _script(source, int(_STEPS * SPEEDS[speed]) + 2, rng)
+        source, speed, environment = material[speaker], int(rng.integers(len(SPEEDS))), sampler.any_kind(rng)
+        playback = _playback_steps(source, int(_STEPS * SPEEDS[speed]) + 2, rng)
         if rng.random() < 0.05:
-            script[:] = -1
+            playback[:] = -1
         steps = source.samples[: len(source.speech) * _STEP].reshape(-1, _STEP)
-        played = (steps[script] * (script >= 0)[:, None]).ravel()
-        heard = scene.hear(resample(played, int(RATE * SPEEDS[speed]))[: _BLOCKS * BLOCK], rng)
-        energies = Filterbank().push(heard)
+        played = (steps[playback] * (playback >= 0)[:, None]).ravel()
+        augmented = environment.augment(resample(played, int(RATE * SPEEDS[speed]))[: _BLOCKS * BLOCK], rng)
+        energies = Filterbank().push(augmented)
         made.inputs[row] = _inputs(energies)
-        script = script[((np.arange(_STEPS) + 0.5) * SPEEDS[speed]).astype(int)]
-        made.speech[row] = source.speech[script] & (script >= 0)
-        made.targets[row] = source.targets[script]
+        playback = playback[((np.arange(_STEPS) + 0.5) * SPEEDS[speed]).astype(int)]
+        made.speech[row] = source.speech[playback] & (playback >= 0)
+        made.targets[row] = source.targets[playback]
         spoken = energies[np.repeat(ndimage.binary_dilation(made.speech[row], iterations=2), STEP_HOPS)]
         if len(spoken) >= _VOICE_HOPS // 2:
             made.voices[row] = np.resize(normalised(spoken, RANGE_DB), (_VOICE_HOPS, BANDS))
@@ -120,13 +120,13 @@ def examples(material: Sequence[Source], places: Places, count: int, rng: Rng) -
     return made
 
 
-def distractions(places: Places, count: int, rng: Rng) -> Floats:
-    """The sound network's inputs for excerpts that are loud and hold no speech."""
-    inputs = np.zeros((count, _STEPS, WIDTH), np.float16)
+def non_speech(sampler: EnvironmentSampler, count: int, rng: Rng) -> Floats:
+    """The front end's TDNN's inputs for excerpts that are loud and hold no speech."""
+    inputs = np.zeros((count, _STEPS, INPUT_WIDTH), np.float16)
     for row in range(count):
-        sound = places.distraction(_BLOCKS * BLOCK, rng)
+        sound = sampler.non_speech(_BLOCKS * BLOCK, rng)
         sound[: int(rng.exponential(0.3) * RATE)] = 0
-        inputs[row] = _inputs(Filterbank().push(places.anywhere(rng).hear(sound, rng)))
+        inputs[row] = _inputs(Filterbank().push(sampler.any_kind(rng).augment(sound, rng)))
     return inputs
 
 

@@ -7,12 +7,11 @@ from itertools import accumulate
 import numpy as np
 from scipy import special
 
-from vfstream.audio.scenes import Rng
+from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import Floats, Indices, Mask
-from vfstream.engine.calibration import REJECT_BELOW, Calibration
-from vfstream.engine.ensemble import SETTING, Panel, total
+from vfstream.engine.scoring import REJECT_BELOW, SETTING, Calibration, Ensemble, total
 from vfstream.lab.metrics import equal_error_rate
-from vfstream.lab.training.listening import Heard
+from vfstream.lab.training.simulation import PersonStatistics
 
 RATES = np.geomspace(3e-4, 0.1, 12)
 CAUTION = 0.4
@@ -48,16 +47,18 @@ class Looks:
         return replace(self, evidence=self.evidence[:, experts])
 
 
-def looks_at(panel: Panel, site: Sequence[Heard], rng: Rng) -> Looks:
-    """Every visit claims to be everyone, with the people dealt into homes of random sizes for each visit."""
-    people = [panel.person(p.takes, digits=p.digits and rng.random() > _DIGITS_AS_FREE_SPEECH) for p in site]
+def looks_at(ensemble: Ensemble, site: Sequence[PersonStatistics], rng: Rng) -> Looks:
+    """Every visit claims to be everyone, with the people split into homes of random sizes for each visit."""
+    people = [ensemble.person(p.takes, digits=p.digits and rng.random() > _DIGITS_AS_FREE_SPEECH) for p in site]
     parts = []
     for talker, person in enumerate(site):
         for visit in person.visits:
             homes = rng.permutation(np.repeat(np.arange(len(site)), rng.choice(_HOME_SIZES, len(site)))[: len(site)])
-            lineup = panel.lineup(people, (homes == homes[:, None]) & ~np.eye(len(site), dtype=np.bool_))
+            stack = ensemble.stack(people, (homes == homes[:, None]) & ~np.eye(len(site), dtype=np.bool_))
             so_far = accumulate(visit, lambda first, second: total([first, second]))
-            compared = zip(*(panel.compare(panel.sample(statistics), lineup) for statistics in so_far), strict=True)
+            compared = zip(
+                *(ensemble.compare(ensemble.sample(statistics), stack) for statistics in so_far), strict=True
+            )
             evidence, conditions = (np.concatenate(np.stack(column, axis=1)) for column in compared)
             owner = np.repeat(np.arange(len(site)) == talker, len(visit))
             parts.append(Looks(evidence, conditions, owner, np.tile(np.arange(len(visit)), len(site))))
@@ -72,10 +73,10 @@ def in_shared_rooms(looks: Looks, reach: Sequence[float]) -> Looks:
     """
     pull = np.random.default_rng(0).random(len(looks.look))[np.arange(len(looks.look)) - looks.look]
     pull = (pull[:, None] * reach)[..., None]
-    company = looks.conditions[:, None, -1:]
+    cohort_weight = looks.conditions[:, None, -1:]
     evidence = looks.evidence.copy()
     evidence[..., :2] += pull * (1 - evidence[..., :2])
-    evidence[..., 2:4] += pull * (company - evidence[..., 2:4])
+    evidence[..., 2:4] += pull * (cohort_weight - evidence[..., 2:4])
     return replace(looks, evidence=evidence)
 
 

@@ -1,4 +1,4 @@
-"""Trains the sound network and the voice network, with PyTorch."""
+"""Trains the front end's TDNN and the speaker network, with PyTorch."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -7,18 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vfstream.audio.context import STEP_HOPS, WIDTH
 from vfstream.audio.filterbank import BANDS
-from vfstream.audio.tdnn import TAPS
-from vfstream.audio.units import Arrays, Floats
-from vfstream.engine.frontend import LOOKAHEAD_STEPS
+from vfstream.audio.units import STEP_HOPS, Arrays, Floats
+from vfstream.engine.frontend import INPUT_WIDTH, LOOKAHEAD_STEPS, TAPS
 from vfstream.lab.training.examples import CEPSTRA, PHONETIC, Examples
 
 Report = Callable[[int, float], None]
 """Told the number of updates so far, and the loss."""
 
 _BATCH = 64
-_DISTRACTIONS = 8
+_NON_SPEECH = 8
 _POOLED = 384
 _EMBEDDING = 128
 
@@ -82,19 +80,19 @@ def _fit(parameters: Iterable[Tensor], loss: Callable[[float], Tensor], updates:
         report(update + 1, value.item())
 
 
-def train_sounds(examples: Examples, distractions: Floats, updates: int, report: Report) -> Arrays:
+def train_front_end(examples: Examples, non_speech: Floats, updates: int, report: Report) -> Arrays:
     """For each step: the odds that it is speech, and what it would be without room, noise and microphone."""
     torch.manual_seed(0)
-    network = _Tdnn(WIDTH, 144, 1 + PHONETIC + CEPSTRA, (1, 1, 2, 3, 5))
+    network = _Tdnn(INPUT_WIDTH, 144, 1 + PHONETIC + CEPSTRA, (1, 1, 2, 3, 5))
     inputs, speech, targets = map(torch.from_numpy, (examples.inputs, examples.speech, examples.targets))
 
     def loss(_: float) -> Tensor:
         rows = torch.randint(len(inputs), (_BATCH,))
-        others = torch.from_numpy(distractions)[torch.randint(len(distractions), (_DISTRACTIONS,))]
-        output = network(torch.cat([inputs[rows].bfloat16(), others.bfloat16()]))[:, LOOKAHEAD_STEPS:].float()
+        noises = torch.from_numpy(non_speech)[torch.randint(len(non_speech), (_NON_SPEECH,))]
+        output = network(torch.cat([inputs[rows].bfloat16(), noises.bfloat16()]))[:, LOOKAHEAD_STEPS:].float()
         spoken = speech[rows, :-LOOKAHEAD_STEPS].float()
         error = (output[:_BATCH, :, 1:] - targets[rows, :-LOOKAHEAD_STEPS]).square().mean(dim=2)
-        truth = functional.pad(spoken, (0, 0, 0, _DISTRACTIONS))
+        truth = functional.pad(spoken, (0, 0, 0, _NON_SPEECH))
         detection = functional.binary_cross_entropy_with_logits(output[..., 0], truth)
         both: Tensor = (error * spoken).sum() / spoken.sum() + 0.3 * detection
         return both
@@ -103,7 +101,7 @@ def train_sounds(examples: Examples, distractions: Floats, updates: int, report:
     return network.export()
 
 
-def train_voices(examples: Examples, updates: int, report: Report) -> Arrays:
+def train_speaker_network(examples: Examples, updates: int, report: Report) -> Arrays:
     """Statistics pooling over a time-delay network, taught to tell speakers apart by an additive margin."""
     torch.manual_seed(0)
     network = _Tdnn(STEP_HOPS * BANDS, 192, _POOLED, (1, 1, 2, 3))

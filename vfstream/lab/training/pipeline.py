@@ -9,32 +9,30 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays, Indices, Samples
-from vfstream.engine.calibration import Calibration
-from vfstream.engine.ensemble import Panel
-from vfstream.engine.utterance import Utterance
+from vfstream.engine.frontend import Tdnn, Utterance
+from vfstream.engine.scoring import Calibration, Ensemble
 from vfstream.errors import VfstreamError
-from vfstream.lab.training import fusion, simulation, spaces
+from vfstream.lab.training import fusion, projections, simulation
+from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
-from vfstream.lab.training.listening import listen
-from vfstream.lab.training.material import Places, voices
-from vfstream.models import loading as models
-from vfstream.papers import experiments as papers
+from vfstream.lab.training.simulation import collect_statistics
+from vfstream.models import loading
+from vfstream.papers import experiments
 
 if TYPE_CHECKING:
     from vfstream.models.network import Network
 
-PANELS = {"neural": ("onnx",), "builtin": ("small", "background")}
+ENSEMBLES = {"neural": ("onnx",), "builtin": ("small", loading.GMM_EXPERT)}
 """The experts of each calibration. Beside CAM++, neither built-in expert adds anything on unseen sets."""
 
 _ROOM_REACH = (0.1, 0.25)
 """How far a shared room can raise the built-in experts' cosines. They follow the channel far more than CAM++."""
 _BUILTIN_MARGIN = 0.6 * np.log(fusion.RATES[-1] / fusion.RATES)
-"""On their thresholds. In rehearsals, the hardest set needed this much more than a fit to the others gave it."""
+"""On their thresholds. In simulations, the hardest set needed this much more than a fit to the others gave it."""
 _EXAMPLES = 48_000
-_SOUND_UPDATES = 8000
-_VOICE_UPDATES = 4000
+_FRONT_END_UPDATES = 8000
+_SPEAKER_UPDATES = 4000
 _BABBLE_SECONDS = 13
 
 
@@ -56,27 +54,27 @@ class Training:
 
         self._say(f"Encoding the speech with {teacher.MODEL}")
         sources = examples.sources(self._voices, teacher.encode(self._voices))
-        made = examples.examples(sources, self._places, _EXAMPLES, np.random.default_rng(0))
-        distractions = examples.distractions(self._places, _EXAMPLES // 8, np.random.default_rng(2))
-        self._write("sounds", networks.train_sounds(made, distractions, _SOUND_UPDATES, report))
-        self._write("voices", networks.train_voices(made, _VOICE_UPDATES, report))
-        self._write("background", spaces.fit_background(self._overheard[0]))
+        made = examples.examples(sources, self._sampler, _EXAMPLES, np.random.default_rng(0))
+        non_speech = examples.non_speech(self._sampler, _EXAMPLES // 8, np.random.default_rng(2))
+        self._write("frontend", networks.train_front_end(made, non_speech, _FRONT_END_UPDATES, report))
+        self._write("speaker_tdnn", networks.train_speaker_network(made, _SPEAKER_UPDATES, report))
+        self._write("ubm", projections.fit_ubm(self._utterances[0]))
 
     def papers(self) -> None:
-        for name, arrays in papers.train(self._clips).items():
+        for name, arrays in experiments.train(self._clips).items():
             self._write(name, arrays)
 
     def calibrations(self, network: "Network | None") -> None:
         """For the built-in experts and for `network`; each also with every set's speakers left out in turn."""
-        experts = models.experts(network, self._load)
-        self._say("Fitting the experts' spaces")
-        fitted = spaces.fit_spaces(spaces.vectors_of(experts, self._overheard[0]), self._overheard[1])
-        looks = {Path(name).name: self._rehearse(name, Panel(experts, fitted)) for name in simulation.SETS}
-        for name, members in PANELS.items():
+        experts = loading.experts(network, self._load)
+        self._say("Fitting the experts' projections")
+        fitted = projections.fit_projections(projections.vectors_of(experts, self._utterances[0]), self._utterances[1])
+        looks = {Path(name).name: self._simulate(name, Ensemble(experts, fitted)) for name in simulation.SETS}
+        for name, members in ENSEMBLES.items():
             if set(members) <= set(experts):
                 columns = [list(experts).index(member) for member in members]
                 signature = network.signature if network and "onnx" in members else np.zeros(0)
-                blank = Calibration.blank([fitted[c] for c in columns], signature, models.basis(self._load))
+                blank = Calibration.blank([fitted[c] for c in columns], signature, loading.basis(self._load))
                 self._fit(name, blank, {key: value.of(columns) for key, value in looks.items()})
         for count in range(len(experts)):
             for columns in map(list, combinations(range(len(experts)), count + 1)):
@@ -94,15 +92,15 @@ class Training:
                 fitted = fusion.fit(blank, kept)
             self._write(f"held-out/{name}/{left_out}" if left_out else name, fitted.to_arrays())
 
-    def _rehearse(self, name: str, panel: Panel) -> Looks:
-        deal, parts = simulation.cast(self._clips / name), []
+    def _simulate(self, name: str, ensemble: Ensemble) -> Looks:
+        draw, parts = simulation.load_speakers(self._clips / name), []
         for index, condition in enumerate(simulation.CONDITIONS):
-            self._say(f"Rehearsing {name}: {condition}")
+            self._say(f"Simulating {name}: {condition}")
             rng = np.random.default_rng([simulation.SETS.index(name), index])
-            people = deal(rng)
+            people = draw(rng)
             for site in np.array_split(rng.permutation(len(people)), 2 if condition == "site" else 1):
-                staged = simulation.stage([people[i] for i in site], condition, self._places, rng)
-                parts.append(fusion.looks_at(panel, listen(self._sounds, panel, staged), rng))
+                simulated = simulation.simulate([people[i] for i in site], condition, self._sampler, rng)
+                parts.append(fusion.looks_at(ensemble, collect_statistics(self._tdnn, ensemble, simulated), rng))
         return Looks.joined(parts)
 
     @cached_property
@@ -111,21 +109,21 @@ class Training:
         return voices(self._clips)
 
     @cached_property
-    def _places(self) -> Places:
-        return Places(self._clips, [voice for voice in self._voices if len(voice) > _BABBLE_SECONDS * RATE])
+    def _sampler(self) -> EnvironmentSampler:
+        return EnvironmentSampler(self._clips, [voice for voice in self._voices if len(voice) > _BABBLE_SECONDS * RATE])
 
     @cached_property
-    def _sounds(self) -> Tdnn:
-        return Tdnn(self._load("sounds"))
+    def _tdnn(self) -> Tdnn:
+        return Tdnn(self._load("frontend"))
 
     @cached_property
-    def _overheard(self) -> tuple[list[Utterance], Indices]:
-        return spaces.overhear(self._sounds, self._voices, self._places, np.random.default_rng(1))
+    def _utterances(self) -> tuple[list[Utterance], Indices]:
+        return projections.sample_utterances(self._tdnn, self._voices, self._sampler, np.random.default_rng(1))
 
     def _load(self, name: str) -> Arrays:
         path = self._out / f"{name}.npz"
-        return models.read_arrays(path) if path.exists() else models.shipped(name)
+        return loading.read_arrays(path) if path.exists() else loading.shipped(name)
 
     def _write(self, name: str, arrays: Arrays) -> None:
-        models.write_arrays(self._out / f"{name}.npz", arrays)
+        loading.write_arrays(self._out / f"{name}.npz", arrays)
         self._say(f"Wrote {self._out / name}.npz")

@@ -1,5 +1,9 @@
-"""Simulated installations, for fitting a calibration: people who enrol and then come to the door."""
+"""Simulated installations, for fitting a calibration: people who enrol and then come to the door.
 
+Their visits are kept as the experts' statistics, so that fits can be repeated cheaply.
+"""
+
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from vfstream.audio.scenes import Rng, Scene
+from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.units import HOP, RATE, Samples
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
+from vfstream.engine.enrolment import check, with_augmentations
+from vfstream.engine.frontend import Tdnn, Utterance, extract_blocks, extract_utterance
 from vfstream.engine.outcome import Take
-from vfstream.lab.training.material import Places, recordings
+from vfstream.engine.scoring import LOOK_SECONDS, Ensemble, Statistics
+from vfstream.errors import EnrolmentError
+from vfstream.lab.training.data import EnvironmentSampler, recordings
 from vfstream.sources.files import read_audio
 
 SETS = ("digits/arabic", "digits/words", "speech/libri")
@@ -19,6 +28,8 @@ CONDITIONS = ("quiet", "away", "away", "site", "site", "telephone", "mixed")
 _VISITS = 4
 _ANSWERS = 3
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Person:
@@ -26,11 +37,11 @@ class Person:
     visits: list[list[Take]]
 
 
-def cast(folder: Path) -> Callable[[Rng], list[Person]]:
-    """Reads one set. Each call of the result deals its clips into fresh strings, as recorded."""
+def load_speakers(folder: Path) -> Callable[[Rng], list[Person]]:
+    """Reads one set. Each call of the result draws its clips into fresh strings, as recorded."""
     speakers = {path.name: {clip: read_audio(clip) for clip in recordings(path)} for path in sorted(folder.iterdir())}
-    deal = _digit_speaker if folder.parent.name == "digits" else _free_speaker
-    return lambda rng: [deal(name, clips, rng) for name, clips in speakers.items()]
+    draw = _digit_speaker if folder.parent.name == "digits" else _free_speaker
+    return lambda rng: [draw(name, clips, rng) for name, clips in speakers.items()]
 
 
 def _digit_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
@@ -80,23 +91,61 @@ def _string(words: Sequence[Samples], fluent: bool, rng: Rng) -> Samples:
     return np.concatenate([*parts, np.zeros(RATE // 2, np.float32)])
 
 
-def stage(people: Sequence[Person], condition: str, places: Places, rng: Rng) -> list[Person]:
-    """The people as one installation's microphones hear them. A visit's answers share a scene."""
-    site = places.outdoors(rng, (10, 20))
+def simulate(people: Sequence[Person], condition: str, sampler: EnvironmentSampler, rng: Rng) -> list[Person]:
+    """The people as one installation's microphones record them. A visit's answers share an environment."""
+    site = sampler.noisy_room(rng, (10, 20))
 
-    def scene(enrolling: bool) -> Scene:
+    def environment(enrolling: bool) -> Environment:
         if condition == "quiet" or (condition == "away" and enrolling):
-            return Scene(snr_db=rng.uniform(40, 60))
+            return Environment(snr_db=rng.uniform(40, 60))
         if condition == "site":
             return replace(site, snr_db=rng.uniform(8, 24))
         if condition == "telephone":
-            return places.handset(rng)
-        return places.outdoors(rng, (3, 18)) if condition == "away" else places.anywhere(rng)
+            return sampler.handset(rng)
+        return sampler.noisy_room(rng, (3, 18)) if condition == "away" else sampler.any_kind(rng)
 
-    def record(takes: Sequence[Take], where: Scene) -> list[Take]:
-        return [replace(take, samples=where.hear(take.samples, rng)) for take in takes]
+    def record(takes: Sequence[Take], where: Environment) -> list[Take]:
+        return [replace(take, samples=where.augment(take.samples, rng)) for take in takes]
 
     return [
-        Person(record(person.enrolment, scene(True)), [record(v, scene(False)) for v in person.visits])
+        Person(record(person.enrolment, environment(True)), [record(v, environment(False)) for v in person.visits])
         for person in people
     ]
+
+
+@dataclass(frozen=True)
+class PersonStatistics:
+    """One person."""
+
+    digits: bool
+    takes: list[list[Statistics]]
+    """Each enrolment take as recorded, then its augmentations."""
+    visits: list[list[Statistics]]
+    """What each look of each visit adds."""
+
+
+def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
+    """What an attempt would look at if it never stopped, and every answer held the right digits."""
+    if visit[0].digits:
+        answers = [extract_utterance(tdnn, take.samples) for take in visit]
+        return [answer for answer in answers if answer and answer.speech_seconds >= MIN_SPEECH_SECONDS]
+    speech, looks = FreeSpeech(LOOK_SECONDS, LOOK_SECONDS), []
+    for take in visit:
+        looks += [*map(speech.feed, extract_blocks(tdnn, take.samples)), speech.end()]
+    return [look.utterance for look in looks if look]
+
+
+def collect_statistics(tdnn: Tdnn, ensemble: Ensemble, people: Sequence[Person]) -> list[PersonStatistics]:
+    collected = []
+    for person in people:
+        try:
+            takes = [with_augmentations(tdnn, check(tdnn, take), seed) for seed, take in enumerate(person.enrolment)]
+        except EnrolmentError as error:
+            log.warning("left out: %s", error)
+            continue
+        visits = [list(map(ensemble.statistics, segments(tdnn, visit))) for visit in person.visits]
+        versions = [[ensemble.statistics(version) for version in (take, *take.augmentations)] for take in takes]
+        collected.append(
+            PersonStatistics(bool(person.enrolment[0].digits), versions, [looks for looks in visits if looks])
+        )
+    return collected

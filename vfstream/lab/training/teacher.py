@@ -1,4 +1,4 @@
-"""What the sound network learns to predict: the phonetic content of clean speech, by Whisper's encoder."""
+"""What the front end's TDNN learns to predict: the phonetic content of clean speech, by Whisper's encoder."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from transformers import WhisperFeatureExtractor, WhisperModel
 
-from vfstream.audio.context import STEP_HOPS
-from vfstream.audio.units import HOP, RATE, Floats, Samples
+from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Samples
 
 MODEL = "openai/whisper-base"
 _LAYERS = 4

@@ -87,8 +87,10 @@ class _Graph(Builder):
         return self.conv(x, mean, weight, conv.bias, grid, **_geometry(conv))
 
     def _stem(self, conv: Conv) -> Bytes:
-        heard = self._ranges[conv.input]
-        grid = _shared(np.repeat(heard.low, STEM_COPIES), np.repeat(heard.high, STEM_COPIES), np.ones(STEM_COPIES))
+        measured = self._ranges[conv.input]
+        grid = _shared(
+            np.repeat(measured.low, STEM_COPIES), np.repeat(measured.high, STEM_COPIES), np.ones(STEM_COPIES)
+        )
         step, zero = np.float32(grid.step[0]), int(grid.origin[0])
         # A product, because broadcasting over four values at a time is slow.
         copies = self.op("MatMul", "x", np.repeat(np.eye(MEL_BINS, dtype=np.float32), STEM_COPIES, axis=1))

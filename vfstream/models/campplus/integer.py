@@ -41,7 +41,7 @@ class Grid:
     @classmethod
     def rectified(cls, high: Floats) -> "Grid":
         """Starts at zero, so that saturation is the ReLU."""
-        # A channel that the measured speech hardly woke may wake in other speech.
+        # A channel that the measured speech hardly activated may be active in other speech.
         return cls.spanning(np.zeros_like(high), np.maximum(high, np.median(high[high > 0]) / 4))
 
     @classmethod

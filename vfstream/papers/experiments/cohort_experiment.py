@@ -11,8 +11,7 @@ from vfstream.audio.detector import detect
 from vfstream.audio.features import FeatureStream
 from vfstream.audio.units import Floats, Indices
 from vfstream.errors import EnrolmentError, VfstreamError
-from vfstream.papers.cohort import Features, fit_person
-from vfstream.papers.cohort_fusion import RECIPES, Recipe
+from vfstream.papers.cohort import RECIPES, Features, Recipe, fit_person
 from vfstream.papers.experiments.cohort_fit import Trials, errors, fit_fusion, score
 from vfstream.papers.experiments.folders import speaker_folders
 from vfstream.sources.files import read_audio

@@ -9,8 +9,7 @@ import numpy as np
 from vfstream.audio.units import Floats, Mask
 from vfstream.engine.mixture import Likelihoods
 from vfstream.lab.metrics import equal_error_rate, equal_error_threshold
-from vfstream.papers.cohort import Features, frames_of, log_ratio
-from vfstream.papers.cohort_fusion import Fusion, Recipe
+from vfstream.papers.cohort import Features, Fusion, Recipe, frames_of, log_ratio
 
 OPINION_THRESHOLD = 0.5
 _WEIGHT_STEPS = 20

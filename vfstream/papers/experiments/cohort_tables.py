@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Group
 
 from vfstream.audio.features import FEATURES
-from vfstream.papers.cohort_fusion import COMBINATIONS, FUSIONS, Recipe
+from vfstream.papers.cohort import COMBINATIONS, FUSIONS, Recipe
 from vfstream.papers.experiments.cohort_experiment import Outcome, Results
 from vfstream.papers.experiments.tables import beside, reduction, table
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from vfstream.audio.units import Floats, Mask
 from vfstream.lab.metrics import equal_error_rate
+from vfstream.papers.crossmatch import BEST, FUSIONS, NORMALISATIONS, READINGS, Normaliser, fit_normaliser
 from vfstream.papers.experiments.cohort_fit import weight_grid
 from vfstream.papers.experiments.crossmatch_sessions import (
     SESSIONS,
@@ -18,7 +19,6 @@ from vfstream.papers.experiments.crossmatch_sessions import (
     read_digits,
     score_sessions,
 )
-from vfstream.papers.score_fusion import BEST, FUSIONS, NORMALISATIONS, READINGS, Normaliser, fit_normaliser
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def _token(path: Path) -> Floats:
     hops = len(samples) // HOP
     if not hops or not np.isfinite(samples).all() or not samples.any():
         raise VfstreamError(f"{path}: no speech was found in it")
-    # A lone word may start at once, so the detector hears it twice, and knows the floor the second time.
+    # A lone word may start at once, so the detector gets it twice, and knows the floor the second time.
     speech = np.flatnonzero(detect(np.tile(samples[: hops * HOP], 2))[hops:])
     word = np.zeros(hops, bool)
     word[slice(speech[0], speech[-1] + 1) if len(speech) else slice(None)] = True

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from rich.console import Group
 
+from vfstream.papers.crossmatch import BEST, FUSIONS, NORMALISATIONS
 from vfstream.papers.experiments.crossmatch_experiment import Rates, Results
 from vfstream.papers.experiments.tables import beside, reduction, table
-from vfstream.papers.score_fusion import BEST, FUSIONS, NORMALISATIONS
 
 # Published equal error rates, in %.
 _TABLE_2 = (7.29, 7.54, 6.13, 7.61, 6.24, 7.33, 6.17, 5.98, 5.65, 5.18, 6.51)

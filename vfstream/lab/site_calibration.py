@@ -10,17 +10,15 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from vfstream.audio.units import Floats
-from vfstream.engine.calibration import Calibration
 from vfstream.engine.engine import Engine
-from vfstream.engine.fused import FusedSystem
+from vfstream.engine.frontend import Utterance
 from vfstream.engine.outcome import Take, check_false_accept_rate
-from vfstream.engine.utterance import Utterance
+from vfstream.engine.scoring import Calibration, FusedSystem
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
-from vfstream.lab.memory import remembering
-from vfstream.lab.scoring import enrol_all, neighbours
+from vfstream.lab.scoring import cohorts_by_person, enrol_all, with_sample_cache
 from vfstream.lab.training import fusion
-from vfstream.lab.training.listening import stretches
+from vfstream.lab.training.simulation import segments
 from vfstream.sources.files import read_audio
 
 MIN_OWNER_VISITS = 30
@@ -70,16 +68,18 @@ def _check_enough(trials: list[Trial], false_accept_rate: float) -> None:
 def _score(engine: Engine, protocol: Protocol, trials: Iterable[Trial]) -> dict[Trial, Floats]:
     """The score after each look, with no stop."""
     voiceprints = enrol_all(engine, protocol.enrolment)
-    others, system = neighbours(protocol.enrolment, voiceprints), remembering(engine).system
+    cohorts, system = cohorts_by_person(protocol.enrolment, voiceprints), with_sample_cache(engine).system
 
     @lru_cache(maxsize=16)
     def looks(paths: tuple[Path, ...], prompts: tuple[str, ...]) -> list[Utterance]:
         said = prompts or [""] * len(paths)
-        return stretches(engine.sounds, [Take(read_audio(p), digits) for p, digits in zip(paths, said, strict=True)])
+        return segments(engine.tdnn, [Take(read_audio(p), digits) for p, digits in zip(paths, said, strict=True)])
 
     visits = {}
     for trial in trials:
-        if trial.claim in voiceprints and (heard := looks(trial.paths, trial.prompts)):
-            tally = system.tally([voiceprints[trial.claim].arrays], [other.arrays for other in others[trial.claim]])
-            visits[trial] = np.concatenate([tally.add(utterance) for utterance in heard])
+        if trial.claim in voiceprints and (utterances := looks(trial.paths, trial.prompts)):
+            accumulator = system.accumulator(
+                [voiceprints[trial.claim].arrays], [other.arrays for other in cohorts[trial.claim]]
+            )
+            visits[trial] = np.concatenate([accumulator.add(utterance) for utterance in utterances])
     return visits

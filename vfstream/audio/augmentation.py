@@ -1,4 +1,4 @@
-"""Simulated rooms, noises and microphones. Enrolment and training both hear speech through them."""
+"""Simulated rooms, noises and microphones. Enrolment and training both augment speech with them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from vfstream.audio.units import RATE, Floats, Samples
 
 Rng = np.random.Generator
 Noise = Callable[[int, Rng], Samples]
-"""Makes so many samples of background."""
+"""Makes so many samples of noise."""
 
 _MU = 255
 
@@ -64,8 +64,8 @@ def power(samples: Samples) -> float:
 
 
 @dataclass(frozen=True)
-class Scene:
-    """A place and a channel."""
+class Environment:
+    """A room, its noise and a channel."""
 
     room: Samples | None = None
     noise: Noise = coloured_noise
@@ -74,7 +74,7 @@ class Scene:
     telephone: bool = False
     """Whether the sound then passes through 8 kHz µ-law."""
 
-    def hear(self, samples: Samples, rng: Rng) -> Samples:
+    def augment(self, samples: Samples, rng: Rng) -> Samples:
         """The samples as recorded here: as many, and not delayed."""
         count = len(samples)
         if self.room is not None:

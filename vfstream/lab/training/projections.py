@@ -1,4 +1,4 @@
-"""Fits the background mixture and each expert's space, on the training speakers heard in random places."""
+"""Fits the universal background model and each expert's projection, on augmented training speech."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.utils.extmath import randomized_svd
 
-from vfstream.audio.scenes import Rng
-from vfstream.audio.tdnn import Tdnn
+from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import RATE, Arrays, Floats, Indices, Samples
-from vfstream.engine.background import cepstra
 from vfstream.engine.digits import unit
-from vfstream.engine.expert import Expert
-from vfstream.engine.frontend import hear_whole
-from vfstream.engine.projection import Space
-from vfstream.engine.utterance import Utterance
-from vfstream.lab.training.material import Places, excerpt
+from vfstream.engine.experts import Expert, cepstra
+from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
+from vfstream.engine.scoring import Projection
+from vfstream.lab.training.data import EnvironmentSampler, excerpt
 
 _COMPONENTS = 128
 _NUISANCE_AXES = 60
@@ -27,19 +24,23 @@ _WHOLE_WIDTH = 1024
 _BETWEEN_SHARE = {"onnx": 0.3, "small": 0.0}
 
 
-def overhear(sounds: Tdnn, voices: Sequence[Samples], places: Places, rng: Rng) -> tuple[list[Utterance], Indices]:
+def sample_utterances(
+    tdnn: Tdnn, voices: Sequence[Samples], sampler: EnvironmentSampler, rng: Rng
+) -> tuple[list[Utterance], Indices]:
     """Excerpts of 4 s, and their speakers."""
     utterances, speakers = [], []
     for speaker, voice in enumerate(voices):
         for _ in range(3 if len(voice) < 10 * RATE else 8):
-            heard = hear_whole(sounds, places.anywhere(rng).hear(np.pad(excerpt(voice, 4 * RATE, rng), RATE // 4), rng))
-            if heard and heard.speech_seconds > 1:
-                utterances.append(replace(heard, samples=heard.samples[:0].copy()))
+            utterance = extract_utterance(
+                tdnn, sampler.any_kind(rng).augment(np.pad(excerpt(voice, 4 * RATE, rng), RATE // 4), rng)
+            )
+            if utterance and utterance.speech_seconds > 1:
+                utterances.append(replace(utterance, samples=utterance.samples[:0].copy()))
                 speakers.append(speaker)
     return utterances, np.array(speakers)
 
 
-def fit_background(utterances: Sequence[Utterance]) -> Arrays:
+def fit_ubm(utterances: Sequence[Utterance]) -> Arrays:
     mixture = GaussianMixture(_COMPONENTS, covariance_type="diag", max_iter=15, random_state=0, reg_covar=1e-4)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mixture.fit(np.concatenate([cepstra(utterance) for utterance in utterances[::8]]))
@@ -48,22 +49,22 @@ def fit_background(utterances: Sequence[Utterance]) -> Arrays:
 
 
 def vectors_of(experts: Mapping[str, Expert], utterances: Sequence[Utterance]) -> dict[str, Floats]:
-    return {name: unit(np.array([e.vector(e.listen(u)) for u in utterances])) for name, e in experts.items()}
+    return {name: unit(np.array([e.vector(e.statistics(u)) for u in utterances])) for name, e in experts.items()}
 
 
-def fit_spaces(vectors: Mapping[str, Floats], speakers: Indices) -> list[Space]:
+def fit_projections(vectors: Mapping[str, Floats], speakers: Indices) -> list[Projection]:
     """Plays down how one speaker's vectors vary, and in part how speakers' differ: the largest of those differences
     are sex and accent, which a stranger at the door may well share."""
     member = (speakers == np.unique(speakers)[:, None]).astype(np.float32)
-    spaces = []
+    projections = []
     for name, rows in vectors.items():
         mean = rows.mean(axis=0)
         between = member.T @ (member @ rows / member.sum(axis=1, keepdims=True)) - mean
         within = rows - mean - between
         if rows.shape[1] > _WHOLE_WIDTH:
             axes = randomized_svd(within, _NUISANCE_AXES, n_iter=3, random_state=0)[2]
-            spaces.append(Space(name, mean, axes, np.ones(len(axes), np.float32)))
+            projections.append(Projection(name, mean, axes, np.ones(len(axes), np.float32)))
         else:
             variances, axes = np.linalg.eigh(within.T @ within + _BETWEEN_SHARE[name] * between.T @ between)
-            spaces.append(Space(name, mean, axes.T, 1 - (1 + 2 * variances / variances.mean()) ** -0.5))
-    return spaces
+            projections.append(Projection(name, mean, axes.T, 1 - (1 + 2 * variances / variances.mean()) ** -0.5))
+    return projections

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.detector import detect
 from vfstream.audio.filterbank import Filterbank
-from vfstream.audio.scenes import Rng, Scene
 from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, Indices, Mask, Samples
-from vfstream.engine.utterance import Span, Utterance
-from vfstream.lab.training.material import Places
+from vfstream.engine.frontend import Span, Utterance
+from vfstream.lab.training.data import EnvironmentSampler
 from vfstream.papers.experiments.folders import speaker_folders
 from vfstream.sources.files import read_audio
 
@@ -25,7 +25,7 @@ Clips = Sequence[tuple[int, Samples]]
 
 
 @dataclass(frozen=True)
-class Site:
+class TrialSet:
     enrolments: Sequence[Sequence[Utterance]]
     attempts: Sequence[Utterance]
     talkers: Indices
@@ -38,33 +38,37 @@ class Site:
         return own
 
 
-def scenes(places: Places, rng: Rng) -> list[Scene]:
+def environments(sampler: EnvironmentSampler, rng: Rng) -> list[Environment]:
     """A quiet place, a telephone and a noisy room."""
-    return [Scene(snr_db=50), places.handset(rng), places.outdoors(rng, (8, 20))]
+    return [Environment(snr_db=50), sampler.handset(rng), sampler.noisy_room(rng, (8, 20))]
 
 
-def heard(samples: Samples, scene: Scene, rng: Rng, spans: Sequence[Span] = ()) -> Utterance:
-    samples = scene.hear(samples[: len(samples) // HOP * HOP], rng).astype("f4")
+def augmented_utterance(samples: Samples, environment: Environment, rng: Rng, spans: Sequence[Span] = ()) -> Utterance:
+    samples = environment.augment(samples[: len(samples) // HOP * HOP], rng).astype("f4")
     return Utterance(samples, detect(samples), Filterbank().push(samples), tuple(spans))
 
 
-def speech_sites(voices: Sequence[Samples], places: Places, rng: Rng, *, look_seconds: float) -> Iterator[Site]:
+def speech_trial_sets(
+    voices: Sequence[Samples], sampler: EnvironmentSampler, rng: Rng, *, look_seconds: float
+) -> Iterator[TrialSet]:
     """Each voice enrols on its start. What follows is cut into attempts of `look_seconds` of speech."""
-    for scene in scenes(places, rng):
+    for environment in environments(sampler, rng):
         enrolments, attempts, talkers = [], [], []
         for talker, voice in enumerate(voices):
             cut = min(_ENROL_SECONDS * RATE, len(voice) * 2 // 3)
-            enrolments.append([heard(part, scene, rng) for part in np.array_split(voice[:cut], _ENROL_TAKES)])
+            enrolments.append(
+                [augmented_utterance(part, environment, rng) for part in np.array_split(voice[:cut], _ENROL_TAKES)]
+            )
             for part in np.array_split(voice[cut:], _ENROL_TAKES):
-                whole = heard(part, scene, rng)
+                whole = augmented_utterance(part, environment, rng)
                 hops = np.searchsorted(np.cumsum(whole.speech), look_seconds * HOPS_PER_SECOND)
                 if hops < len(whole.speech):
                     attempts.append(Utterance(whole.samples[: hops * HOP], whole.speech[:hops], whole.energies[:hops]))
                     talkers.append(talker)
-        yield Site(enrolments, attempts, np.array(talkers))
+        yield TrialSet(enrolments, attempts, np.array(talkers))
 
 
-def digit_sites(folder: Path, places: Places, rng: Rng) -> Iterator[Site]:
+def digit_trial_sets(folder: Path, sampler: EnvironmentSampler, rng: Rng) -> Iterator[TrialSet]:
     """Each speaker enrols on three strings of ten digits, and answers with strings of five from other takes."""
     enrolments: list[Sequence[Clips]] = []
     answers = []
@@ -79,15 +83,15 @@ def digit_sites(folder: Path, places: Places, rng: Rng) -> Iterator[Site]:
         for string in strings[:_ATTEMPT_TAKES]:
             answers += [(len(enrolments), string[:5]), (len(enrolments), string[5:])]
         enrolments.append(strings[_ATTEMPT_TAKES:])
-    for scene in scenes(places, rng):
-        yield Site(
-            [[digit_string(clips, scene, rng) for clips in strings] for strings in enrolments],
-            [digit_string(clips, scene, rng) for _, clips in answers],
+    for environment in environments(sampler, rng):
+        yield TrialSet(
+            [[digit_string(clips, environment, rng) for clips in strings] for strings in enrolments],
+            [digit_string(clips, environment, rng) for _, clips in answers],
             np.array([talker for talker, _ in answers]),
         )
 
 
-def digit_string(clips: Clips, scene: Scene, rng: Rng) -> Utterance:
+def digit_string(clips: Clips, environment: Environment, rng: Rng) -> Utterance:
     """The clips in a row, with short pauses between them."""
     parts, spans, hop = [np.zeros(RATE // 2, "f4")], [], HOPS_PER_SECOND // 2
     for digit, clip in clips:
@@ -95,4 +99,4 @@ def digit_string(clips: Clips, scene: Scene, rng: Rng) -> Utterance:
         parts += [clip[: hops * HOP], np.zeros(_PAUSE_HOPS * HOP, "f4")]
         spans.append(Span(digit, hop, hop + hops))
         hop += hops + _PAUSE_HOPS
-    return heard(np.concatenate(parts), scene, rng, spans)
+    return augmented_utterance(np.concatenate(parts), environment, rng, spans)

@@ -1,4 +1,4 @@
-"""Training speech and noise from a clips folder, and random places to hear them in."""
+"""Training speech and noise from a clips folder, and random environments to augment it with."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vfstream.audio.augmentation import Environment, Noise, Rng, coloured_noise, microphone, power, room
 from vfstream.audio.resample import resample
-from vfstream.audio.scenes import Noise, Rng, Scene, coloured_noise, microphone, power, room
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
 from vfstream.sources.files import read_audio
@@ -30,7 +30,7 @@ def voices(clips: Path) -> list[Samples]:
 
 
 def excerpt(samples: Samples, count: int, rng: Rng) -> Samples:
-    """A random stretch, looped if need be, at unit power."""
+    """A random excerpt, looped if need be, at unit power."""
     start = int(rng.integers(len(samples)))
     cut = np.concatenate([samples[start : start + count], np.resize(samples, max(0, start + count - len(samples)))])
     scaled: Samples = cut / np.float32(np.sqrt(power(cut)))
@@ -59,8 +59,8 @@ def _tone(count: int, rng: Rng) -> Samples:
     return tone
 
 
-class Places:
-    """Draws scenes. Only every second file of `noise/events` is used, so that the rest can test the result."""
+class EnvironmentSampler:
+    """Only every second file of `noise/events` is used, so that the rest can test the result."""
 
     def __init__(self, clips: Path, talkers: list[Samples]) -> None:
         self._backgrounds = [read_audio(path) for path in recordings(clips / "noise/train")]
@@ -79,35 +79,39 @@ class Places:
         ]
         return partial(_mix, sources, rng.uniform(0.8, 1.25), 10 ** rng.uniform(-2, -0.2))
 
-    def distraction(self, count: int, rng: Rng) -> Samples:
+    def non_speech(self, count: int, rng: Rng) -> Samples:
         """A sound in the foreground that is not speech."""
         draw = rng.random()
         if draw < 0.7:
             return _mix([self._events[rng.integers(len(self._events))]], rng.uniform(0.65, 1.5), 0, count, rng)
         return _tone(count, rng) if draw < 0.8 else self.noise(rng)(count, rng)
 
-    def outdoors(self, rng: Rng, snr_db: tuple[float, float]) -> Scene:
+    def noisy_room(self, rng: Rng, snr_db: tuple[float, float]) -> Environment:
         """A room or porch with noise, through a wideband microphone."""
-        return Scene(
+        return Environment(
             room(rng, float(np.exp(rng.uniform(np.log(0.15), np.log(1.1)))), rng.uniform(-3, 16)),
             self.noise(rng),
             rng.uniform(*snr_db),
             microphone(rng, rng.uniform(60, 250), rng.uniform(5500, 7800), 6),
         )
 
-    def handset(self, rng: Rng) -> Scene:
+    def handset(self, rng: Rng) -> Environment:
         band = microphone(rng, rng.uniform(100, 380), rng.uniform(3200, 3800), 4)
-        return Scene(snr_db=rng.uniform(20, 40), microphone=band, telephone=True)
+        return Environment(snr_db=rng.uniform(20, 40), microphone=band, telephone=True)
 
-    def anywhere(self, rng: Rng) -> Scene:
+    def any_kind(self, rng: Rng) -> Environment:
         """The mix that the small networks learn from."""
         draw = rng.random()
         if draw < 0.17:
-            return Scene(snr_db=rng.uniform(30, 60), microphone=microphone(rng, 40, 7900, 4))
+            return Environment(snr_db=rng.uniform(30, 60), microphone=microphone(rng, 40, 7900, 4))
         if draw < 0.32:
             return self.handset(rng)
-        scene = self.outdoors(rng, (0, 22))
-        return replace(scene, microphone=self.handset(rng).microphone, telephone=True) if draw < 0.42 else scene
+        environment = self.noisy_room(rng, (0, 22))
+        return (
+            replace(environment, microphone=self.handset(rng).microphone, telephone=True)
+            if draw < 0.42
+            else environment
+        )
 
 
 def _mix(sources: list[Samples], speed: float, hiss: float, count: int, rng: Rng) -> Samples:

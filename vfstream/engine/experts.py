@@ -1,0 +1,152 @@
+"""The experts, each of which turns speech into a vector, and the measures of the audio's quality.
+
+The neural expert runs CAM++, another ONNX model, or the small network that the package ships.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from vfstream.audio.filterbank import BANDS, CENTRES_HZ, normalised
+from vfstream.audio.units import STEP_HOPS, Arrays, Floats
+from vfstream.engine.frontend import Tdnn, Utterance
+from vfstream.engine.mixture import coefficients, expand
+
+SMALL_RANGE_DB = 50
+ONNX_RANGE_DB = 40
+"""Narrow, so that the empty bands of a telephone look the same from call to call."""
+
+_SURROUND = np.ones(9)
+"""Pauses stay away from the network, but for four hops on each side of speech."""
+_LONGEST_HOPS = 1000
+
+_CEPSTRA = 40
+_SLOPES = 20
+_CEPSTRAL_FLOOR = np.float32(10 ** (-22 / 10))
+"""Under the mean energy. So high a floor hides most noise, and costs clean speech little."""
+_RELEVANCE = 3
+_COSINES = np.cos(np.pi * (np.arange(BANDS)[:, None] + 0.5) * np.arange(_CEPSTRA) / BANDS).astype(np.float32) / 6
+
+MEASURES = ("contrast", "narrow", "clarity", "brevity")
+
+_QUALITY_BANDS = np.array(
+    [(CENTRES_HZ > 300) & (CENTRES_HZ < 3400), (CENTRES_HZ > 4600) & (CENTRES_HZ < 6500)], np.float32
+).T
+
+
+class Expert(Protocol):
+    """Turns speech into a vector that lies close to others of the same voice. It never sees the claim."""
+
+    def statistics(self, utterance: Utterance) -> Floats:
+        """Statistics of a fixed size. Those of several utterances add up to those of all."""
+        ...
+
+    def vector(self, statistics: Floats) -> Floats: ...
+
+
+class SpeakerNetwork(Protocol):
+    @property
+    def pools(self) -> bool:
+        """Whether `frames` gives activations to pool, or a finished embedding as one row."""
+        ...
+
+    def frames(self, features: Floats) -> Floats: ...
+
+    def project(self, statistics: Floats) -> Floats:
+        """An embedding, from the means and then the standard deviations of the activations."""
+        ...
+
+
+class SmallNetwork:
+    pools = True
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._layers = Tdnn(arrays)
+        self._weight, self._bias = (arrays[name].astype(np.float32) for name in ("weight_pooled", "bias_pooled"))
+
+    def frames(self, features: Floats) -> Floats:
+        steps = features[: len(features) // STEP_HOPS * STEP_HOPS].reshape(-1, STEP_HOPS * BANDS)
+        return np.maximum(self._layers.push(steps, self._layers.start()), 0)
+
+    def project(self, statistics: Floats) -> Floats:
+        return statistics @ self._weight + self._bias
+
+
+@dataclass(frozen=True)
+class NeuralExpert:
+    """Pools across utterances before the last layer, so no speech goes through the network twice."""
+
+    network: SpeakerNetwork
+    range_db: float
+
+    def statistics(self, utterance: Utterance) -> Floats:
+        features = normalised(utterance.energies[np.convolve(utterance.speech, _SURROUND, "same") > 0], self.range_db)
+        pieces = np.array_split(features, -(-len(features) // _LONGEST_HOPS))
+        total: Floats = np.sum([self._sums(piece) for piece in pieces], axis=0)
+        return total
+
+    def _sums(self, features: Floats) -> Floats:
+        """Weighted by length."""
+        rows = self.network.frames(features)
+        sums = np.concatenate([np.array([len(rows)], np.float32), rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)])
+        weighted: Floats = sums * np.float32(len(features) / len(rows))
+        return weighted
+
+    def vector(self, statistics: Floats) -> Floats:
+        means, squares = (statistics[1:] / statistics[0]).reshape(2, -1)
+        if not self.network.pools:
+            return np.asarray(means)
+        return self.network.project(np.concatenate([means, np.sqrt(np.maximum(squares - means * means, 0))]))
+
+
+def cepstra(utterance: Utterance) -> Floats:
+    """For each 20 ms of speech: cepstra less their mean, and the slopes of the first twenty."""
+    speech = utterance.speech[::STEP_HOPS]
+    energies = utterance.energies[::STEP_HOPS] + utterance.energies[1::STEP_HOPS]
+    every = np.log(energies + energies[speech].mean() * _CEPSTRAL_FLOOR) @ _COSINES
+    spoken = every[speech]
+    return np.hstack([spoken - spoken.mean(axis=0), np.gradient(every[:, :_SLOPES], axis=0)[speech]])
+
+
+class GmmSupervector:
+    """The means of a universal background model (UBM), adapted to a voice, each weighted by its share of speech."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._means, variances = arrays["means"], arrays["variances"]
+        self._scales = variances**-0.5
+        self._coefficients = coefficients(self._means, variances, np.log(arrays["weights"])).T.copy()
+
+    def statistics(self, utterance: Utterance) -> Floats:
+        frames = cepstra(utterance)
+        shares = expand(frames) @ self._coefficients
+        # The floor keeps out denormal numbers, which are a hundred times slower.
+        shares = np.exp(np.maximum(shares - shares.max(axis=1, keepdims=True), -30))
+        shares /= shares.sum(axis=1, keepdims=True)
+        counts = shares.sum(axis=0)[:, None]
+        return np.hstack([counts, shares.T @ frames - counts * self._means])
+
+    def vector(self, statistics: Floats) -> Floats:
+        shifts: Floats = statistics[:, 1:] * self._scales / np.sqrt(statistics[:, :1] + _RELEVANCE)
+        return shifts.ravel()
+
+
+class Quality:
+    """Says how far each expert can be trusted, and is shaped like one. Its `MEASURES` lie within about one of zero."""
+
+    def statistics(self, utterance: Utterance) -> Floats:
+        bands = utterance.energies @ _QUALITY_BANDS
+        middle, high = bands[utterance.speech].mean(axis=0)
+        quiet = np.partition(bands[:, 0], len(bands) // 10)[len(bands) // 10]
+        contrast_db = 10 * np.log10(middle / (quiet + 1e-4 * middle))
+        high_db = 10 * np.log10(high / middle + 1e-9)
+        phonetic_features = utterance.phonetic_features[utterance.speech[::STEP_HOPS], 1:]
+        # The front end's TDNN's output shrinks towards zero when it cannot make out what is said.
+        clarity = np.sqrt(np.square(phonetic_features).mean())
+        measures = [1, (contrast_db - 22) / 15, 0.5 - 0.5 * np.tanh((high_db + 42) / 4), (clarity - 0.7) * 5]
+        return np.array(measures, np.float32) * np.float32(utterance.speech_seconds)
+
+    def vector(self, statistics: Floats) -> Floats:
+        seconds = statistics[0]
+        measures: Floats = np.append(statistics[1:] / seconds, 3 / (seconds + 1) - 0.7).clip(-1.5, 1.5)
+        return measures
