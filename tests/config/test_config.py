@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from vfstream.config import load_config
 from vfstream.config.actions import SayConfig, UnlockConfig
+from vfstream.config.section import Section
 from vfstream.errors import VfstreamError
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
@@ -120,6 +121,8 @@ def test_an_unsafe_unlock_needs_its_override_by_name(load, unsafe, override):
         (DOOR + "mqtt: {tls: maybe}", "true"),
         (DOOR + "node: !secret node", "tag"),
         ("a: &a [*a]", "levels"),
+        pytest.param(f"doors: {{a: {{allow: [&a {'é' * 100_000}{', *a' * 30_000}]}}}}", "32 MB", id="aliased text"),
+        pytest.param(f"? {'k' * 100_000}\n: 1", "200 characters", id="long key"),
         pytest.param("a: " + "[" * 100_000, "levels", id="deep"),
         pytest.param("#" * (5 << 20), "larger than", id="large"),
         (b"node: caf\xe9\n", "UTF-8"),
@@ -159,3 +162,13 @@ def test_say_presets():
     topic, payload = SayConfig(preset="home-assistant", media_player="media_player.a").message("v/door/front", **prompt)
     assert (topic, json.loads(payload)["message"]) == ("v/door/front/say", "Please say 5, 2, 8")
     assert SayConfig(topic="tts", payload="$digits $token").message("v", **prompt) == ("tts", "528 t")
+
+
+def test_errors_that_aliases_repeat_are_not_all_worked_out(load, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Section, "_unknown", lambda key: asked.append(key) or "unknown key")
+    keys = ", ".join(f"key{number}: 1" for number in range(60))
+    with pytest.raises(VfstreamError, match=r"and more problems$") as caught:
+        load(f"doors:\n  first: &door {{{keys}}}\n" + "".join(f"  d{number}: *door\n" for number in range(500)))
+    assert len(str(caught.value).splitlines()) == 101
+    assert len(asked) < 600

@@ -6,13 +6,18 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from vfstream.config.door import DoorConfig
 from vfstream.config.root import Config
 from vfstream.config.section import Key
 from vfstream.errors import VfstreamError
 
 MAX_BYTES = 4 << 20
 MAX_VALUES = 1_000_000
-"""With every alias written out."""
+MAX_CHARACTERS = 32 << 20
+"""Both with every alias written out. The characters are those of the keys and the values."""
+MAX_KEY_LENGTH = 200
+MAX_PROBLEMS = 100
+"""No more are listed."""
 MAX_DEPTH = 20
 
 _PLAIN_WORDS = {
@@ -27,6 +32,15 @@ _PLAIN_WORDS = {
 }
 
 
+class _LimitError(Exception):
+    def __init__(self, node: yaml.Node, limit: str) -> None:
+        super().__init__(f"{node.start_mark.line + 1}: too large: {limit}")
+
+
+class _TooManyProblemsError(Exception):
+    """Ends the reading early."""
+
+
 class _Tree:
     """YAML's nodes as dicts, lists and strings, with the line of each.
 
@@ -38,32 +52,44 @@ class _Tree:
         self.lines: dict[Key, int] = {}
         self.problems: list[tuple[int, Key, str]] = []
         self._values = 0
+        self._characters = 0
 
     def read(self, node: yaml.Node, key: Key = (), depth: int = 0) -> object:
-        self._values += 1
-        if depth > MAX_DEPTH or self._values > MAX_VALUES:
-            limits = f"more than {MAX_DEPTH} levels or {MAX_VALUES} values"
-            raise yaml.MarkedYAMLError(problem=limits, problem_mark=node.start_mark)
+        self._count(node)
+        if depth > MAX_DEPTH:
+            raise _LimitError(node, f"more than {MAX_DEPTH} levels")
         self.lines.setdefault(key, node.start_mark.line + 1)
         if not node.tag.startswith("tag:yaml.org,2002:"):
-            self.problems.append((self.lines[key], key, f"the tag {node.tag} is not supported"))
+            self.problems.append((self.lines[key], key, f"the tag {node.tag[:MAX_KEY_LENGTH]} is not supported"))
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key, depth + 1)
         return None if node.tag.endswith(":null") else node.value
 
+    def _count(self, node: yaml.Node, *, values: int = 1) -> None:
+        self._values += values
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            limits = f"more than {MAX_VALUES} values or {MAX_CHARACTERS >> 20} MB of text, with aliases written out"
+            raise _LimitError(node, limits)
+        if len(self.problems) > MAX_PROBLEMS:
+            raise _TooManyProblemsError
+
     def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, object]:
         merged: dict[str, object] = {}
         own: dict[str, object] = {}
         for name, value in node.value:
             line = name.start_mark.line + 1
+            self._count(name, values=0)
             if not isinstance(name, yaml.ScalarNode):
                 self.problems.append((line, key, "a key should be a plain word"))
+            elif len(name.value) > MAX_KEY_LENGTH:
+                raise _LimitError(name, f"a key of more than {MAX_KEY_LENGTH} characters")
             elif name.tag.endswith(":merge"):
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if isinstance(shared := self.read(source, key, depth), dict):
-                        merged = shared | merged
+                        merged |= {word: item for word, item in shared.items() if word not in merged}
                     else:
                         self.problems.append((line, key, "`<<` takes a section"))
             elif name.value in own:
@@ -92,6 +118,23 @@ def _hint(error: yaml.MarkedYAMLError) -> str:
     return f"; line {len((before + found).splitlines())} holds a no-break space, so type a plain one" if found else ""
 
 
+def _validate(data: object, folder: Path) -> Config:
+    """Door by door, and only until there are errors enough: aliases can repeat each error thousands of times."""
+    context = {"folder": folder}
+    if isinstance(data, dict) and isinstance(data.get("doors"), dict):
+        doors: dict[str, object] = {}
+        errors = 0
+        for name, door in data["doors"].items():
+            try:
+                doors[name] = DoorConfig.model_validate(door, context=context)
+            except ValidationError as invalid:
+                doors[name] = door  # to fail again below, with its whole key
+                if (errors := errors + invalid.error_count()) > MAX_PROBLEMS:
+                    break
+        data = data | {"doors": doors}
+    return Config.model_validate(data, context=context)
+
+
 def load_config(path: Path) -> Config:
     tree = _Tree()
     try:
@@ -102,7 +145,7 @@ def load_config(path: Path) -> Config:
         root = yaml.compose(text, yaml.SafeLoader)
         if root is None:
             raise VfstreamError(f"{path} is empty; it needs at least `doors`")
-        config = Config.model_validate(tree.read(root), context={"folder": path.absolute().parent})
+        config = _validate(tree.read(root), path.absolute().parent)
     except OSError as error:
         raise VfstreamError(f"cannot read {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
@@ -110,13 +153,21 @@ def load_config(path: Path) -> Config:
         raise VfstreamError(f"{path}:{line}: not valid YAML: {error.problem}{_hint(error)}") from None
     except yaml.reader.ReaderError as error:
         raise VfstreamError(f"{path} is not UTF-8 text: {error.reason} at position {error.position}") from None
+    except _LimitError as error:
+        raise VfstreamError(f"{path}:{error}") from None
+    except _TooManyProblemsError:
+        pass
     except RecursionError:
         raise VfstreamError(f"{path} is nested more than {MAX_DEPTH} levels deep") from None
     except ValidationError as invalid:
-        for details in invalid.errors():
+        for details in invalid.errors(include_url=False)[: MAX_PROBLEMS + 1]:
             tree.add(details)
     if tree.problems:
         problems = sorted(tree.problems, key=lambda problem: problem[0])
-        lines = (f"{path}:{line}: {'.'.join(map(str, key)) or 'the file'}: {text}" for line, key, text in problems)
-        raise VfstreamError("\n".join(lines))
+        lines = (
+            f"{path}:{line}: {'.'.join(map(str, key)) or 'the file'}: {text}"
+            for line, key, text in problems[:MAX_PROBLEMS]
+        )
+        more = f"\n{path}: and more problems" if len(problems) > MAX_PROBLEMS else ""
+        raise VfstreamError("\n".join(lines) + more)
     return config
