@@ -22,7 +22,7 @@ _EMBEDDING = 128
 
 
 class _Tdnn(nn.Module):
-    """The trainable twin of `audio.tdnn.Tdnn`, with batch normalisation that the export folds away."""
+    """The trainable twin of `engine.frontend.Tdnn`, with batch normalisation that the export folds away."""
 
     def __init__(self, inputs: int, width: int, outputs: int, dilations: Sequence[int]) -> None:
         super().__init__()
