@@ -1,6 +1,7 @@
 # Each target sets up .venv first. All that they need is Python 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 
@@ -9,8 +10,9 @@ PIP = $(BIN)/python -m pip --disable-pip-version-check
 demo: install
 	$(BIN)/vfstream demo $(ARGS)
 
+# A file's tests stay in one worker, so that its fixtures are made once. WORKERS=0 runs all in one process.
 test: dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -1,9 +1,10 @@
 import json
 import sys
+from ctypes.util import find_library
 
 import numpy as np
 import pytest
-from servers import free_port
+from servers import free_port, require
 
 from vfstream.cli.checks import broker
 from vfstream.demo.voices import OWNER, hiss
@@ -71,15 +72,21 @@ def test_each_door_gets_its_own_advice(doctor):
         "quiet": doctor.door(hiss(32000)),
         "loud": doctor.door(np.clip(20 * OWNER.say("52860").samples, -1, 1)),
         "broken": doctor.door(audio={"source": "pipe", "command": [sys.executable, "-c", "exit('no camera')"]}),
-        "unplugged": doctor.door(audio={"source": "microphone", "device": "no such device"}),
         "satellite": doctor.door(audio={"source": "mqtt"}),
     }
     status, found = doctor(doors=doors)
     assert status == 1
-    expected = ["raise its gain", "Lower its gain", "no camera", "vfstream devices", "vfstream/door/satellite/audio"]
+    expected = ["raise its gain", "Lower its gain", "no camera", "vfstream/door/satellite/audio"]
     for name, words in zip(doors, expected, strict=True):
         assert words in found[f"microphone {name}"]
     assert [check for check in doctor("--door", "loud", doors=doors)[1] if "microphone" in check] == ["microphone loud"]
+
+
+def test_an_unknown_microphone_points_to_the_list_of_devices(doctor):
+    require(find_library("portaudio"), "PortAudio")
+    status, found = doctor(doors={"front": doctor.door(audio={"source": "microphone", "device": "no such device"})})
+    assert status == 1
+    assert "vfstream devices" in found["microphone front"]
 
 
 def test_an_acl_that_drops_the_daemons_messages_is_found(doctor, mosquitto, monkeypatch):
