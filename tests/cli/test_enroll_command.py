@@ -11,16 +11,16 @@ import soundfile
 from servers import require
 
 from vfstream import EnrolmentError, People
-from vfstream.cli.enroll import parse_prompts
-from vfstream.cli.guide import FREE_SPEECH, enrol_by_voice
+from vfstream.cli.enroll import parse_prompts, run_dialogue
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, hiss
+from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
 from vfstream.store import Store
 
 PROMPTS = ",".join(ENROLMENT_DIGITS)
 
 
 @pytest.fixture(autouse=True)
-def _site(tmp_path, monkeypatch):
+def _settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VFSTREAM_STORE", str(tmp_path / "store.db"))
     monkeypatch.setenv("VFSTREAM_MODEL", "none")
@@ -40,7 +40,7 @@ def pcm(samples):
     return (samples * 32767).astype("<i2").tobytes()
 
 
-class Tape:
+class FakeMicrophone:
     def __init__(self, samples):
         self._chunks = iter(np.array_split(np.concatenate([samples, hiss(100 * 16000)]), 500))
 
@@ -95,20 +95,20 @@ def test_prompts_are_read_as_people_type_them():
     assert parse_prompts(" 5 2 8-6-0, \u0660\u0661\uff12,", None) == ["52860", "012"]
 
 
-def test_the_guide_asks_again_for_a_cough_and_for_a_slip(builtin_engine, capsys):
+def test_the_terminal_asks_again_for_a_cough_and_for_a_slip(builtin_engine, capsys):
     first, second, third = OWNER.enrolment()
-    tape = Tape(with_pauses(OWNER.say("01"), first, OWNER.say(second.digits[::-1], 1), third, second))
+    microphone = FakeMicrophone(with_pauses(OWNER.say("01"), first, OWNER.say(second.digits[::-1], 1), third, second))
     with People(Store(), builtin_engine) as people:
-        enrol_by_voice(people, "alice", tape, ENROLMENT_DIGITS)
+        run_dialogue(EnrolmentDialogue(people, "alice", ENROLMENT_DIGITS), microphone.read)
         assert "alice" in people
     asked = [line[5] for line in capsys.readouterr().err.splitlines() if line.startswith("Take ")]
     assert asked == list("11232")
 
 
-def test_the_guide_gives_up_on_a_dead_microphone(builtin_engine):
+def test_the_terminal_gives_up_on_a_dead_microphone(builtin_engine):
     with People(Store(), builtin_engine) as people:
         with pytest.raises(EnrolmentError, match="take 1"):
-            enrol_by_voice(people, "alice", Tape(hiss(100)), FREE_SPEECH)
+            run_dialogue(EnrolmentDialogue(people, "alice", FREE_SPEECH), FakeMicrophone(hiss(100)).read)
         assert people.list() == []
 
 

@@ -11,7 +11,7 @@ import pytest
 from vfstream import People
 from vfstream.demo.voices import OWNER
 from vfstream.store import Entry, Lockout, Store
-from vfstream.store.vault import Built
+from vfstream.store.vault import StoredVoiceprint
 
 NAME = "[red]<b>O'Neil</b>"
 
@@ -21,7 +21,9 @@ def store(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VFSTREAM_STORE", "store.db")
     with Store() as store:
-        store.roster.add(NAME, OWNER.enrolment(), Built("old", b""), replace=False, consent="yes", actor=None)
+        store.roster.add(
+            NAME, OWNER.enrolment(), StoredVoiceprint("old", b""), replace=False, consent="yes", actor=None
+        )
         yield store
 
 
@@ -51,7 +53,7 @@ def test_deleting_needs_a_yes(cli, store, monkeypatch):
 
 
 def test_adaptation_is_undone_and_voiceprints_are_rebuilt(cli, store, builtin_engine):
-    store.roster.adapt(store.roster.stamp(NAME), OWNER.say("52860"), Built("old", b""), keep=6, actor=None)
+    store.roster.adapt(store.roster.stamp(NAME), OWNER.say("52860"), StoredVoiceprint("old", b""), keep=6, actor=None)
     assert "dropped: 0" in cli("undo-adaptation", NAME, "--since", "2999-01-01").stdout
     assert "dropped: 1" in cli("undo-adaptation", NAME, "--since", "1h").stdout
     assert "rebuilt: 1" in cli("rebuild", "--model", "none").stdout

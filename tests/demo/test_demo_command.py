@@ -15,7 +15,7 @@ import typer
 from vfstream.audio.floor import BLOCK
 from vfstream.demo import visits
 from vfstream.demo.voices import NEIGHBOUR, OWNER, hiss
-from vfstream.sources import blocking as hearing
+from vfstream.sources import blocking
 
 OUTCOMES = r"The door (OPENS|stays SHUT): \w+ \((\w+)\)"
 
@@ -65,7 +65,7 @@ def test_it_fails_if_the_owner_is_turned_away_twice(cli, monkeypatch):
     assert (result.returncode, result.stdout.count("tries once more"), "OPENS" in result.stdout) == (1, 1, False)
 
 
-class Reader:
+class PersonAtMicrophone:
     """A person at the microphone, who reads out whatever digits the terminal shows."""
 
     def __init__(self):
@@ -90,10 +90,10 @@ class Reader:
 
 
 def test_with_a_microphone_the_user_is_the_owner(cli, monkeypatch):
-    reader = Reader()
-    monkeypatch.setattr(typer, "echo", reader.echo)
-    for module in (hearing, visits):
-        monkeypatch.setattr(module, "record_microphone", lambda _: reader)
+    person = PersonAtMicrophone()
+    monkeypatch.setattr(typer, "echo", person.echo)
+    for module in (blocking, visits):
+        monkeypatch.setattr(module, "record_microphone", lambda _: person)
     result = cli("demo", "--mic")
     assert result.returncode == 0, result.stdout
     assert "You are enrolled as the owner" in result.stdout

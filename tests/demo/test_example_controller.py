@@ -10,11 +10,11 @@ import pytest
 
 from vfstream.demo import controller
 from vfstream.demo.broker import HOST, embedded_broker
-from vfstream.demo.stage import Stage
+from vfstream.demo.environment import DemoEnvironment
 from vfstream.demo.voices import OWNER
 from vfstream.door.events import Decided
 from vfstream.engine.outcome import Reason
-from vfstream.mqtt import messages as payloads
+from vfstream.mqtt import messages
 
 KEY = b"0123456789abcdef"
 
@@ -26,18 +26,18 @@ def test_only_a_signed_fresh_decision_on_its_own_claim_counts(mosquitto):
         shown.append(digits)
 
     async def daemon(client):
-        claim = payloads.read_claim((await anext(client.messages)).payload, door="front", key=KEY, now=time.time())
+        claim = messages.read_claim((await anext(client.messages)).payload, door="front", key=KEY, now=time.time())
         assert claim.card == "77"
         accept = Decided("front", claim.id, "alice", True, Reason.MATCH, 9.0, 2.0, time.time(), time.time() + 600)
-        reject = payloads.decision(replace(accept, accepted=False, reason=Reason.NO_MATCH), KEY)
-        expired = payloads.decision(replace(accept, expires=time.time() - 1), KEY)
+        reject = messages.decision(replace(accept, accepted=False, reason=Reason.NO_MATCH), KEY)
+        expired = messages.decision(replace(accept, expires=time.time() - 1), KEY)
         unsound = [
-            payloads.decision(accept, None),
-            payloads.decision(accept, b"another key, just as long"),
-            payloads.decision(replace(accept, id="an earlier claim"), KEY),
-            payloads.decision(replace(accept, door="back"), KEY),
+            messages.decision(accept, None),
+            messages.decision(accept, b"another key, just as long"),
+            messages.decision(replace(accept, id="an earlier claim"), KEY),
+            messages.decision(replace(accept, door="back"), KEY),
             expired,
-            json.dumps(json.loads(expired) | {"expires": payloads.iso(accept.expires)}),
+            json.dumps(json.loads(expired) | {"expires": messages.iso(accept.expires)}),
             reject.replace('"reject"', '"accept"'),
             *(json.dumps(json.loads(reject) | {field: odd}) for field in ("sig", "speaker") for odd in ("é", [1], 1)),
             *("", "[]", "null", "{}", "[" * 100000, b"\xff"),
@@ -60,13 +60,13 @@ def test_only_a_signed_fresh_decision_on_its_own_claim_counts(mosquitto):
 
 
 def test_as_a_program_it_opens_for_a_card_and_its_owners_voice(builtin_engine, tmp_path):
-    stage = Stage(builtin_engine, tmp_path)
-    with stage.people() as people:
+    environment = DemoEnvironment(builtin_engine, tmp_path)
+    with environment.people() as people:
         people.enrol("alice", OWNER.enrolment())
 
     async def run():
         door = {"cards": {"0077": "alice"}, "hmac_key_file": "hmac", "answer_seconds": 60}
-        async with stage.running(door) as daemon, asyncio.timeout(120):
+        async with environment.running(door) as daemon, asyncio.timeout(120):
             options = f"front hmac --port {daemon.config.mqtt.port} --username demo --password-file password".split()
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path}
             process = await asyncio.create_subprocess_exec(sys.executable, "-P", controller.__file__, *options, **pipes)

@@ -19,8 +19,8 @@ def test_a_take_outlasts_a_late_start_and_a_hesitation_and_ends_soon_after_the_d
     stream = np.concatenate([said, hiss(160000)])
     recorder = record(DIGITS, stream, chunk)
     assert len(said) <= len(recorder.samples) <= len(said) + 24000
-    heard = np.concatenate([recorder.samples, recorder.rest])
-    np.testing.assert_array_equal(heard, stream[: len(heard)])
+    pushed = np.concatenate([recorder.samples, recorder.rest])
+    np.testing.assert_array_equal(pushed, stream[: len(pushed)])
     assert recorder.progress == 1
 
 

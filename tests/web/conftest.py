@@ -6,7 +6,7 @@ from console_rig import Console
 from vfstream.demo.voices import OWNER
 
 
-class RemembersTheOwner:
+class CachingEngine:
     """The real engine, except that the owner's voiceprint is built once for all tests."""
 
     def __init__(self, engine):
@@ -23,7 +23,7 @@ class RemembersTheOwner:
 
 @pytest.fixture(scope="session")
 def console_engine(builtin_engine):
-    return RemembersTheOwner(builtin_engine)
+    return CachingEngine(builtin_engine)
 
 
 @pytest.fixture

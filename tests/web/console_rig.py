@@ -12,12 +12,12 @@ from contextlib import contextmanager
 import numpy as np
 from websockets.sync.client import connect
 
-from vfstream.demo.stage import Stage
+from vfstream.demo.environment import DemoEnvironment
 from vfstream.demo.voices import hiss
 from vfstream.store import Lockout
 from vfstream.web.server import serve
 
-PATIENCE = 60
+TIMEOUT = 60
 HOSTILE = "<b>O'Neil</b>"
 
 
@@ -34,8 +34,8 @@ class Console:
     """`front` has a panel that is its microphone, and `back` has neither."""
 
     def __init__(self, engine, folder, **web):
-        self.stage = Stage(engine, folder)
-        self.tokens = self.stage.secrets
+        self.environment = DemoEnvironment(engine, folder)
+        self.tokens = self.environment.secrets
         self._engine = engine
         self._settings = {
             "doors": {"front": door(), "back": door(audio={"gap_seconds": 30})},
@@ -47,7 +47,7 @@ class Console:
         self._ready = concurrent.futures.Future()
         self._thread = threading.Thread(target=asyncio.run, args=[self._serve()])
         self._thread.start()
-        self.url = self._ready.result(PATIENCE)
+        self.url = self._ready.result(TIMEOUT)
         self.people = self.daemon.people
         return self
 
@@ -58,7 +58,7 @@ class Console:
     async def _serve(self):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         try:
-            async with self.stage.running({}, **self._settings) as self.daemon, serve(self.daemon) as url:
+            async with self.environment.running({}, **self._settings) as self.daemon, serve(self.daemon) as url:
                 self._ready.set_result(url)
                 await self._stop.wait()
         except Exception as error:
@@ -69,8 +69,8 @@ class Console:
 
     def reload(self, **doors):
         self._settings["doors"] |= doors
-        config = self.stage.config(self.daemon.config.mqtt.port, {}, **self._settings)
-        asyncio.run_coroutine_threadsafe(self.daemon.reload(config), self._loop).result(PATIENCE)
+        config = self.environment.config(self.daemon.config.mqtt.port, {}, **self._settings)
+        asyncio.run_coroutine_threadsafe(self.daemon.reload(config), self._loop).result(TIMEOUT)
 
     def enrol(self, name):
         """With the owner's voice."""
@@ -87,7 +87,7 @@ class Console:
         if token:
             headers["Authorization"] = f"Bearer {self.tokens.get(token, token)}"
         data = json.dumps(body) if isinstance(body, dict) else body
-        connection = http.client.HTTPConnection(self.url.host, self.url.port, timeout=PATIENCE)
+        connection = http.client.HTTPConnection(self.url.host, self.url.port, timeout=TIMEOUT)
         try:
             connection.request(method or ("GET" if body is None else "POST"), path, data, headers)
             response = connection.getresponse()
@@ -100,7 +100,7 @@ class Console:
     def socket(self, path, token="console", **options):
         protocols = ["vfstream", f"token.{self.tokens.get(token, token).encode().hex()}"]
         url = str(self.url.with_scheme("ws").with_path(path))
-        with connect(url, subprotocols=protocols, proxy=None, open_timeout=PATIENCE, max_queue=None, **options) as ws:
+        with connect(url, subprotocols=protocols, proxy=None, open_timeout=TIMEOUT, max_queue=None, **options) as ws:
             yield Page(ws)
 
 
@@ -115,7 +115,7 @@ class Page:
         self.socket.send(json.dumps({"type": kind, **fields}))
 
     def next(self, *kinds):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while True:
             self.seen.append(message := json.loads(self.socket.recv(deadline - time.monotonic())))
             if message["type"] in kinds:

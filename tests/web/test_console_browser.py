@@ -4,7 +4,7 @@ import json
 
 import pytest
 import soundfile
-from console_rig import HOSTILE, PATIENCE, door
+from console_rig import HOSTILE, TIMEOUT, door
 from playwright.sync_api import expect, sync_playwright
 from servers import require_program, wait_until
 
@@ -44,7 +44,7 @@ def browser(wav):
     flags = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-audio-capture={wav}%noloop", "--disable-quic"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require_program("chromium"), args=flags)
-        expect.set_options(timeout=1000 * PATIENCE)
+        expect.set_options(timeout=1000 * TIMEOUT)
         yield browser
         browser.close()
 
@@ -55,7 +55,7 @@ def page(browser, console, wav):
     soundfile.write(wav, hiss(RATE), RATE)
     with browser.new_context(viewport=PHONE, permissions=["microphone"]) as context:
         context.add_init_script(REOPEN)
-        context.set_default_timeout(1000 * PATIENCE)
+        context.set_default_timeout(1000 * TIMEOUT)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))

@@ -49,7 +49,7 @@ def test_enrolment_asks_again_for_what_it_refuses_and_records_consent(console):
             page.tell("trial")
     assert [(person.name, person.consent) for person in console.people.list()] == [(HOSTILE, CONSENT)]
     assert [entry.event for entry in console.audit(speaker=HOSTILE)] == ["enrol", "trial", "trial"]
-    assert max(message["progress"] for message in page.seen if message["type"] == "heard") == 1
+    assert max(message["progress"] for message in page.seen if message["type"] == "recording") == 1
 
 
 def test_enrolment_from_a_doors_microphone_replaces_only_when_asked(console):

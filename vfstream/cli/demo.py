@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vfstream.cli.enroll import run_dialogue
 from vfstream.cli.options import REJECTED, ModelOption
 from vfstream.errors import VfstreamError
 
@@ -30,23 +31,23 @@ def demo(
     """Show the whole system at work, with a broker and a store of its own."""
     import asyncio
 
-    from vfstream.demo.stage import throwaway_stage
+    from vfstream.demo.environment import temporary_environment
 
     mic = mic or device is not None
     if mic and web:
         raise VfstreamError("--web uses the browser's microphone, so it does not go with --mic or --device")
-    with _ending_cleanly(), throwaway_stage(*_engine_and_rate(model)) as stage:
+    with _signals_as_interrupt(), temporary_environment(*_engine_and_rate(model)) as environment:
         if web:
-            from vfstream.demo.browser import host
+            from vfstream.demo.browser import serve_console
 
             with suppress(KeyboardInterrupt):
-                asyncio.run(host(stage, typer.echo, port))
+                asyncio.run(serve_console(environment, typer.echo, port))
         else:
-            from vfstream.demo.visits import NAME, play
+            from vfstream.demo.visits import NAME, run_visits
 
-            with stage.people() as people:
+            with environment.people() as people:
                 _enrol(people, NAME, mic, device)
-            _conclude(asyncio.run(play(stage, typer.echo, live=mic, device=device)), mic)
+            _report(asyncio.run(run_visits(environment, typer.echo, live=mic, device=device)), mic)
 
 
 def _engine_and_rate(model: str | None) -> tuple["Engine", float]:
@@ -68,14 +69,14 @@ def _engine_and_rate(model: str | None) -> tuple["Engine", float]:
 
 
 def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:
-    from vfstream.cli.guide import enrol_by_voice
     from vfstream.demo.voices import OWNER
     from vfstream.people import enrolment_prompts
+    from vfstream.people.dialogue import EnrolmentDialogue
     from vfstream.sources.blocking import record_microphone
 
     if mic:
         with record_microphone(device) as microphone:
-            enrol_by_voice(people, name, microphone, enrolment_prompts())
+            run_dialogue(EnrolmentDialogue(people, name, enrolment_prompts()), microphone.read)
         typer.echo("You are enrolled as the owner, in a throwaway store. The stranger's voice is synthetic.")
     else:
         people.enrol(name, OWNER.enrolment())
@@ -84,8 +85,8 @@ def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:
         )
 
 
-def _conclude(as_it_should: bool, mic: bool) -> None:
-    if not as_it_should:
+def _report(only_owner_accepted: bool, mic: bool) -> None:
+    if not only_owner_accepted:
         typer.echo("\nThat is not how it should go: the door should open for the owner, and for nobody else.")
         raise typer.Exit(REJECTED)
     typer.echo("\nThe door opened for the owner, and for nobody else.")
@@ -94,7 +95,7 @@ def _conclude(as_it_should: bool, mic: bool) -> None:
 
 
 @contextmanager
-def _ending_cleanly() -> Iterator[None]:
+def _signals_as_interrupt() -> Iterator[None]:
     """A kill or a closed terminal acts like Ctrl-C, so that the store and the voices in it are erased."""
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGHUP):

@@ -3,17 +3,27 @@
 import re
 import sys
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vfstream.cli.opening import Site
-from vfstream.cli.options import CalibrationOption, ConfigOption, ModelOption, StoreOption, SystemOverride, agrees
+from vfstream.cli.display import progress_bar
+from vfstream.cli.options import (
+    CalibrationOption,
+    ConfigOption,
+    ModelOption,
+    Settings,
+    StoreOption,
+    SystemOverride,
+    agrees,
+)
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
-    from vfstream.people import People
+    from vfstream.audio.units import Samples
+    from vfstream.people.dialogue import EnrolmentDialogue
 
 app = typer.Typer()
 
@@ -42,6 +52,9 @@ def enroll(
     """Enrol a person from recordings, a microphone or a door."""
     from vfstream.api import read_take
     from vfstream.engine.enrolment import MAX_TAKES
+    from vfstream.people import enrolment_prompts
+    from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
+    from vfstream.sources.blocking import record_door, record_microphone
 
     if [bool(files), mic or device is not None, door is not None].count(True) != 1:
         raise VfstreamError("give either recordings, or --mic, or --door NAME")
@@ -51,15 +64,20 @@ def enroll(
         raise VfstreamError("--free-speech and --prompts exclude each other")
     if len(files or ()) > MAX_TAKES:
         raise VfstreamError(f"an enrolment takes {MAX_TAKES} recordings at most; three are enough")
-    site = Site(store, config)
+    settings = Settings(store, config)
     said = parse_prompts(prompts, len(files) if files else None) if prompts is not None else None
     takes = [read_take(path, said[index] if said else "") for index, path in enumerate(files or ())]
-    with site.people(model, system, calibration, create=True) as people:
+    with settings.open_people(model, system, calibration, create=True) as people:
         name = people.check_name(name, replace=replace)
         if takes:
             people.enrol(name, takes, replace=replace, consent=consent)
         else:
-            _enrol_live(people, name, site, door, device, said, free_speech, replace, consent)
+            source = record_door(settings.config, door) if door and settings.config else record_microphone(device)
+            asked = FREE_SPEECH if free_speech else said or enrolment_prompts()
+            dialogue = EnrolmentDialogue(people, name, asked, replace=replace, consent=consent or _ask_consent(name))
+            typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
+            with source as microphone:
+                run_dialogue(dialogue, microphone.read)
         if said or not (takes or free_speech):
             typer.echo(f"Enrolled {name}.")
         else:
@@ -79,27 +97,36 @@ def parse_prompts(text: str, files: int | None) -> list[str]:
     return ["".join(str(unicodedata.decimal(digit)) for digit in string) for string in strings]
 
 
-def _enrol_live(
-    people: "People",
-    name: str,
-    site: Site,
-    door: str | None,
-    device: str | None,
-    prompts: list[str] | None,
-    free_speech: bool,
-    replace: bool,
-    consent: str,
-) -> None:
-    from vfstream.cli.guide import FREE_SPEECH, enrol_by_voice
-    from vfstream.people import CONSENT, enrolment_prompts
-    from vfstream.sources.blocking import record_door, record_microphone
+def run_dialogue(dialogue: "EnrolmentDialogue", read: Callable[[], "Samples"]) -> None:
+    """Enrol in the terminal. `read` waits for the microphone's next samples, at 16 kHz."""
+    from vfstream.people.recorder import Recorder
 
-    hearing = record_door(site.config, door) if door and site.config else record_microphone(device)
-    if not consent and sys.stdin.isatty():
-        if not agrees(f'{name}, do you say yes to this? "{CONSENT}"'):
-            raise VfstreamError("nobody is enrolled without their consent")
-        consent = CONSENT
-    typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
-    with hearing as microphone:
-        asked = FREE_SPEECH if free_speech else prompts or enrolment_prompts()
-        enrol_by_voice(people, name, microphone, asked, replace=replace, consent=consent)
+    recorder = Recorder()
+    while not dialogue.enrolled:
+        if (request := dialogue.request) is None:
+            dialogue.enrol()
+            continue
+        if request.refusal:
+            typer.echo(request.refusal, err=True)
+        digits = " ".join(request.digits)
+        instruction = f"read aloud:  {digits}" if digits else "talk about anything, in your everyday voice"
+        typer.echo(f"Take {request.index + 1} of {len(dialogue.prompts)}, {instruction}", err=True)
+        rest, recorder = recorder.rest, Recorder(request.digits)
+        recorder.push(rest)
+        with progress_bar() as bar:
+            task = bar.add_task("recording", total=1)
+            while not recorder.push(read()):
+                level = f"recording, level {recorder.level_db:4.0f} dB"
+                bar.update(task, completed=recorder.progress, description=level)
+        dialogue.submit(recorder.samples)
+
+
+def _ask_consent(name: str) -> str:
+    """The statement that the person agreed to; empty without a terminal to ask in."""
+    from vfstream.people import CONSENT
+
+    if not sys.stdin.isatty():
+        return ""
+    if not agrees(f'{name}, do you say yes to this? "{CONSENT}"'):
+        raise VfstreamError("nobody is enrolled without their consent")
+    return CONSENT

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vfstream.cli.display import local_time, parse_time, print_table
-from vfstream.cli.opening import Site
-from vfstream.cli.options import ConfigOption, JsonOption, StoreOption
+from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ def log(
     export = _write_json if as_json else _write_csv if as_csv else None
     if not export and (last or 0) > MAX_TABLE_ROWS:
         raise VfstreamError(f"a table shows {MAX_TABLE_ROWS} entries at most; use --csv or --json for more")
-    with Site(store, config).store() as opened:
+    with Settings(store, config).open_store() as opened:
         entries = opened.audit.entries(
             speaker=speaker and canonical(speaker),
             door=door,

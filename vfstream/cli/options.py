@@ -1,12 +1,19 @@
-"""Options that mean the same in every command."""
+"""Options that mean the same in every command, and the store and engine that they name."""
 
+import getpass
+import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vfstream.errors import VfstreamError
+
+if TYPE_CHECKING:
+    from vfstream.config import Config
+    from vfstream.people import People
+    from vfstream.store import Store
 
 ACCEPTED = 0
 REJECTED = 1
@@ -59,6 +66,44 @@ ConfigOption = Annotated[
         help="The daemon's config. Its store, model and rate apply where no option names them.",
     ),
 ]
+
+
+class Settings:
+    """What the options say, and otherwise the config."""
+
+    def __init__(self, store: str | None, config: Path | None) -> None:
+        self.config: Config | None = None
+        if config:
+            from vfstream.config import load_config
+
+            self.config = load_config(config)
+        self.location = store or (self.config.store if self.config else None)
+        self.key_file = self.config.key_file if self.config else None
+
+    def open_store(self, *, create: bool = False, restoring: bool = False) -> "Store":
+        from vfstream.store import Store
+
+        return Store(self.location, key_file=self.key_file, create=create, restoring=restoring)
+
+    def open_people(
+        self, model: str | None, system: str | None, calibration: Path | None, *, create: bool = False
+    ) -> "People":
+        from vfstream.models.loading import load_engine
+        from vfstream.people import People
+
+        if config := self.config:
+            model, system = model or config.model, system or config.system
+            calibration = calibration or config.calibration
+        engine = load_engine(model, system=system or "fused", calibration=calibration)
+        return People(self.open_store(create=create), engine, actor())
+
+
+def actor() -> str:
+    """Who the audit log names for this command."""
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
 
 
 def confirm(question: str, *, yes: bool) -> None:

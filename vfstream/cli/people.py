@@ -7,15 +7,16 @@ from typing import Annotated
 import typer
 
 from vfstream.cli.display import local_time, parse_time, print_table, progress_bar
-from vfstream.cli.opening import Site, actor
 from vfstream.cli.options import (
     CalibrationOption,
     ConfigOption,
     JsonOption,
     ModelOption,
+    Settings,
     StoreOption,
     SystemOverride,
     YesOption,
+    actor,
     confirm,
 )
 from vfstream.errors import VfstreamError
@@ -30,7 +31,7 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
     from vfstream.store import NoStoreError
 
     try:
-        with Site(store, config).store() as opened:
+        with Settings(store, config).open_store() as opened:
             people = opened.roster.all()
     except NoStoreError as error:
         typer.echo(str(error), err=True)
@@ -50,7 +51,7 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
 @app.command()
 def delete(name: str, yes: YesOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Erase a person's audio and voiceprints."""
-    with Site(store, config).store() as opened:
+    with Settings(store, config).open_store() as opened:
         name = opened.roster.require(name).name
         confirm(f"Erase {name} for good?", yes=yes)
         opened.roster.delete(name, actor=actor())
@@ -60,7 +61,7 @@ def delete(name: str, yes: YesOption = False, store: StoreOption = None, config:
 @app.command()
 def scrub(store: StoreOption = None, config: ConfigOption = None) -> None:
     """Finish a deletion that a busy database held up."""
-    with Site(store, config).store() as opened:
+    with Settings(store, config).open_store() as opened:
         opened.database.scrub()
     typer.echo("The store's files hold no deleted voice.")
 
@@ -73,7 +74,7 @@ def undo_adaptation(
     config: ConfigOption = None,
 ) -> None:
     """Take back what a voiceprint has learnt since enrolment."""
-    with Site(store, config).store() as opened:
+    with Settings(store, config).open_store() as opened:
         count = opened.roster.undo_adaptation(name, since=parse_time(since) if since else 0, actor=actor())
     typer.echo(f"Adaptation takes dropped: {count}.")
 
@@ -87,7 +88,7 @@ def rebuild(
     calibration: CalibrationOption = None,
 ) -> None:
     """Build missing voiceprints from the stored audio."""
-    with Site(store, config).people(model, system, calibration) as people, progress_bar() as bar:
+    with Settings(store, config).open_people(model, system, calibration) as people, progress_bar() as bar:
         errors = [error for _, error in bar.track(people.rebuild(), people.stale(), description="rebuilding")]
     typer.echo(f"Voiceprints rebuilt: {errors.count(None)}.")
     if failed := len(errors) - errors.count(None):
@@ -99,7 +100,7 @@ def lockouts(as_json: JsonOption = False, store: StoreOption = None, config: Con
     """Show failed visits, and who or what is locked out."""
     from vfstream.mqtt.messages import iso
 
-    with Site(store, config).store() as opened:
+    with Settings(store, config).open_store() as opened:
         states = sorted(opened.lockouts.all().items())
     now = time.time()
     rows = [(*subject, round(s.failures), s.until if s.until > now else None) for subject, s in states]
@@ -127,7 +128,7 @@ def clear_lockout(
     if not (name or door or everything):
         raise VfstreamError("give a person's name, --door NAME or --all")
     named = [("person", canonical(name or "")), ("door", door)]
-    with Site(store, config).store() as opened:
+    with Settings(store, config).open_store() as opened:
         cleared = [subject for subject in opened.lockouts.all() if everything or subject in named]
         for kind, subject in cleared:
             opened.lockouts.clear(kind, subject, actor=actor())

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from vfstream.cli.enroll import parse_prompts
-from vfstream.cli.opening import Site
 from vfstream.cli.options import (
     ACCEPTED,
     REJECTED,
@@ -18,6 +17,7 @@ from vfstream.cli.options import (
     ConfigOption,
     JsonOption,
     ModelOption,
+    Settings,
     StoreOption,
     SystemOverride,
 )
@@ -52,9 +52,9 @@ def verify(
     calibration: CalibrationOption = None,
 ) -> None:
     """Check a recording against a name. Exits with 0 to accept, 1 to reject, 2 if it could not run."""
-    site = Site(store, config)
-    with site.people(model, system, calibration) as people:
-        _report(_decide(people, site, name, files, prompt, false_accept_rate), name, as_json)
+    settings = Settings(store, config)
+    with settings.open_people(model, system, calibration) as people:
+        _report(_decide(people, settings, name, files, prompt, false_accept_rate), name, as_json)
 
 
 @app.command()
@@ -73,14 +73,14 @@ def identify(
     calibration: CalibrationOption = None,
 ) -> None:
     """Find who is speaking, if they are enrolled. Exits as `verify` does."""
-    site = Site(store, config)
-    with site.people(model, system, calibration) as people:
-        _report(_decide(people, site, among or None, files, prompt, false_accept_rate), None, as_json)
+    settings = Settings(store, config)
+    with settings.open_people(model, system, calibration) as people:
+        _report(_decide(people, settings, among or None, files, prompt, false_accept_rate), None, as_json)
 
 
 def _decide(
     people: "People",
-    site: Site,
+    settings: Settings,
     names: str | list[str] | None,
     files: list[Path],
     prompt: str | None,
@@ -91,30 +91,30 @@ def _decide(
 
     prompts = parse_prompts(prompt, len(files)) if prompt is not None else []
     if rate is None:
-        rate = site.config.false_accept_rate if site.config else DEFAULT_FALSE_ACCEPT_RATE
+        rate = settings.config.false_accept_rate if settings.config else DEFAULT_FALSE_ACCEPT_RATE
     attempt = people.attempt(names, prompt=prompts[0] if prompts else None, false_accept_rate=rate)
     for index, path in enumerate(files):
         if index and prompts:
             attempt.prompt(prompts[index])
         # A decision ends the reading, however long the file is.
         with closing(read_blocks(path)) as blocks:
-            if not any(attempt.feed(block) for block in blocks):
+            if all(attempt.feed(block) is None for block in blocks):
                 attempt.pause()
-        if attempt.verdict:
+        if attempt.verdict is not None:
             return attempt.verdict
     return attempt.finish()
 
 
 def _report(verdict: "Verdict", claimed: str | None, as_json: bool) -> NoReturn:
     from vfstream.door.events import Decided
-    from vfstream.mqtt import messages as payloads
+    from vfstream.mqtt import messages
     from vfstream.text import printable
 
     decision, speaker = "accept" if verdict.accepted else "reject", verdict.speaker or claimed
     if as_json:
         now, evidence = time.time(), (verdict.reason, verdict.score, verdict.speech_seconds)
         event = Decided("", uuid.uuid4().hex, speaker, verdict.accepted, *evidence, time=now, expires=now)
-        typer.echo(json.dumps(json.loads(payloads.decision(event, None)) | {"score": verdict.score}))
+        typer.echo(json.dumps(json.loads(messages.decision(event, None)) | {"score": verdict.score}))
     else:
         who = f" {printable(speaker)}" if speaker else ""
         score = "" if verdict.score is None else f"score {verdict.score:.1f}, "

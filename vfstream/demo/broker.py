@@ -15,7 +15,7 @@ from amqtt.session import Session
 HOST = "127.0.0.1"
 
 
-class OnePassword(BaseAuthPlugin):  # type: ignore[misc]
+class PasswordAuthPlugin(BaseAuthPlugin):  # type: ignore[misc]
     """Other users of this machine reach loopback too, and `--mic` sends a real voice through here."""
 
     @dataclass
@@ -30,7 +30,7 @@ class OnePassword(BaseAuthPlugin):  # type: ignore[misc]
 async def embedded_broker(password: str) -> AsyncIterator[int]:
     """Yields its port."""
     logging.getLogger("amqtt").setLevel(logging.ERROR)
-    plugins = {f"{__name__}.{OnePassword.__name__}": {"password": password}}
+    plugins = {f"{__name__}.{PasswordAuthPlugin.__name__}": {"password": password}}
     # amqtt does not tell which port it got, so the socket is opened here.
     broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
     await broker.start()

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from vfstream.demo.stage import DOOR, Stage
-from vfstream.demo.visits import Say
+from vfstream.demo.environment import DOOR, DemoEnvironment
+from vfstream.demo.visits import Echo
 from vfstream.demo.voices import NEIGHBOUR
 from vfstream.door.events import Decided
 from vfstream.web.server import serve
@@ -13,16 +13,16 @@ MINUTES = 60
 """A demo that is forgotten must not keep someone's voice for ever."""
 
 
-async def host(stage: Stage, say: Say, port: int) -> None:
+async def serve_console(environment: DemoEnvironment, echo: Echo, port: int) -> None:
     web = {"port": port, "token_file": "console", "panels": {DOOR: {"token_file": "panel"}}}
-    async with stage.running({"audio": {"source": "panel"}}, web=web) as daemon, serve(daemon) as url:
+    async with environment.running({"audio": {"source": "panel"}}, web=web) as daemon, serve(daemon) as url:
         await asyncio.to_thread(daemon.people.enrol, "synthetic neighbour", NEIGHBOUR.enrolment())
         with daemon.events() as events, suppress(TimeoutError):
-            say("Open this link, enrol, and then try the door under your own name and the neighbour's:\n")
-            say(f"  {url}enrol#token={stage.secrets['console']}&panel={stage.secrets['panel']}\n")
-            say(f"Your voice is erased when the demo ends: at Ctrl-C, or in {MINUTES} minutes.")
+            echo("Open this link, enrol, and then try the door under your own name and the neighbour's:\n")
+            echo(f"  {url}enrol#token={environment.secrets['console']}&panel={environment.secrets['panel']}\n")
+            echo(f"Your voice is erased when the demo ends: at Ctrl-C, or in {MINUTES} minutes.")
             async with asyncio.timeout(60 * MINUTES):
                 while True:
                     if isinstance(event := await events.get(), Decided):
                         lock = "OPENS" if event.accepted else "stays SHUT"
-                        say(f"The door {lock} for {event.speaker} ({event.reason}).")
+                        echo(f"The door {lock} for {event.speaker} ({event.reason}).")

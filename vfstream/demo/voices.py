@@ -37,7 +37,7 @@ class Voice:
         for digit in digits:
             slot = slots[int(digit), :LONGEST]
             parts += [slot[: np.flatnonzero(np.abs(slot) > _SILENT)[-1]], np.zeros(_PAUSE, np.float32)]
-        return Take(_in_a_room(np.concatenate(parts)), digits, f"{self.name} saying {digits}")
+        return Take(_with_noise_floor(np.concatenate(parts)), digits, f"{self.name} saying {digits}")
 
     def enrolment(self) -> list[Take]:
         """Three strings of all ten digits."""
@@ -45,7 +45,7 @@ class Voice:
 
     def speech(self, part: int = 0) -> Take:
         """Free speech: part 0 is long enough to enrol from, and part 1 is a few seconds of other words."""
-        return Take(_in_a_room(_clip(f"{self.name}-speech-{part}")), label=f"{self.name} talking")
+        return Take(_with_noise_floor(_clip(f"{self.name}-speech-{part}")), label=f"{self.name} talking")
 
 
 OWNER = Voice("owner")
@@ -54,11 +54,11 @@ NEIGHBOUR = Voice("neighbour")
 
 
 def hiss(samples: int) -> Samples:
-    """What the microphone hears while nobody speaks."""
+    """A microphone's noise floor, while nobody speaks."""
     return np.random.default_rng(samples).normal(0, _HISS, samples).astype(np.float32)
 
 
-def _in_a_room(speech: Samples) -> Samples:
+def _with_noise_floor(speech: Samples) -> Samples:
     padded = np.pad(speech, _MARGIN)
     return padded + hiss(len(padded))
 

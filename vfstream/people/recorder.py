@@ -34,15 +34,15 @@ class Recorder:
         while len(self.rest) >= BLOCK and not self.done:
             block, self.rest = self.rest[:BLOCK], self.rest[BLOCK:]
             self._blocks.append(block)
-            heard = int(self._detector.push(block).sum()) / HOPS_PER_SECOND
-            self._speech += heard
-            self._pause = 0 if heard else self._pause + BLOCK / RATE
+            speech = int(self._detector.push(block).sum()) / HOPS_PER_SECOND
+            self._speech += speech
+            self._pause = 0 if speech else self._pause + BLOCK / RATE
         return self.done
 
     @property
     def done(self) -> bool:
-        patience = self._end_pause if self._speech >= self._wanted else _GIVE_UP_PAUSE_SECONDS
-        stopped = self._speech > _STARTED_SECONDS and self._pause >= patience
+        pause_limit = self._end_pause if self._speech >= self._wanted else _GIVE_UP_PAUSE_SECONDS
+        stopped = self._speech > _STARTED_SECONDS and self._pause >= pause_limit
         return stopped or len(self._blocks) * BLOCK >= MAX_SECONDS * RATE
 
     @property

@@ -1,11 +1,10 @@
-"""Leads one person through enrolment and a trial.
+"""The enrolment page's socket: it runs the enrolment dialogue, and then trials.
 
 The daemon names digits (`take`, `prompt`), the page answers `record` and sends audio, and the daemon decides when
-it has heard enough, unless the page says `stop` first. Nothing is stored before every take is good.
+it has recorded enough, unless the page says `stop` first.
 """
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -13,80 +12,76 @@ from vfstream.audio.pcm import Format
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
 from vfstream.door.prompts import new_prompt
-from vfstream.engine.outcome import Again, Take, Verdict
-from vfstream.errors import EnrolmentError, VfstreamError
+from vfstream.engine.outcome import Again, Verdict
+from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT, Attempt, enrolment_prompts
+from vfstream.people.dialogue import EnrolmentDialogue
 from vfstream.people.recorder import Recorder
-from vfstream.store import Entry, NameTakenError
-from vfstream.web.context import DAEMON, actor
-from vfstream.web.messages import Begin, Cue
+from vfstream.store import NameTakenError
+from vfstream.web.auth import DAEMON, actor
+from vfstream.web.messages import Begin, RecordingControl
 from vfstream.web.sockets import Socket
 
 IDLE_SECONDS = 600
-AUDIO_PATIENCE_SECONDS = 15
+AUDIO_TIMEOUT_SECONDS = 15
 
 _RAW = Format("s16le", RATE, 1)
 
 
-async def converse(socket: Socket) -> None:
+async def handle(socket: Socket) -> None:
     try:
         async with asyncio.timeout(IDLE_SECONDS):
             begin = await socket.receive(Begin)
         if not isinstance(begin, Begin) or not begin.consent:
             raise VfstreamError("nobody is enrolled without their consent")
-        await _Enrolment(socket, begin).run()
+        await _EnrolmentPage(socket, begin).run()
     except NameTakenError:
         await socket.send("taken")
     except TimeoutError:
         raise VfstreamError("nothing has come from this page for too long; check the microphone") from None
 
 
-class _Enrolment:
+class _EnrolmentPage:
     def __init__(self, socket: Socket, begin: Begin) -> None:
         self._socket = socket
         self._begin = begin
         self._daemon = socket.request.app[DAEMON]
         self._people = self._daemon.people
         self._actor = actor(socket.request)
-        self._strings = enrolment_prompts()
 
     async def run(self) -> None:
-        name, replace = self._begin.name, self._begin.replace
-        await asyncio.to_thread(self._people.check_name, name, replace=replace)
-        takes = [await self._take(index) for index in range(len(self._strings))]
-        while True:
-            await self._socket.send("building")
-            try:
-                await asyncio.to_thread(
-                    self._people.enrol, name, takes, replace=replace, consent=CONSENT, actor=self._actor
-                )
-                break
-            except EnrolmentError as error:
-                index = next((i for i, take in enumerate(takes) if take is error.take), None)
-                if index is None:
-                    raise
-                takes[index] = await self._take(index, refusal=str(error))
-        await self._socket.send("enrolled", name=name)
+        await self._enrol()
         while True:
             await self._trial()
             await self._wait_for("trial")
 
-    async def _take(self, index: int, refusal: str | None = None) -> Take:
-        digits = self._strings[index]
-        while True:
-            await self._socket.send("take", index=index, digits=digits, refusal=refusal)
-            recorder = Recorder(digits)
-            async with aclosing(self._listen(recorder)) as audio:
-                async for _ in audio:
-                    if recorder.done:
-                        break
-            take = Take(recorder.samples, digits, f"take {index + 1}")
-            try:
-                await asyncio.to_thread(self._people.engine.check, take)
-            except EnrolmentError as error:
-                refusal = str(error)
+    async def _enrol(self) -> None:
+        dialogue = await asyncio.to_thread(
+            EnrolmentDialogue,
+            self._people,
+            self._begin.name,
+            enrolment_prompts(),
+            replace=self._begin.replace,
+            consent=CONSENT,
+            actor=self._actor,
+            tries=None,  # the page records again only at the press of a button, so the person decides when to give up
+        )
+        while not dialogue.enrolled:
+            if (request := dialogue.request) is None:
+                await self._socket.send("building")
+                await asyncio.to_thread(dialogue.enrol)
             else:
-                return take
+                await self._socket.send("take", index=request.index, digits=request.digits, refusal=request.refusal)
+                await asyncio.to_thread(dialogue.submit, await self._take(request.digits))
+        await self._socket.send("enrolled", name=dialogue.name)
+
+    async def _take(self, digits: str) -> Samples:
+        recorder = Recorder(digits)
+        async with aclosing(self._record(recorder)) as audio:
+            async for _ in audio:
+                if recorder.done:
+                    break
+        return recorder.samples
 
     async def _trial(self) -> None:
         """As a door would ask, but it opens nothing and counts towards no lockout."""
@@ -98,36 +93,36 @@ class _Enrolment:
         while isinstance(outcome := await self._answer(attempt, digits), Again):
             attempt.prompt(digits := new_prompt())
             await self._socket.send("prompt", digits=digits, again=True)
-        entry = Entry("trial", time.time(), name, reason=outcome.reason, score=outcome.score, actor=self._actor)
-        await asyncio.to_thread(self._people.store.audit.record, entry)
+        audit = self._people.store.audit
+        await asyncio.to_thread(audit.record_decision, outcome, speaker=name, actor=self._actor, event="trial")
         await self._socket.send("verdict", accepted=outcome.accepted, reason=outcome.reason)
 
     async def _answer(self, attempt: Attempt, digits: str) -> Verdict | Again:
         recorder = Recorder(digits)
-        async with aclosing(self._listen(recorder)) as audio:
+        async with aclosing(self._record(recorder)) as audio:
             async for samples in audio:
-                if outcome := await asyncio.to_thread(attempt.feed, samples):
+                if (outcome := await asyncio.to_thread(attempt.feed, samples)) is not None:
                     return outcome
                 if recorder.done:
                     break
         return await asyncio.to_thread(attempt.pause if recorder.progress else attempt.finish)
 
-    async def _listen(self, recorder: Recorder) -> AsyncGenerator[Samples, None]:
+    async def _record(self, recorder: Recorder) -> AsyncGenerator[Samples, None]:
         """From the page's `record` to its `stop`."""
         await self._wait_for("record")
         door = self._begin.door
         async with aclosing(self._from_browser() if door is None else self._from_door(door)) as audio:
             async for samples in audio:
                 await asyncio.to_thread(recorder.push, samples)
-                await self._socket.send("heard", level_db=recorder.level_db, progress=recorder.progress)
+                await self._socket.send("recording", level_db=recorder.level_db, progress=recorder.progress)
                 yield samples
 
     async def _from_browser(self) -> AsyncGenerator[Samples, None]:
         stream = Stream(_RAW)
         while True:
-            async with asyncio.timeout(AUDIO_PATIENCE_SECONDS):
-                chunk = await self._socket.receive(Cue)
-            if isinstance(chunk, Cue):
+            async with asyncio.timeout(AUDIO_TIMEOUT_SECONDS):
+                chunk = await self._socket.receive(RecordingControl)
+            if isinstance(chunk, RecordingControl):
                 break
             if (samples := stream.push(chunk)) is not None:
                 yield samples
@@ -146,8 +141,10 @@ class _Enrolment:
             stop.cancel()
             await asyncio.gather(stop, return_exceptions=True)
 
-    async def _wait_for(self, cue: str) -> None:
+    async def _wait_for(self, kind: str) -> None:
         """Drops what was still on its way from the last recording."""
         async with asyncio.timeout(IDLE_SECONDS):
-            while not isinstance(message := await self._socket.receive(Cue), Cue) or message.type != cue:
-                pass
+            while True:
+                message = await self._socket.receive(RecordingControl)
+                if isinstance(message, RecordingControl) and message.type == kind:
+                    return

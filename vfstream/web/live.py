@@ -6,18 +6,18 @@ from dataclasses import replace
 
 from vfstream.door.door import Door
 from vfstream.door.events import Decided, DoorView, Event, Noticed
-from vfstream.web.context import DAEMON
+from vfstream.web.auth import DAEMON
 from vfstream.web.messages import Show
-from vfstream.web.sockets import Socket, together
+from vfstream.web.sockets import Socket, run_until_first_ends
 
 _REFRESH_SECONDS = 0.15
 _REFRESH_SECONDS_PER_DOOR = 0.0002
 
 
-async def converse(socket: Socket) -> None:
+async def handle(socket: Socket) -> None:
     view = _LiveView(socket)
     with socket.request.app[DAEMON].events() as events, view.monitors:
-        await together(view.take_requests(), view.relay(events), view.refresh())
+        await run_until_first_ends(view.read_messages(), view.forward_events(events), view.refresh())
 
 
 class _LiveView:
@@ -26,7 +26,7 @@ class _LiveView:
         self._daemon = socket.request.app[DAEMON]
         self.monitors = ExitStack()
 
-    async def take_requests(self) -> None:
+    async def read_messages(self) -> None:
         """A level costs the door's whole audio stream, so only the doors on the screen get one."""
         while True:
             if isinstance(show := await self._socket.receive(Show), Show):
@@ -34,7 +34,7 @@ class _LiveView:
                     for name in self._daemon.doors.keys() & show.doors:
                         self.monitors.enter_context(self._daemon.doors[name].monitor())
 
-    async def relay(self, events: asyncio.Queue[Event]) -> None:
+    async def forward_events(self, events: asyncio.Queue[Event]) -> None:
         while True:
             match await events.get():
                 case Decided(door=door, score=score, speech_seconds=seconds):

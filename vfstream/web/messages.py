@@ -17,11 +17,11 @@ class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
-class Deletion(Message):
+class DeletePerson(Message):
     name: Name
 
 
-class Clearance(Message):
+class ClearLockout(Message):
     kind: Literal["person", "door"]
     name: str
 
@@ -42,11 +42,11 @@ class Begin(Message):
     """Whose microphone to record from; None is the browser's."""
 
 
-class Cue(Message):
+class RecordingControl(Message):
     type: Literal["record", "stop", "trial"]
 
 
-class Knock(Message):
+class PanelClaim(Message):
     type: Literal["claim"]
     speaker: Name | None
 

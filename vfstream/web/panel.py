@@ -10,9 +10,9 @@ from vfstream.door.door import Door
 from vfstream.door.events import Decided, Event, Listening, Prompted
 from vfstream.door.rules import Claim
 from vfstream.store import StoreError
-from vfstream.web.context import DAEMON, GUARD
-from vfstream.web.messages import Knock
-from vfstream.web.sockets import Socket, together
+from vfstream.web.auth import AUTH, DAEMON
+from vfstream.web.messages import PanelClaim
+from vfstream.web.sockets import Socket, run_until_first_ends
 
 REPLACED = 4001
 """The close code for a screen whose place a newer one has taken."""
@@ -21,7 +21,7 @@ _REFRESH_SECONDS = 1.0
 
 
 async def describe(request: web.Request) -> web.Response:
-    return web.json_response({"door": request.app[GUARD].door(request)})
+    return web.json_response({"door": request.app[AUTH].door(request)})
 
 
 class Panels:
@@ -30,15 +30,15 @@ class Panels:
     def __init__(self) -> None:
         self._open: dict[str, Socket] = {}
 
-    async def converse(self, socket: Socket) -> None:
-        name = socket.request.app[GUARD].door(socket.request)
+    async def handle(self, socket: Socket) -> None:
+        name = socket.request.app[AUTH].door(socket.request)
         if name in self._open:
             self._open[name].end(REPLACED)
         self._open[name] = socket
         panel = _Panel(socket, name)
         try:
             with socket.request.app[DAEMON].events() as events:
-                await together(panel.take_input(), panel.relay(events), panel.refresh())
+                await run_until_first_ends(panel.read_messages(), panel.forward_events(events), panel.refresh())
         finally:
             if self._open.get(name) is socket:
                 del self._open[name]
@@ -57,22 +57,22 @@ class _Panel:
     def _door(self) -> Door:
         """A reload may replace it, or give the token to another door."""
         request = self._socket.request
-        guard = request.app[GUARD]
-        if not guard.admits(request) or guard.door(request) != self._name or self._name not in self._daemon.doors:
+        auth = request.app[AUTH]
+        if not auth.admits(request) or auth.door(request) != self._name or self._name not in self._daemon.doors:
             raise ConnectionAbortedError
         return self._daemon.doors[self._name]
 
-    async def take_input(self) -> None:
+    async def read_messages(self) -> None:
         while True:
-            message, door = await self._socket.receive(Knock), self._door
-            if isinstance(message, Knock):
+            message, door = await self._socket.receive(PanelClaim), self._door
+            if isinstance(message, PanelClaim):
                 if self._own_claim is None:
                     self._own_claim = f"panel-{secrets.token_hex(8)}"
                     door.claim(Claim(self._own_claim, message.speaker))
             elif door.config.audio.source == "panel":
                 door.feed(message)
 
-    async def relay(self, events: asyncio.Queue[Event]) -> None:
+    async def forward_events(self, events: asyncio.Queue[Event]) -> None:
         """Also the visits that a card reader or another controller starts."""
         while True:
             event = await events.get()

@@ -8,8 +8,8 @@ from typing import Any
 from aiohttp import web
 
 from vfstream.people import CONSENT, People
-from vfstream.web.context import DAEMON, actor
-from vfstream.web.messages import Clearance, Deletion, read
+from vfstream.web.auth import DAEMON, actor
+from vfstream.web.messages import ClearLockout, DeletePerson, read
 
 MAX_PEOPLE = 50
 MAX_DECISIONS = 12
@@ -27,15 +27,15 @@ async def overview(request: web.Request) -> web.Response:
 
 
 async def delete_person(request: web.Request) -> web.Response:
-    deletion = read(Deletion, await request.read())
-    await asyncio.to_thread(request.app[DAEMON].people.delete, deletion.name, actor=actor(request))
+    body = read(DeletePerson, await request.read())
+    await asyncio.to_thread(request.app[DAEMON].people.delete, body.name, actor=actor(request))
     return web.json_response({})
 
 
 async def clear_lockout(request: web.Request) -> web.Response:
-    clearance = read(Clearance, await request.read())
+    body = read(ClearLockout, await request.read())
     lockouts = request.app[DAEMON].people.store.lockouts
-    cleared = await asyncio.to_thread(lockouts.clear, clearance.kind, clearance.name, actor=actor(request))
+    cleared = await asyncio.to_thread(lockouts.clear, body.kind, body.name, actor=actor(request))
     return web.json_response({"cleared": cleared})
 
 

@@ -15,8 +15,7 @@ from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 from vfstream.store import StoreError
 from vfstream.web import enrolment, live, panel, records, sockets
-from vfstream.web.context import DAEMON, GUARD
-from vfstream.web.guard import Guard
+from vfstream.web.auth import AUTH, DAEMON, TokenAuth
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +69,9 @@ def tls_context(tls: WebTlsConfig) -> ssl.SSLContext:
 
 
 def _application(daemon: Daemon, config: WebConfig) -> web.Application:
-    guard = Guard(daemon, config)
-    app = web.Application(middlewares=[guard.middleware(), _explain], client_max_size=MAX_BODY_BYTES)
-    app[DAEMON], app[GUARD] = daemon, guard
+    auth = TokenAuth(daemon, config)
+    app = web.Application(middlewares=[auth.middleware(), _errors_as_responses], client_max_size=MAX_BODY_BYTES)
+    app[DAEMON], app[AUTH] = daemon, auth
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [
@@ -82,10 +81,10 @@ def _application(daemon: Daemon, config: WebConfig) -> web.Application:
             web.get("/api/overview", records.overview),
             web.post("/api/people/delete", records.delete_person),
             web.post("/api/lockouts/clear", records.clear_lockout),
-            web.get("/api/live", sockets.handler(app, live.converse, limit=MAX_LIVE_VIEWS)),
-            web.get("/api/enrol", sockets.handler(app, enrolment.converse, limit=MAX_ENROLMENTS)),
+            web.get("/api/live", sockets.route(app, live.handle, limit=MAX_LIVE_VIEWS)),
+            web.get("/api/enrol", sockets.route(app, enrolment.handle, limit=MAX_ENROLMENTS)),
             web.get("/api/panel", panel.describe),
-            web.get("/api/panel/socket", sockets.handler(app, panel.Panels().converse, limit=MAX_PANELS)),
+            web.get("/api/panel/socket", sockets.route(app, panel.Panels().handle, limit=MAX_PANELS)),
         ]
     )
     return app
@@ -96,7 +95,7 @@ async def _page(request: web.Request) -> web.FileResponse:
 
 
 @web.middleware
-async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _errors_as_responses(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except VfstreamError as error:

@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from pydantic_core import to_json
 
 from vfstream.errors import VfstreamError
-from vfstream.web.context import GUARD
+from vfstream.web.auth import AUTH
 from vfstream.web.messages import Message, read
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class Socket:
         frame = await self.response.receive()
         if frame.type is WSMsgType.BINARY:
             return bytes(frame.data)
-        if frame.type is WSMsgType.TEXT and self.request.app[GUARD].admits(self.request):
+        if frame.type is WSMsgType.TEXT and self.request.app[AUTH].admits(self.request):
             return read(kind, frame.data)
         raise ConnectionResetError
 
@@ -56,13 +56,13 @@ class Socket:
         if not self._ended.done():
             self._ended.set_result(code)
 
-    async def run(self, conversation: "Conversation") -> None:
+    async def run(self, serve: "SocketHandler") -> None:
         await self.response.prepare(self.request)
-        task = asyncio.create_task(self._converse(conversation))
+        task = asyncio.create_task(self._serve(serve))
         try:
             while not self._ended.done():
                 await asyncio.wait([self._ended], timeout=_TICK_SECONDS)
-                if not self.request.app[GUARD].admits(self.request):
+                if not self.request.app[AUTH].admits(self.request):
                     self.end(WSCloseCode.POLICY_VIOLATION)
                 with suppress(ConnectionError):
                     await self.send("tick")  # a page cannot see pings, and must notice when its Wi-Fi has dropped
@@ -71,11 +71,11 @@ class Socket:
             await asyncio.wait([task])
         await self.response.close(code=self._ended.result(), drain=False)
 
-    async def _converse(self, conversation: "Conversation") -> None:
+    async def _serve(self, serve: "SocketHandler") -> None:
         try:
             with suppress(ConnectionError):
                 try:
-                    await conversation(self)
+                    await serve(self)
                 except VfstreamError as error:
                     await self.send("error", message=str(error))
         except Exception:
@@ -84,10 +84,10 @@ class Socket:
             self.end(WSCloseCode.OK)
 
 
-Conversation = Callable[[Socket], Awaitable[None]]
+SocketHandler = Callable[[Socket], Awaitable[None]]
 
 
-def handler(app: web.Application, conversation: Conversation, *, limit: int) -> Handler:
+def route(app: web.Application, serve: SocketHandler, *, limit: int) -> Handler:
     """Serves `limit` pages at a time."""
     sockets: set[Socket] = set()
 
@@ -100,7 +100,7 @@ def handler(app: web.Application, conversation: Conversation, *, limit: int) -> 
             raise web.HTTPBadRequest(text=f"the subprotocol is {SUBPROTOCOL}")
         sockets.add(socket := Socket(request))
         try:
-            await socket.run(conversation)
+            await socket.run(serve)
         finally:
             sockets.remove(socket)
         return socket.response
@@ -113,8 +113,8 @@ def handler(app: web.Application, conversation: Conversation, *, limit: int) -> 
     return handle
 
 
-async def together(*jobs: Awaitable[None]) -> None:
-    """Until the first one ends. Its error, if any, is raised as it is."""
+async def run_until_first_ends(*jobs: Awaitable[None]) -> None:
+    """Cancels the other jobs then. The first one's error, if any, is raised as it is."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -89,8 +89,8 @@ function drawEvidence(card, progress) {
   $(".marker", card).hidden = !progress;
   $(".score", card).textContent = "none yet";
   if (!progress) return;
-  const heard = `${progress.speech_seconds.toFixed(1)} s of speech`;
-  $(".score", card).textContent = progress.score === null ? `${heard} so far` : `${progress.score.toFixed(1)} after ${heard}`;
+  const speech = `${progress.speech_seconds.toFixed(1)} s of speech`;
+  $(".score", card).textContent = progress.score === null ? `${speech} so far` : `${progress.score.toFixed(1)} after ${speech}`;
   const { reject, accept } = progress.bounds;
   // A bound is null while no score can cross it.
   $(".low", card).textContent = `reject ${reject?.toFixed(1) ?? ""}`;

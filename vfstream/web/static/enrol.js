@@ -16,10 +16,10 @@ function step(index) {
 }
 
 // The first of `controls` gets the focus, so that Enter always does the next thing.
-function stage(title, hint, { digits = "", controls = [] } = {}) {
+function showScreen(title, hint, { digits = "", controls = [] } = {}) {
   microphone.socket = null;
   $("#details").hidden = true;
-  $("#stage").hidden = false;
+  $("#screen").hidden = false;
   $("#title").textContent = title;
   $("#hint").textContent = hint;
   showDigits(digits);
@@ -28,9 +28,9 @@ function stage(title, hint, { digits = "", controls = [] } = {}) {
   if (controls.length) $(`#${controls[0]}`).focus();
 }
 
-function listen(title, hint, digits) {
-  stage(title, hint, { digits, controls: ["stop"] });
-  fill($("#heard"), 0);
+function startRecording(title, hint, digits) {
+  showScreen(title, hint, { digits, controls: ["stop"] });
+  fill($("#recorded"), 0);
   socket.tell("record");
   microphone.socket = socket;
 }
@@ -38,7 +38,7 @@ function listen(title, hint, digits) {
 function finish(title, hint) {
   step(-1);
   microphone.close();
-  stage(title, hint, { controls: [...(session.hasPanel ? ["open-door"] : []), "trial", "restart"] });
+  showScreen(title, hint, { controls: [...(session.hasPanel ? ["open-door"] : []), "trial", "restart"] });
   $("#restart").textContent = "Enrol someone else";
 }
 
@@ -56,24 +56,24 @@ async function openMicrophone() {
 
 const handlers = {
   take({ index, digits, refusal }) {
-    const record = () => listen(`Read aloud (${index + 1} of ${TRIAL_STEP - 1})`, "One digit at a time, at your usual pace. It moves on when you pause.", digits);
+    const record = () => startRecording(`Read aloud (${index + 1} of ${TRIAL_STEP - 1})`, "One digit at a time, at your usual pace. It moves on when you pause.", digits);
     step(index + 1);
     notify(refusal ?? "");
     if (!refusal) return record();
-    stage("That take cannot be used", "Nothing has been stored.", { digits, controls: ["record", "restart"] });
+    showScreen("That take cannot be used", "Nothing has been stored.", { digits, controls: ["record", "restart"] });
     $("#record").onclick = async () => (await openMicrophone()) && record();
   },
-  heard({ level_db, progress }) {
+  recording({ level_db, progress }) {
     showLevel($("#level"), level_db);
-    fill($("#heard"), progress);
+    fill($("#recorded"), progress);
   },
-  building: () => stage("Making the voiceprint", "This takes a few seconds."),
+  building: () => showScreen("Making the voiceprint", "This takes a few seconds."),
   enrolled({ name }) {
     enrolled = name;
     step(TRIAL_STEP);
   },
   prompt({ digits, again }) {
-    listen(again ? "Once more, with these" : "Now a trial: say these digits", `${enrolled} is enrolled. A door will ask like this.`, digits);
+    startRecording(again ? "Once more, with these" : "Now a trial: say these digits", `${enrolled} is enrolled. A door will ask like this.`, digits);
   },
   verdict({ accepted, reason }) {
     if (accepted) finish("Recognised", `${enrolled} is enrolled, and passed the trial.`);
@@ -89,8 +89,8 @@ const handlers = {
     $("#start").disabled = false;
     if (enrolled && !$("#trial").hidden) return void ($("#trial").hidden = true);
     if (!$("#notice").textContent) notify("The connection to the daemon was lost.");
-    if ($("#stage").hidden) $("#name").focus();
-    else stage(enrolled ? "The trial stopped" : "The enrolment stopped", enrolled ? `${enrolled} is enrolled.` : "", { controls: ["restart"] });
+    if ($("#screen").hidden) $("#name").focus();
+    else showScreen(enrolled ? "The trial stopped" : "The enrolment stopped", enrolled ? `${enrolled} is enrolled.` : "", { controls: ["restart"] });
   },
 };
 

@@ -17,7 +17,7 @@ from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
 from vfstream.store import clean_name
 from vfstream.web import messages, server, sockets
-from vfstream.web.guard import read_tokens
+from vfstream.web.auth import read_tokens
 
 SOCKETS = {"/api/live": "console", "/api/enrol": "console", "/api/panel/socket": "panel"}
 
@@ -49,9 +49,9 @@ def test_any_other_address_needs_tls(host):
 def test_every_route_but_the_pages_needs_the_right_kind_of_token(shared_console):
     app = server._application(shared_console.daemon, shared_console.daemon.config.web)
     routes = {(route.method, route.resource.canonical) for route in app.router.routes()}
-    guarded = {(method, path) for method, path in routes if path not in ("/", "/enrol", "/panel", "/static")}
-    assert {path for _, path in guarded} > SOCKETS.keys()
-    for method, path in guarded:
+    protected = {(method, path) for method, path in routes if path not in ("/", "/enrol", "/panel", "/static")}
+    assert {path for _, path in protected} > SOCKETS.keys()
+    for method, path in protected:
         right, wrong = ("panel", "console") if path in ("/api/panel", "/api/panel/socket") else ("console", "panel")
         for token in (None, wrong, "x" * 32, shared_console.tokens[right][:-1]):
             assert shared_console.request(path, token=token, method=method)[0] == 401, (method, path, token)
@@ -84,7 +84,7 @@ def test_pages_load_nothing_from_elsewhere_and_cannot_be_framed(shared_console):
         policy = shared_console.headers["Content-Security-Policy"]
         assert "default-src 'self'" in policy
         assert "frame-ancestors 'none'" in policy
-    assert shared_console.request("/static/../guard.py", token=None)[0] == 404
+    assert shared_console.request("/static/../auth.py", token=None)[0] == 404
 
 
 def test_uploads_and_open_pages_are_limited(shared_console):
@@ -129,7 +129,7 @@ def test_weak_and_shared_tokens_are_refused(tmp_path, console_token, panel_token
 def test_a_reload_revokes_a_token_and_ends_its_sockets(console):
     with console.socket("/api/panel/socket", "panel") as page:
         page.next("door")
-        (console.stage.folder / "panel").write_text("\ufeff" + "n" * 32 + "\r\n")
+        (console.environment.folder / "panel").write_text("\ufeff" + "n" * 32 + "\r\n")
         console.reload()
         with pytest.raises(ConnectionClosed):
             page.next("result")

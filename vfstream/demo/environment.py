@@ -20,7 +20,7 @@ _STORE = "store.db"
 _KEY = "store.key"
 
 
-class Stage:
+class DemoEnvironment:
     def __init__(self, engine: Engine, folder: Path, false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE) -> None:
         self._false_accept_rate = false_accept_rate
         self._engine = engine
@@ -57,6 +57,6 @@ class Stage:
 
 
 @contextmanager
-def throwaway_stage(engine: Engine, false_accept_rate: float) -> Iterator[Stage]:
+def temporary_environment(engine: Engine, false_accept_rate: float) -> Iterator[DemoEnvironment]:
     with tempfile.TemporaryDirectory(prefix="vfstream-demo-") as folder:
-        yield Stage(engine, Path(folder), false_accept_rate)
+        yield DemoEnvironment(engine, Path(folder), false_accept_rate)

@@ -1,0 +1,75 @@
+import pytest
+
+from vfstream import EnrolmentError, People
+from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, hiss
+from vfstream.people.dialogue import TRIES, EnrolmentDialogue, TakeRequest
+from vfstream.store import NameTakenError, Store
+
+GOOD = [take.samples for take in OWNER.enrolment()]
+WRONG_DIGITS = OWNER.say(ENROLMENT_DIGITS[1][::-1], 1).samples
+SILENCE = hiss(32000)
+
+
+@pytest.fixture
+def people(builtin_engine, tmp_path):
+    with People(Store(tmp_path / "store.db"), builtin_engine) as people:
+        yield people
+
+
+def dialogue_after(people, recordings, **options):
+    dialogue = EnrolmentDialogue(people, " alice ", ENROLMENT_DIGITS, **options)
+    for samples in recordings:
+        dialogue.submit(samples)
+    return dialogue
+
+
+def test_a_refused_take_and_a_blamed_take_are_requested_again_and_nothing_is_stored_meanwhile(people):
+    dialogue = dialogue_after(people, [], consent="form 12", actor="porter")
+    assert dialogue.request == TakeRequest(0, ENROLMENT_DIGITS[0])
+    dialogue.submit(SILENCE)
+    assert (dialogue.request.index, "silent" in dialogue.request.refusal) == (0, True)
+    dialogue.submit(GOOD[0])
+    assert dialogue.request == TakeRequest(1, ENROLMENT_DIGITS[1])
+    with pytest.raises(RuntimeError):
+        dialogue.enrol()
+    dialogue.submit(WRONG_DIGITS)
+    dialogue.submit(GOOD[2])
+    assert dialogue.request is None
+    dialogue.enrol()
+    assert (dialogue.request.index, dialogue.enrolled, people.list()) == (1, False, [])
+    assert dialogue.request.refusal.startswith("take 2")
+    dialogue.submit(GOOD[1])
+    dialogue.enrol()
+    assert (dialogue.enrolled, dialogue.request) == (True, None)
+    assert [(person.name, person.consent) for person in people.list()] == [("alice", "form 12")]
+    assert [entry.actor for entry in people.store.audit.entries(event="enrol")] == ["porter"]
+    with pytest.raises(NameTakenError):
+        dialogue_after(people, [])
+    assert dialogue_after(people, [], replace=True).name == "alice"
+
+
+def test_each_take_has_its_own_tries(people):
+    almost = [SILENCE] * (TRIES - 1)
+    dialogue = dialogue_after(people, [*almost, GOOD[0], *almost])
+    with pytest.raises(EnrolmentError, match="take 2"):
+        dialogue.submit(SILENCE)
+
+
+def test_without_a_limit_it_keeps_asking(people):
+    assert dialogue_after(people, [SILENCE] * (TRIES + 1), tries=None).request.index == 0
+
+
+def test_it_gives_up_on_takes_that_never_agree(people):
+    dialogue = dialogue_after(people, [GOOD[0], WRONG_DIGITS, GOOD[2]], tries=2)
+    dialogue.enrol()
+    dialogue.submit(WRONG_DIGITS)
+    with pytest.raises(EnrolmentError, match="take 2"):
+        dialogue.enrol()
+    assert people.list() == []
+
+
+def test_a_refusal_that_blames_no_take_ends_it(people):
+    dialogue = EnrolmentDialogue(people, "alice", ENROLMENT_DIGITS[:1], tries=None)
+    dialogue.submit(GOOD[0])
+    with pytest.raises(EnrolmentError):
+        dialogue.enrol()
