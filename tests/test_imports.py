@@ -1,6 +1,7 @@
 """Holds the architecture: imports run one way, and the core touches nothing outside the process."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +10,12 @@ import vfstream
 
 ROOT = Path(vfstream.__file__).parent
 LAYERS = [
-    ("errors", "text", "backoff", "__version__"),
+    ("errors", "text", "__version__"),
     ("audio",),
     ("engine",),
     ("papers",),
-    ("door.rules", "door.lockout", "door.visit", "door.events", "door.prompts", "door.signals"),
-    ("models", "store", "systemd", "allocator"),
+    ("door.rules", "door.lockout", "door.visit", "door.events", "door.prompts"),
+    ("models", "store", "systemd", "backoff"),
     ("config",),
     ("metrics", "mqtt"),
     ("sources",),
@@ -70,3 +71,13 @@ def test_the_command_starts_without_heavy_libraries():
     script = "import sys, vfstream.cli.main; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert loaded & {"numpy", "sqlalchemy", "pydantic", "aiohttp", "sounddevice", "onnxruntime"} == set()
+
+
+def test_only_the_commit_module_can_build_an_accept_or_an_unlock():
+    def users(name):
+        paths = [path for path in sorted(ROOT.rglob("*.py")) if re.search(name, path.read_text(encoding="utf-8"))]
+        return [str(path.relative_to(ROOT)) for path in paths]
+
+    assert users(r"\bAccept\(") == ["door/commit.py"]
+    assert users(r"\bunlock_message\(") == ["door/commit.py", "mqtt/presets.py"]
+    assert users(r"\bmessages\.decision\(") == ["door/commit.py", "door/publisher.py"]  # which takes only a Reject

@@ -5,21 +5,21 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from types import TracebackType
 from typing import Self
 
 from vfstream.config import Config
 from vfstream.door.door import Door
 from vfstream.door.events import Event
-from vfstream.door.services import Site
-from vfstream.door.threads import Lane, Scorers
+from vfstream.door.services import Services
+from vfstream.door.store import DoorStore
+from vfstream.door.threads import SerialQueue, WorkerPool
 from vfstream.engine.engine import Engine
 from vfstream.errors import VfstreamError
 from vfstream.metrics import Metrics
 from vfstream.models.loading import load_engine
-from vfstream.mqtt.broker import Broker
+from vfstream.mqtt.client import MqttClient
 from vfstream.mqtt.homeassistant import discovery
 from vfstream.people import People
 from vfstream.store import Store
@@ -31,7 +31,6 @@ RELOADED = frozenset({"doors", "false_accept_rate", "adapt", "lockout", "audit",
 
 _MAX_EVENTS = 1000
 _MAX_SCORERS = 4
-_STORE_THREADS = 4
 _PRUNE_SECONDS = 600
 
 
@@ -44,6 +43,7 @@ class Daemon:
         self.doors: dict[str, Door] = {}
         self.metrics = Metrics()
         self._discovered: dict[str, str] = {}
+        self._was_connected = False
         self._life = self._live()
 
     async def __aenter__(self) -> Self:
@@ -59,20 +59,20 @@ class Daemon:
 
     @property
     def connected(self) -> bool:
-        return self.broker.online.is_set()
+        return self.client.connected
 
     async def online(self) -> None:
         """Returns when the daemon is subscribed and takes claims."""
-        await self.broker.online.wait()
+        await self.client.online.wait()
 
     @contextmanager
     def events(self) -> Iterator[asyncio.Queue[Event]]:
         queue: asyncio.Queue[Event] = asyncio.Queue(_MAX_EVENTS)
-        self._site.watchers.append(queue)
+        self.services.watchers.append(queue)
         try:
             yield queue
         finally:
-            self._site.watchers.remove(queue)
+            self.services.watchers.remove(queue)
 
     async def reload(self, new: Config) -> None:
         """Doors whose settings are unchanged go on undisturbed. After a VfstreamError nothing has changed."""
@@ -83,6 +83,8 @@ class Daemon:
             key, problem = conflicts[0]
             raise VfstreamError(f"{'.'.join(map(str, key))}: until a restart, {problem}")
         await self._set_doors(config)
+        with suppress(VfstreamError):  # the status reports it
+            await self.client.settle()
         if waiting := [key for key in Config.model_fields if getattr(new, key) != getattr(config, key)]:
             log.warning("changes to %s need a restart", ", ".join(waiting))
 
@@ -92,54 +94,73 @@ class Daemon:
         with ExitStack() as stack:
             store = stack.enter_context(Store(config.store, key_file=config.key_file))
             self.people = People(store, self.engine, actor=config.node)
-            self.broker = Broker(config, self._broker_changed)
-            self.scorers = stack.enter_context(Scorers(min(_MAX_SCORERS, os.cpu_count() or 1)))
-            threads = stack.enter_context(ThreadPoolExecutor(_STORE_THREADS, "store"))
-            adaptation = Lane(stack.enter_context(Scorers(1)))
-            self._site = Site(self.people, self.broker, self.scorers, threads, adaptation, self.metrics)
+            self.client = MqttClient(
+                config.mqtt,
+                name=f"vfstream-{config.node}",
+                status_topic=config.status_topic,
+                on_change=self._connection_changed,
+            )
+            self.services = Services(
+                self.people,
+                stack.enter_context(DoorStore(self.people, config.node, self._update_statuses)),
+                self.client,
+                stack.enter_context(WorkerPool(min(_MAX_SCORERS, os.cpu_count() or 1), "scorer")),
+                SerialQueue(stack.enter_context(WorkerPool(1, "adaptation"))),
+                self.metrics,
+            )
             doors = self._build(config)
-            orphans = store.claims.left_open(config.node)
-            self.metrics.set("broker_connected", value=False)
+            for name, claim_id in store.claims.left_open(config.node):
+                if name in doors:
+                    doors[name].session.claims.put_undecided(claim_id)
             if config.metrics:
                 stack.enter_context(self.metrics.served(config.metrics))
             if config.home_assistant:
-                stack.enter_context(self.broker.subscribed(f"{config.home_assistant.prefix}/status", self._ha_status))
+                stack.enter_context(self.client.subscribed(f"{config.home_assistant.prefix}/status", self._ha_status))
             stack.enter_context(self.people.rebuilding())
             async with asyncio.TaskGroup() as self._tasks, AsyncExitStack() as running:
-                for job in (self.broker.run(), self._prune()):
+                for job in (self.client.run(), self.services.store.run(), self._prune()):
                     running.callback(self._tasks.create_task(job).cancel)
-                running.push_async_callback(self._stop_doors)
-                self._start(doors)
-                for name, claim_id in orphans:
-                    if name in doors:
-                        doors[name].orphan(claim_id)
+                running.push_async_callback(self._stop)
+                await self._replace_doors(doors)
                 yield
 
     def _build(self, config: Config) -> dict[str, Door]:
-        return {name: Door(name, config, self._site) for name in config.doors}
+        return {name: Door(name, config, self.services) for name in config.doors}
 
-    def _start(self, doors: dict[str, Door]) -> None:
-        for door in doors.values():
-            if door is not self.doors.get(door.name):
-                door.start(self._tasks)
+    async def _replace_doors(self, doors: dict[str, Door]) -> None:
+        """The new doors subscribe in the same step in which the old ones unsubscribe, so that no claim falls between.
+
+        They start once the old ones have given their last decisions and let go of their microphones.
+        """
+        old = [door for name, door in self.doors.items() if doors.get(name) is not door]
+        new = [door for name, door in doors.items() if self.doors.get(name) is not door]
+        for door in old:
+            door.unsubscribe()
+        for door in new:
+            door.subscribe()
         self.doors = doors
+        await asyncio.gather(*(door.stop() for door in old))
+        for door in new:
+            door.start(self._tasks)
 
     async def _set_doors(self, config: Config) -> None:
         doors = self._build(config)
         doors |= {
             name: old for name, old in self.doors.items() if name in doors and old.settings == doors[name].settings
         }
-        await asyncio.gather(*(old.stop() for name, old in self.doors.items() if doors.get(name) is not old))
-        for name in self.doors.keys() - doors.keys():
-            self.broker.send(f"{config.door_topic(name)}/status", "", retain=True)
-            self.metrics.series["door_healthy"].pop((name,), None)
+        removed = self.doors.keys() - doors.keys()
         self.config = config
-        self._start(doors)
+        await self._replace_doors(doors)
+        for name in removed:
+            self.client.send(f"{config.door_topic(name)}/status", "", retain=True)
+            self.metrics.door_healthy.remove(name)
         self._discover()
-        await self.broker.settled()
 
-    async def _stop_doors(self) -> None:
-        await asyncio.gather(*(door.stop() for door in self.doors.values()))
+    async def _stop(self) -> None:
+        await self._replace_doors({})
+        await self.client.close()
+        with suppress(VfstreamError):
+            await self.services.store.record_backlog()
 
     async def _prune(self) -> None:
         while True:
@@ -150,13 +171,21 @@ class Daemon:
                 log.warning("cannot trim the audit log: %s", error)
             await asyncio.sleep(_PRUNE_SECONDS)
 
-    def _broker_changed(self, online: bool) -> None:
-        self.metrics.set("broker_connected", value=online)
-        self.metrics.add("broker_connections_total", amount=online)
-        for door in self.doors.values():
-            door.broker_changed(online)
-        if online:
+    def _connection_changed(self) -> None:
+        if self.connected and not self._was_connected:
+            self.metrics.broker_connections.inc()
             self._discover()
+        self._was_connected = self.connected
+        self.metrics.broker_connected.set(self.connected)
+        if self.connected:
+            self._update_statuses()
+        else:
+            for door in self.doors.values():
+                door.connection_lost()
+
+    def _update_statuses(self) -> None:
+        for door in self.doors.values():
+            door.update_status()
 
     def _ha_status(self, payload: bytes) -> None:
         if payload == b"online":
@@ -165,5 +194,5 @@ class Daemon:
     def _discover(self) -> None:
         messages = discovery(self.config)
         for topic, payload in (dict.fromkeys(self._discovered, "") | messages).items():  # an empty one removes a door
-            self.broker.send(topic, payload, retain=True)
+            self.client.send(topic, payload, retain=True)
         self._discovered = messages

@@ -16,3 +16,8 @@ class EnrolmentError(VfstreamError):
 
 class ModelError(VfstreamError):
     """A model or a calibration is missing, damaged or does not fit the others."""
+
+
+def explain(error: Exception) -> str:
+    """One line for a log or a status."""
+    return str(error) if isinstance(error, VfstreamError) else f"{type(error).__name__}: {error}"

@@ -1,57 +1,48 @@
-"""Prometheus metrics. Doors count in plain dicts, which are read only when somebody asks."""
+"""The daemon's Prometheus metrics."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
+)
 
 from vfstream.config.root import MetricsConfig
 from vfstream.errors import VfstreamError
 
-Series = dict[tuple[str, ...], float]
-"""Values by their labels."""
-
-_FAMILIES = {
-    "audio_chunks_total": ("Audio messages received.", "door"),
-    "prompts_total": ("Prompts issued.", "door"),
-    "decisions_total": ("Decisions made.", "door", "decision", "reason"),
-    "decision_delay_seconds_total": ("Time from the last audio needed to the decision, summed.", "door"),
-    "dropped_total": ("Messages and decisions that were thrown away.", "door", "cause"),
-    "door_healthy": ("Whether the door's audio is in order.", "door"),
-    "broker_connected": ("Whether the daemon is on the broker.",),
-    "broker_connections_total": ("Times that it has connected.",),
-}
-
 
 class Metrics:
     def __init__(self) -> None:
-        self.series: dict[str, Series] = {name: defaultdict(float) for name in _FAMILIES}
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
 
-    def add(self, name: str, *labels: str, amount: float = 1) -> None:
-        self.series[name][labels] += amount
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, namespace="vfstream", registry=self.registry)
 
-    def set(self, name: str, *labels: str, value: float) -> None:
-        self.series[name][labels] = value
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, namespace="vfstream", registry=self.registry)
 
-    def collect(self) -> Iterator[Any]:
-        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-
-        for name, (help_text, *labels) in _FAMILIES.items():
-            kind: Callable[..., Any] = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            family = kind(f"vfstream_{name}", help_text, labels=labels)
-            for values, value in self.series[name].copy().items():
-                family.add_metric(values, value)
-            yield family
+        self.audio_chunks = counter("audio_chunks", "Audio messages received.", "door")
+        self.prompts = counter("prompts", "Prompts issued.", "door")
+        self.decisions = counter("decisions", "Decisions made.", "door", "decision", "reason")
+        self.decision_delay = counter(
+            "decision_delay_seconds", "Time from the last audio needed to the decision, summed.", "door"
+        )
+        self.dropped = counter("dropped", "Messages and decisions that were thrown away.", "door", "cause")
+        self.door_healthy = gauge("door_healthy", "Whether the door's status is ok.", "door")
+        self.broker_connected = gauge("broker_connected", "Whether the daemon is on the broker.")
+        self.broker_connections = counter("broker_connections", "Times that it has connected.")
 
     @contextmanager
     def served(self, config: MetricsConfig) -> Iterator[None]:
-        from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
-
-        registry = CollectorRegistry()
-        registry.register(self)
-        ProcessCollector(registry=registry)
         try:
-            server, _ = start_http_server(config.port, config.host, registry)
+            server, _ = start_http_server(config.port, config.host, self.registry)
         except OSError as error:
             raise VfstreamError(f"metrics: cannot listen on {config.host}:{config.port}: {error.strerror}") from error
         try:

@@ -1,14 +1,18 @@
 """The daemon as a process: signals, reloading, and reporting to systemd."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import os
+import platform
 import signal
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 
-from vfstream import allocator
 from vfstream.config import Config
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
@@ -17,13 +21,33 @@ from vfstream.systemd import notify, watchdog_seconds
 log = logging.getLogger(__name__)
 
 _STATUS_SECONDS = 5.0
+_THREAD_EXIT_SECONDS = 1.0
+_M_ARENA_MAX = -8
 
 
-async def serve(
-    read_config: Callable[[], Config], console: Callable[[Daemon], AbstractAsyncContextManager[object]]
-) -> None:
+Console = Callable[[Daemon], AbstractAsyncContextManager[object]]
+
+
+def serve(read_config: Callable[[], Config], console: Console) -> None:
     """Until SIGTERM or SIGINT. SIGHUP reads the config again. `console` runs if the config has `web`."""
-    allocator.share_one_arena()
+    threads_before = set(threading.enumerate())
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_default_executor(executor := ThreadPoolExecutor())
+        runner.run(_serve(read_config, console))
+        executor.shutdown(wait=False, cancel_futures=True)
+        deadline = time.monotonic() + _THREAD_EXIT_SECONDS
+        for thread in set(threading.enumerate()) - threads_before:
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                # Python's own exit would wait for one that is stuck in the store, and abort on one in ONNX Runtime.
+                log.warning("not waiting for the thread %s", thread.name)
+                os._exit(0)
+
+
+async def _serve(read_config: Callable[[], Config], console: Console) -> None:
+    glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    if glibc:  # before any thread starts, or each that runs the network keeps about 10 MB of its own
+        glibc.mallopt(_M_ARENA_MAX, 1)
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
@@ -32,7 +56,8 @@ async def serve(
         if daemon.config.web:
             await stack.enter_async_context(console(daemon))
         gc.collect()
-        allocator.trim()
+        if glibc:
+            glibc.malloc_trim(0)
         gc.freeze()  # what is loaded by now stays, and the collector need not pause a visit to walk it
         log.info("node %s serves %s", daemon.config.node, _doors(daemon))
         stack.callback(asyncio.create_task(_report(daemon)).cancel)
@@ -55,18 +80,18 @@ async def _reload(daemon: Daemon, read_config: Callable[[], Config]) -> None:
 async def _report(daemon: Daemon) -> None:
     """A broker that is down is no reason for a restart, so it holds up neither READY nor the watchdog."""
     watchdog = watchdog_seconds()
-    await daemon.broker.tried.wait()
+    await daemon.client.tried.wait()
     notify("READY=1", _status(daemon))
     while True:
-        if watchdog and await daemon.scorers.progressing():
+        if watchdog and await daemon.services.scorers.progressing():
             notify("WATCHDOG=1")
         await asyncio.sleep(min(_STATUS_SECONDS, watchdog / 3) if watchdog else _STATUS_SECONDS)
         notify(_status(daemon))
 
 
 def _status(daemon: Daemon) -> str:
-    faults = (f"{name}: {door.problem}" for name, door in daemon.doors.items() if door.problem)
-    return f"STATUS={daemon.broker.problem or next(faults, None) or f'serving {_doors(daemon)}'}"
+    faults = (f"{name}: {door.publisher.problem}" for name, door in daemon.doors.items() if door.publisher.problem)
+    return f"STATUS={daemon.client.problem or next(faults, None) or f'serving {_doors(daemon)}'}"
 
 
 def _doors(daemon: Daemon) -> str:

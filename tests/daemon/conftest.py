@@ -2,7 +2,7 @@ import json
 from contextlib import ExitStack
 
 import pytest
-from rig import Controller, InProcess, InThread
+from rig import VOICES, Controller, InProcess, InThread
 from tones import ToneEngine, tone
 
 from vfstream.config import load_config
@@ -11,13 +11,13 @@ from vfstream.people import People
 from vfstream.store import Store
 
 
-class Site:
+class Installation:
     """A broker, a store with alice, bob and carol (who has no digits), and a controller."""
 
     def __init__(self, broker, folder, stack):
         self.broker, self.folder, self._stack = broker, folder, stack
         self.path = folder / "vfstream.yaml"
-        self.engine = ToneEngine()
+        self.engine, self._options = ToneEngine(), []
         self.use_store(str(folder / "store.db"))
         self.controller = self.new_controller()
 
@@ -28,6 +28,12 @@ class Site:
         self.people = People(self.store, self.engine)
         for name, digits in [] if engine else [("alice", "0123456789"), ("bob", "0123456789"), ("carol", "")]:
             self.people.enrol(name, [Take(tone(name), digits)])
+
+    def use_real_voices(self, engine, model_path):
+        self.use_store(str(self.folder / "real.db"), engine)
+        for name in ("alice", "bob"):
+            self.people.enrol(name, VOICES[name].enrolment())
+        self.controller.real_voices, self._options = True, ["--model", model_path]
 
     def new_controller(self, *args):
         self._stack.callback((controller := Controller(self.broker, *args)).close)
@@ -49,7 +55,7 @@ class Site:
         return node
 
     def spawn(self, *options, env=None):
-        self._stack.callback((node := InProcess(self.path, *options, env=env)).stop)
+        self._stack.callback((node := InProcess(self.path, *options, *self._options, env=env)).stop)
         return node
 
     def audit(self, **filters):
@@ -59,7 +65,15 @@ class Site:
 @pytest.fixture
 def site(mosquitto, tmp_path):
     with ExitStack() as stack:
-        yield Site(mosquitto, tmp_path, stack)
+        yield Installation(mosquitto, tmp_path, stack)
+
+
+@pytest.fixture(params=["scripted", "real"])
+def each_engine(request, site):
+    """Runs a test with the engine of tones, and again with the default engine and the demo's voices."""
+    if request.param == "real":
+        site.use_real_voices(request.getfixturevalue("engine"), request.getfixturevalue("model_path"))
+    return request.param
 
 
 @pytest.fixture

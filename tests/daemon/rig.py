@@ -12,13 +12,16 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import paho.mqtt.client as mqtt
 import tones
 from servers import wait_until
 
 from vfstream.daemon import Daemon
+from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 
 PATIENCE = 60
+VOICES = {"alice": OWNER, "bob": NEIGHBOUR, "stranger": STRANGER}
 _IDS = itertools.count()
 
 
@@ -27,6 +30,8 @@ class Controller:
 
     def __init__(self, broker, prepare=lambda client: None):
         self.seen = []
+        self.real_voices = False
+        self._prompts, self._speaking = {}, {}
         self._queues = defaultdict(queue.Queue)
         self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
         topics = [f"vfstream/door/+/{leaf}" for leaf in ("prompt", "decision", "presence", "status")]
@@ -46,6 +51,10 @@ class Controller:
 
     def _receive(self, _client, _userdata, message):
         self.seen.append(message)
+        if self.real_voices and message.topic.endswith("/prompt"):
+            self._prompts[door := message.topic.split("/")[2]] = prompt = json.loads(message.payload)
+            if who := self._speaking.get(prompt["id"]):  # a real voice may be asked again
+                self.speak(who, door)
         self._queues[message.topic].put(bytes(message.payload))
 
     def next(self, topic):
@@ -81,7 +90,17 @@ class Controller:
             self.client.publish(f"vfstream/door/{door}/audio", data[start : start + size])
 
     def speak(self, who, door="front", seconds=0.64):
-        self.send(tones.pcm(tones.tone(who, seconds)), door)
+        """0.64 s are a whole answer. A real voice says the newest prompt, or that share of its first half."""
+        if not self.real_voices:
+            self.send(tones.pcm(tones.tone(who, seconds)), door)
+            return
+        prompt = self._prompts.get(door, {"id": None, "digits": "52860"})
+        samples = VOICES[who].say(prompt["digits"], 3 + (prompt["id"] in self._speaking)).samples
+        if seconds < 0.64:
+            samples = samples[: int(len(samples) * seconds / 1.28)]
+        else:
+            self._speaking[prompt["id"]], samples = who, np.concatenate([samples, hiss(40000)])
+        self.send(tones.pcm(samples), door, size=3200)
 
     def prompted(self, speaker="alice", door="front", **fields):
         claim_id = self.claim(speaker, door, **fields)
@@ -114,7 +133,7 @@ class InThread:
 
     async def _serve(self):
         async with self.daemon:
-            await self.daemon.broker.tried.wait()
+            await self.daemon.client.tried.wait()
             self._ready.set()
             await self._stop.wait()
 
@@ -122,7 +141,8 @@ class InThread:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE)
 
     def count(self, name, *labels):
-        return self.daemon.metrics.series[name].get(labels, 0)
+        samples = (sample for family in self.daemon.metrics.registry.collect() for sample in family.samples)
+        return sum(s.value for s in samples if s.name == f"vfstream_{name}" and tuple(s.labels.values()) == labels)
 
     def stop(self):
         if self._thread.is_alive():
@@ -147,9 +167,9 @@ class InProcess:
         wait_until(lambda: any(words in line for line in self.log) or self.process.poll() is not None)
         assert self.process.poll() is None, "".join(self.log)
 
-    def peak_megabytes(self):
+    def megabytes(self, measure="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return int(status.partition(f"{measure}:")[2].split()[0]) / 1024
 
     def stop(self):
         self.process.kill()

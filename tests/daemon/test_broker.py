@@ -3,9 +3,10 @@
 import json
 import subprocess
 import urllib.request
+from pathlib import Path
 
 import pytest
-from servers import free_port, require_program, wait_until
+from servers import free_port, require, require_program, wait_until
 
 STATUS = "vfstream/node/one/status"
 LOCK = {"unlock": {"topic": "lock/front", "payload": "open"}}
@@ -26,7 +27,7 @@ def test_tls_is_verified_and_the_password_comes_from_a_credential(site, monkeypa
         login = {"username": "vfstream", "password_file": "credential:mqtt", "tls": {"ca_file": f"{trusted}.crt"}}
         node = site.start(mqtt=login)
         node.stop()
-        return node.daemon.broker.problem
+        return node.daemon.client.problem
 
     site.controller.close()
     assert problem() is None
@@ -38,7 +39,7 @@ def test_tls_is_verified_and_the_password_comes_from_a_credential(site, monkeypa
 def test_the_broker_may_start_later_and_stopping_ends_the_visit(site, controller):
     site.broker.kill()
     node = site.start()
-    assert "check that it runs" in node.daemon.broker.problem
+    assert "check that it runs" in node.daemon.client.problem
     site.broker.start()
     controller.until(STATUS, b"online")
     prompt = controller.prompted()
@@ -123,3 +124,30 @@ def test_two_daemons_on_one_postgresql(site, controller, two_nodes):
     wait_until(lambda: len(controller.all("lock/front")) >= 11)
     assert len(controller.all("lock/front")) == len(site.audit(event="accept")) == 11
     assert len(controller.all("vfstream/door/front/decision")) == 21
+
+
+def test_a_refused_subscription_is_not_announced_as_online(site, controller):
+    plugin = require(next(Path("/usr/lib").glob("*/mosquitto_dynamic_security.so"), None), "Mosquitto's plugins")
+
+    def start_broker(*refused):
+        acls = [{"acltype": "subscribeLiteral", "topic": topic, "allow": False} for topic in refused]
+        rules = {
+            "defaultACLAccess": dict.fromkeys(["publishClientSend", "publishClientReceive", "subscribe"], True),
+            "roles": [{"rolename": "all", "acls": acls}],
+            "groups": [{"groupname": "all", "roles": [{"rolename": "all"}]}],
+            "anonymousGroup": "all",
+        }
+        (path := site.folder / "security.json").write_text(json.dumps(rules))
+        site.broker.start(f"allow_anonymous true\nplugin {plugin}\nplugin_opt_config_file {path}")
+        controller.next("subscribed")
+
+    start_broker("vfstream/door/front/claim", "vfstream/door/side/audio")
+    node = site.start(doors={"back": {}, "side": {}})
+    assert "check its ACL" in controller.problem("vfstream/door/front/claim")["problem"]
+    assert [controller.visit(door="back"), controller.refused(door="side")] == ["match", "error"]
+    assert "vfstream/door/side/audio" in site.audit()[-1].detail
+    assert set(controller.all(STATUS)) == {b"offline"}
+    assert "vfstream/door/front/claim" in node.daemon.client.problem
+    start_broker()
+    controller.until(STATUS, b"online")
+    assert controller.visit() == "match"

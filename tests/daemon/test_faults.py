@@ -11,12 +11,14 @@ import signal
 import threading
 import time
 
+import numpy as np
+import pytest
 from servers import wait_until
 from tones import pcm, tone
 
-from vfstream.door import inbox
+from vfstream.door import claims, commit
 from vfstream.engine.voiceprint import Voiceprint
-from vfstream.sources import source as ear
+from vfstream.sources import source
 from vfstream.store import Store
 
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", "2"))
@@ -24,6 +26,8 @@ SEED = int(os.environ.get("FAULT_SEED", "0"))
 LOCK = {"unlock": {"topic": "lock/front", "payload": "$id"}}
 NO_LOCKOUT = {"failures": 10**6}
 STATUS = "vfstream/node/one/status"
+
+pytestmark = pytest.mark.usefixtures("each_engine")
 
 
 def test_the_broker_is_killed_in_mid_attempt(site, controller):
@@ -47,18 +51,28 @@ def test_the_broker_is_killed_in_mid_attempt(site, controller):
     assert node.count("decisions_total", "front", "reject", "audio_fault") == ROUNDS
 
 
-def test_a_stalled_broker_gets_no_unlock_to_deliver_late(site, controller, monkeypatch):
-    monkeypatch.setattr("vfstream.mqtt.broker._ANSWER_SECONDS", 0.3)
-    os.mkfifo(site.folder / "fifo")
-    site.start(LOCK | {"audio": {"source": "pipe", "path": "fifo"}})
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_broker_that_stalls_just_after_the_last_chunk(site, controller, monkeypatch, deleted):
+    """It gets no unlock to deliver late, and whoever is deleted meanwhile is not accepted when it resumes."""
+    check = commit.Committer._check
+
+    def stall_first(*args):
+        site.broker._process.send_signal(signal.SIGSTOP)
+        stalled.set()
+        return check(*args)
+
+    stalled = threading.Event()
+    monkeypatch.setattr(commit.Committer, "_check", stall_first)
+    monkeypatch.setattr(commit, "ROUND_TRIP_SECONDS", 60 if deleted else 0.3)
+    monkeypatch.setattr(commit, "ACCEPT_SECONDS", 60)
+    site.start(LOCK)
     controller.prompted()
-    site.broker._process.send_signal(signal.SIGSTOP)
-    time.sleep(0.3)
-    (site.folder / "fifo").write_bytes(pcm(tone("alice")))
-    wait_until(site.audit)
+    controller.speak("alice")
+    assert stalled.wait(60)
+    site.people.delete("alice") if deleted else wait_until(site.audit)
     site.broker._process.send_signal(signal.SIGCONT)
-    assert controller.event("decision")["reason"] == "error"
-    assert controller.all("lock/front") == []
+    assert controller.event("decision")["reason"] == ("unknown_speaker" if deleted else "error")
+    assert controller.all("lock/front") == site.audit(event="accept") == []
 
 
 def test_kill_9_in_mid_attempt_leaves_a_strike_and_one_decision(site, controller):
@@ -73,20 +87,21 @@ def test_kill_9_in_mid_attempt_leaves_a_strike_and_one_decision(site, controller
     assert controller.visit() == "match"
 
 
-def test_kill_9_during_adaptation(site, controller):
+def test_kill_9_during_adaptation(site, controller, each_engine):
     rng, landed = random.Random(SEED), 0
     site.write(LOCK)
     for _ in range(ROUNDS):
         site.people.undo_adaptation("alice")
         node = site.spawn()
         assert controller.visit() == "match"
-        time.sleep(rng.uniform(0, 0.025))
+        time.sleep(rng.uniform(0, 0.025 if each_engine == "scripted" else 1.5))
         node.stop()
         with Store(site.location) as store:
             stamp = store.roster.stamp("alice")
-            takes, stored = store.vault.takes(stamp), store.vault.voiceprint(stamp, "tones")
-        assert len(takes.enrolment) == 1
-        assert stored is None or Voiceprint.from_bytes(stored).arrays["adaptations"] == len(takes.adaptation)
+            takes, stored = store.vault.takes(stamp), store.vault.voiceprint(stamp, site.engine.fingerprint)
+        expected = site.engine.enrol(takes.enrolment, takes.adaptation, vetted=True).arrays
+        for name, array in Voiceprint.from_bytes(stored).arrays.items() if stored else ():
+            assert np.allclose(array, expected[name], atol=2e-3), name
         landed += len(takes.adaptation)
     print(f"{landed} of {ROUNDS} adaptations were complete, and the rest had left no trace")
     assert len(controller.all("lock/front")) <= len(site.audit(event="accept")) == ROUNDS
@@ -121,10 +136,11 @@ def malformed(rng):
 
 def test_ten_thousand_malformed_messages_and_an_oversized_one(site, controller):
     rng = random.Random(SEED)
-    site.write(LOCK, {"back": {"challenge": "none", "audio": {"always": True}}}, lockout=NO_LOCKOUT)
+    settings = {"lockout": NO_LOCKOUT, "adapt": False}
+    site.write(LOCK, {"back": {"challenge": "none", "audio": {"always": True}}}, {"protocol": "5"}, **settings)
     node = site.spawn()
     assert controller.visit() == "match"
-    before = node.peak_megabytes()
+    before = node.megabytes("VmHWM")
     for _ in range(10 * ROUNDS):
         for _ in range(500):
             controller.client.publish(f"vfstream/door/{rng.choice(['front/claim', 'back/audio'])}", malformed(rng))
@@ -133,19 +149,20 @@ def test_ten_thousand_malformed_messages_and_an_oversized_one(site, controller):
 
     prompt = controller.prompted()
     controller.client.publish("vfstream/door/front/claim", bytes(50 << 20))
-    controller.client.publish("vfstream/door/front/audio", pcm(tone("alice")) * 1600)
+    controller.client.publish("vfstream/door/front/audio", pcm(tone("alice")) * 100)
     assert controller.decision(prompt["id"])["reason"] == "audio_fault"
     assert controller.visit() == "match"
-    print(f"peak memory grew by {node.peak_megabytes() - before:.1f} MB")
-    assert node.peak_megabytes() - before < 30
+    growth = node.megabytes("VmHWM") - before
+    print(f"peak memory grew by {growth:.1f} MB")
+    assert growth < 30
     assert len(site.audit(event="accept")) == 2
     assert "Traceback" not in "".join(node.log)
     assert len(node.log) < 500 * ROUNDS
 
 
 def test_a_flood_on_one_door(site, controller, monkeypatch):
-    monkeypatch.setattr(ear, "FLOOD_SECONDS", 0.5)
-    monkeypatch.setattr(ear, "MAX_MESSAGES_PER_SECOND", 500)  # which even a crowded machine reaches
+    monkeypatch.setattr(source, "FLOOD_SECONDS", 0.5)
+    monkeypatch.setattr(source, "MAX_MESSAGES_PER_SECOND", 500)  # which even a crowded machine reaches
     node = site.start(doors={"back": {"audio": {"always": True}}}, lockout=NO_LOCKOUT)
     flooder, stop = site.new_controller(), threading.Event()
 
@@ -162,12 +179,12 @@ def test_a_flood_on_one_door(site, controller, monkeypatch):
         stop.set()
         thread.join()
     assert node.count("dropped_total", "back", "flood") > 0
-    wait_until(lambda: controller.speak("stranger", "back", 0.16) or not node.daemon.doors["back"].problem)
+    wait_until(lambda: controller.speak("stranger", "back", 0.16) or not node.daemon.doors["back"].view().problem)
     assert controller.visit(door="back") == "match"
 
 
 def test_a_flood_of_claims_is_answered_up_to_a_limit(site, controller, monkeypatch):
-    monkeypatch.setattr(inbox, "MAX_CLAIMS", 50)
+    monkeypatch.setattr(claims, "MAX_CLAIMS", 50)
     node = site.start(doors={"back": {}})
     with site.store.transaction():  # holds the door up
         for _ in range(200):
@@ -175,3 +192,18 @@ def test_a_flood_of_claims_is_answered_up_to_a_limit(site, controller, monkeypat
         wait_until(lambda: node.count("dropped_total", "back", "claim_flood") >= 149)
     assert controller.visit() == "match"
     wait_until(lambda: len(site.audit(door="back")) + node.count("dropped_total", "back", "claim_flood") == 200)
+
+
+def test_a_stop_soon_after_an_accept_is_clean(site, controller):
+    rng = random.Random(SEED)
+    site.write(LOCK)
+    for _ in range(ROUNDS):
+        site.people.undo_adaptation("alice")
+        node = site.spawn()
+        assert controller.visit() == "match"
+        controller.prompted()  # a visit in progress has a subscription to give up
+        time.sleep(rng.uniform(0, 0.2))
+        node.process.terminate()
+        assert node.process.wait(60) == 0
+        assert controller.all(STATUS)[-1] == b"offline"
+        assert "Traceback" not in "".join(node.log)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -57,21 +58,23 @@ def test_ready_reload_and_stop(site, controller, systemd):
 
 def test_the_watchdog_starves_when_the_engine_hangs(site, controller, systemd):
     site.write()
-    site.spawn(env={"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "150000"})
+    node = site.spawn(env={"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "150000"})
     for _ in range(2):
         until(systemd, "WATCHDOG=1")
     controller.prompted()
     controller.speak("hang")
     unfed = 0
     systemd.settimeout(2)  # with one core, the status stops too
-    for _ in range(2000):
-        try:
+    with suppress(TimeoutError):
+        for _ in range(2000):
             unfed = 0 if b"WATCHDOG" in systemd.recv(4096) else unfed + 1
-        except TimeoutError:
-            return
-        if unfed == 6:
-            return
-    pytest.fail("the watchdog was still fed")
+            if unfed == 6:
+                break
+        else:
+            pytest.fail("the watchdog was still fed")
+    assert controller.refused("bob") == "busy"  # a daemon that had crashed would not feed it either
+    node.process.terminate()
+    assert node.process.wait(60) == 0
 
 
 def test_lines_for_the_journal_have_a_priority_and_no_time(tmp_path):

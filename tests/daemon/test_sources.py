@@ -16,8 +16,9 @@ from tones import pcm, tone
 
 from vfstream.config import load_config
 from vfstream.errors import VfstreamError
-from vfstream.sources import reader
 from vfstream.sources.blocking import record_door, record_microphone
+from vfstream.sources.source import AudioSubscription
+from vfstream.sources.subscribers import record
 
 
 def encoded(samples, rate, subtype, container):
@@ -70,16 +71,16 @@ def test_a_stream_that_stops_ends_the_answer_with_every_sample_heard(site, contr
     assert site.engine.attempts[0].samples == 4800
 
 
-@pytest.mark.parametrize(("declared", "real", "reason"), [(48000, 44100, "audio_fault"), (16000, 48000, "no_match")])
-def test_a_wrong_rate_is_never_accepted_and_the_status_names_it(site, controller, monkeypatch, declared, real, reason):
+@pytest.mark.parametrize(("declared", "real"), [(48000, 44100), (16000, 32000), (16000, 48000)])
+def test_a_wrong_rate_is_never_accepted_and_the_status_names_it(site, controller, monkeypatch, declared, real):
     # Chunks are stamped as a device of the real rate would send them, so that the test needs no real time.
-    push, clock = reader.Reader.push, itertools.count()
-    monkeypatch.setattr(reader.Reader, "push", lambda self, payload, _: push(self, payload, next(clock) * 0.02))
-    monkeypatch.setattr(reader.Reader, "_check_gap", lambda self: None)
+    push, clock = AudioSubscription.feed, itertools.count()
+    monkeypatch.setattr(AudioSubscription, "feed", lambda self, payload, _: push(self, payload, next(clock) * 0.02))
+    monkeypatch.setattr(AudioSubscription, "_check_gap", lambda self: None)
     site.start({"audio": {"rate": declared}})
     controller.prompted()
     controller.send(pcm(np.concatenate([np.zeros(2 * real), tone("alice", 1, real)])), size=real // 25)
-    assert controller.event("decision")["reason"] == reason
+    assert controller.event("decision")["reason"] == "audio_fault"
     assert f"not {declared}" in controller.problem(f"about {real} samples a second")["problem"]
 
 
@@ -89,6 +90,34 @@ def test_a_named_pipe(site, controller):
     controller.prompted()
     (site.folder / "fifo").write_bytes(pcm(tone("alice")))
     assert controller.event("decision")["reason"] == "match"
+
+
+def test_a_named_pipe_that_is_made_anew(site, controller):
+    os.mkfifo(fifo := site.folder / "fifo")
+    site.start({"audio": {"source": "pipe", "path": "fifo"}})
+    prompt = controller.prompted()
+    fifo.unlink()
+    os.mkfifo(fifo)
+    assert controller.decision(prompt["id"])["reason"] == "audio_fault"
+    with fifo.open("wb", 0) as writer:  # waits for a reader
+        controller.prompted()
+        writer.write(pcm(tone("alice")))
+        assert controller.event("decision")["reason"] == "match"
+
+
+@pytest.mark.parametrize("held", [">/dev/null", "2>/dev/null"])
+def test_a_program_is_started_again_though_its_child_holds_a_pipe(site, held):
+    starts, children = site.folder / "starts", site.folder / "children"
+    script = f"setsid sleep 100 {held} & echo $! >>{children}; printf 'xx'; echo >>{starts}"
+    node = site.start({"audio": {"source": "pipe", "command": ["sh", "-c", script], "gap_seconds": 0.1}})
+    try:
+        wait_until(lambda: starts.exists() and len(starts.read_text()) >= 2)
+    finally:
+        node.stop()
+        for child in children.read_text().split():
+            with suppress(ProcessLookupError):
+                os.kill(int(child), signal.SIGKILL)
+    assert node.count("audio_chunks_total", "front") >= 1
 
 
 def test_a_program_that_fails_is_named_without_its_password_and_started_again(site, controller):
@@ -182,7 +211,7 @@ def test_a_microphone_with_only_48_khz_stereo_that_then_overflows(tmp_path, monk
             microphone.read()
 
 
-def test_a_command_can_hear_a_door(site, controller):
+def test_a_command_can_record_a_door(site, controller):
     with record_door(load_config(site.write()), "front") as door:
         controller.speak("alice")
         assert pcm(door.read()) == pcm(tone("alice", 0.16))
@@ -191,14 +220,14 @@ def test_a_command_can_hear_a_door(site, controller):
             [door.read() for _ in range(9)]
 
 
-def test_a_tap_and_the_level_in_the_daemons_own_process(site):
+def test_a_recording_and_the_level_in_the_daemons_own_process(site):
     node = site.start()
 
-    async def tap():
+    async def read():
         door = node.daemon.doors["front"]
-        with door.tap() as tapped:
-            door.feed(pcm(tone("alice", 0.16)))
-            return await tapped.read(), door.view().level_db
+        with record(door.source) as recording:
+            door.source.feed(pcm(tone("alice", 0.16)))
+            return await recording.read(), door.view().level_db
 
-    samples, level = node.run(tap())
+    samples, level = node.run(read())
     assert (pcm(samples), round(level)) == (pcm(tone("alice", 0.16)), -23)

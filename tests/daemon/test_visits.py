@@ -3,13 +3,14 @@
 import hashlib
 import hmac
 import json
+import threading
 import time
 from datetime import UTC, datetime
 
 import pytest
 from servers import wait_until
 
-from vfstream.door import commit as verdicts
+from vfstream.door import commit
 from vfstream.mqtt.messages import sign
 
 LOCK = {"unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
@@ -161,7 +162,7 @@ def test_a_failing_model_rejects_and_the_door_lives_on(site, controller):
 
 
 def test_an_accept_that_the_store_holds_up_is_never_sent(site, controller, monkeypatch):
-    monkeypatch.setattr(verdicts, "ACCEPT_SECONDS", 0.2)
+    monkeypatch.setattr(commit, "ACCEPT_SECONDS", 0.2)
     site.start(LOCK)
     controller.prompted()
     with site.store.transaction():
@@ -176,22 +177,22 @@ def test_an_accept_that_the_store_holds_up_is_never_sent(site, controller, monke
 def test_a_wide_accept_adapts_the_voiceprint_unless_that_is_off(site, controller, adapt):
     node = site.start(adapt=adapt)
     assert [controller.visit(), controller.refused("nobody")] == ["match", "unknown_speaker"]
-    wait_until(lambda: not node.daemon._site.adaptation)
+    wait_until(lambda: not node.daemon.services.adaptation)
     assert site.people.undo_adaptation("alice") == adapt
 
 
-def test_doors_work_while_voiceprints_are_rebuilt(site, controller):
-    enrol, rebuilding = site.engine.enrol, []
+def test_a_claim_waits_for_its_whole_cohort_while_voiceprints_are_rebuilt(site, controller, monkeypatch):
+    enrol, go_on = site.engine.enrol, threading.Event()
+    monkeypatch.setattr("vfstream.people.candidates.REBUILD_WAIT_SECONDS", 0.2)
 
-    def stuck_on_the_first(takes, adaptation=(), **_):
-        if not rebuilding:
-            rebuilding.append(True)
-            wait_until(lambda: len(rebuilding) > 1)
+    def held(takes, adaptation=(), **_):
+        assert go_on.wait(60)
         return enrol(takes, adaptation)
 
-    site.engine.fingerprint, site.engine.enrol = "after an upgrade", stuck_on_the_first
+    site.engine.fingerprint, site.engine.enrol = "after an upgrade", held
     site.start()
-    wait_until(lambda: rebuilding)
-    assert controller.visit("bob", "bob") == "match"
-    rebuilding.append(True)
+    assert controller.refused("bob") == "error"
+    assert "rebuilt" in site.audit()[-1].detail
+    go_on.set()
     wait_until(lambda: not site.people.stale())
+    assert controller.visit("bob", "bob") == "match"

@@ -8,20 +8,23 @@ from hypothesis import strategies as st
 
 from vfstream.door.lockout import Subject
 from vfstream.door.rules import Claim, Rules, card_key
-from vfstream.door.signals import (
+from vfstream.door.visit import (
     Admit,
     Admitted,
-    Ask,
     Claimed,
-    Conclude,
-    Decide,
+    EndAnswer,
     Failed,
     Listen,
-    Spoken,
-    Stopped,
+    Match,
+    PlaybackEnded,
+    Prompt,
+    Reject,
+    Scored,
+    SpeechStarted,
+    StreamStopped,
     Tick,
+    VisitStateMachine,
 )
-from vfstream.door.visit import VisitStateMachine
 from vfstream.engine.outcome import Again, Reason, Verdict
 
 RULES = Rules("front", frozenset({"alice", "bob"}))
@@ -35,17 +38,34 @@ def visit(rules=RULES, claim=Claim("c", "alice")):  # noqa: B008
     return machine, machine.handle(Claimed(claim, enrolled=True), 0) + machine.handle(Admitted(), 0)
 
 
+def score(machine, outcome, now):
+    return machine.handle(Scored(machine.visit and machine.visit.digits, outcome, now), now)
+
+
 def kinds(actions):
     return [type(action) for action in actions]
 
 
-def test_a_prompt_is_paid_for_then_issued_and_an_accept_forgives():
-    machine, (admit, listen, ask) = visit()
+def test_a_prompt_costs_a_strike_before_it_is_issued_and_a_match_ends_the_visit():
+    machine, (admit, listen, prompt) = visit()
     assert admit.subjects == (ALICE, DOOR)
-    assert admit.digits == listen.digits == ask.digits
-    (decide,) = machine.handle(MATCH, 3)
-    assert (decide.verdict, decide.forgiven) == (MATCH, (ALICE, DOOR))
-    assert machine.handle(MATCH, 3) == []
+    assert admit.digits == listen.digits == prompt.digits
+    assert score(machine, MATCH, 3) == [Match(Claim("c", "alice"), MATCH, 3, due=20)]
+    assert machine.handle(Scored(prompt.digits, MATCH, 3), 3) == []
+
+
+def test_a_rejection_cannot_carry_an_accept():
+    with pytest.raises(ValueError, match="accepted"):
+        Reject(Claim("c"), "alice", MATCH)
+
+
+def test_a_late_event_of_one_answer_does_not_count_for_the_next():
+    machine, (first, *_) = visit()
+    score(machine, Again(prompt_ok=False), 1)
+    machine.handle(Admitted(), 1)
+    for event in (SpeechStarted(first.digits), StreamStopped(first.digits), Scored(first.digits, MATCH, 2)):
+        assert machine.handle(event, 2) == []
+    assert machine.handle(Tick(), 11) == [EndAnswer(last=True)]
 
 
 @pytest.mark.parametrize(
@@ -71,37 +91,38 @@ def test_a_card_is_exempt_from_the_doors_lockout_only():
     assert admit.subjects == (ALICE,)
 
 
-def test_a_nameless_claim_counts_against_the_door_and_admits_only_the_allowed():
-    machine, (admit, *_) = visit(replace(RULES, claims=frozenset({"anyone"})), Claim("c"))
+def test_a_nameless_claim_counts_against_the_door():
+    _, (admit, *_) = visit(replace(RULES, claims=frozenset({"anyone"})), Claim("c"))
     assert admit.subjects == (DOOR,)
-    assert machine.handle(replace(MATCH, speaker="carol"), 1)[0].verdict.reason is Reason.NOT_ALLOWED
 
 
 def test_a_second_claim_is_busy_and_leaves_the_visit_alone():
     machine, _ = visit()
     (busy,) = machine.handle(Claimed(Claim("d", "bob"), True), 1)
     assert (busy.claim.id, busy.verdict.reason, busy.ends_visit) == ("d", Reason.BUSY, False)
-    assert machine.handle(MATCH, 2)[0].claim.id == "c"
+    assert score(machine, MATCH, 2)[0].claim.id == "c"
 
 
 def test_wrong_digits_cost_another_strike_right_ones_do_not_and_three_prompts_are_all():
     machine, (first, *_) = visit()
-    (second,) = machine.handle(Again(prompt_ok=False), 1)
+    (second,) = score(machine, Again(prompt_ok=False), 1)
     machine.handle(Admitted(), 1)
-    (third,) = machine.handle(Again(prompt_ok=True), 2)
+    (third,) = score(machine, Again(prompt_ok=True), 2)
     machine.handle(Admitted(), 2)
     assert (second.subjects, third.subjects) == ((ALICE, DOOR), ())
     assert len({first.digits, second.digits, third.digits}) == 3
-    assert machine.handle(Again(prompt_ok=True), 3) == [Conclude(last=True)]
+    assert score(machine, Again(prompt_ok=True), 3) == [EndAnswer(last=True)]
 
 
 def test_listening_and_expiry_start_after_playback():
     machine, actions = visit(replace(RULES, say_seconds=5))
-    assert kinds(actions) == [Admit, Ask]
-    assert machine.handle(MATCH, 1) == []
-    assert kinds(machine.handle(Spoken(), 2)) == [Listen]
+    assert kinds(actions) == [Admit, Prompt]
+    assert score(machine, MATCH, 1) == []
+    assert machine.handle(PlaybackEnded(b"another", 2), 2) == []
+    (listen,) = machine.handle(PlaybackEnded(f"id: {actions[1].token}".encode(), 1.9), 2)
+    assert (listen.since, listen.until) == (1.9, 12)
     assert machine.handle(Tick(), 11.9) == []
-    assert machine.handle(Tick(), 12) == [Conclude(last=True)]
+    assert machine.handle(Tick(), 12) == [EndAnswer(last=True)]
 
 
 def test_playback_that_never_reports_ends_by_the_clock():
@@ -109,17 +130,16 @@ def test_playback_that_never_reports_ends_by_the_clock():
     assert kinds(machine.handle(Tick(), 5)) == [Listen]
 
 
-@pytest.mark.parametrize("event", [MATCH, Tick(heard_speech=True)])
-def test_nothing_opens_long_after_the_prompt_expired(event):
+def test_a_visit_that_is_long_overdue_is_an_error():
     machine, _ = visit()
-    assert machine.handle(event, 60)[0].verdict.reason is Reason.ERROR
+    assert machine.handle(Tick(), 60)[0].verdict.reason is Reason.ERROR
 
 
 EVENTS = st.sampled_from(
     [
-        *("claim", "claim", Admitted(), Admitted(), Admitted(Reason.LOCKED_OUT), Spoken(), Stopped()),
-        *(Tick(), Tick(True), Again(True), Again(False), Failed(Reason.AUDIO_FAULT, "gap")),
-        *(MATCH, replace(MATCH, speaker="bob"), Verdict(Reason.NO_MATCH)),
+        *("claim", "claim", "playback", Admitted(), Admitted(), Admitted(Reason.LOCKED_OUT)),
+        *(SpeechStarted, StreamStopped, Tick(), Again(True), Again(False), Failed(Reason.AUDIO_FAULT, "gap")),
+        *(MATCH, Verdict(Reason.NO_MATCH)),
     ]
 )
 
@@ -133,11 +153,16 @@ def test_invariants_hold_for_any_order_of_events(steps, say_seconds):
         if event == "claim":
             claims.append(Claim(str(len(claims)), "alice"))
             event = Claimed(claims[-1], True)
+        elif event == "playback":
+            event = PlaybackEnded(machine.visit.token.encode() if machine.visit else b"", now)
+        elif event in (SpeechStarted, StreamStopped):
+            event = event(machine.visit and machine.visit.digits)
+        elif isinstance(event, Verdict | Again):
+            event = Scored(machine.visit and machine.visit.digits, event, now)
         actions += machine.handle(event, now)
     for claim in claims:
         own = [action for action in actions if getattr(action, "claim", None) == claim]
-        assert kinds(own).count(Decide) == 1
-        assert kinds(own).count(Ask) <= kinds(own).count(Admit) <= 3
-        if own[-1].verdict.accepted:
-            assert own[-1].speaker == "alice"
-            assert kinds(own).count(Listen) == kinds(own).count(Ask) > 0
+        assert kinds(own).count(Match) + kinds(own).count(Reject) == 1
+        assert kinds(own).count(Prompt) <= kinds(own).count(Admit) <= 3
+        if isinstance(own[-1], Match):
+            assert kinds(own).count(Listen) == kinds(own).count(Prompt) > 0

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,9 +17,6 @@ from vfstream.cli.options import (
     SystemOverride,
 )
 from vfstream.errors import VfstreamError
-
-if TYPE_CHECKING:
-    from vfstream.config import Config
 
 FAULTY = 1
 
@@ -59,11 +56,12 @@ def _examine(
 
     from vfstream.cli.checks import audio, broker, files
     from vfstream.config import load_config
+    from vfstream.sources.blocking import microphone_config
 
     if path is None:
         fix = "Pass the daemon's with --config FILE, to check its broker and doors too."
         yield Finding("config", "warning", "none was given", fix)
-        config = _one_microphone()
+        config = microphone_config()
     else:
         try:
             config = load_config(path)
@@ -84,12 +82,6 @@ def _examine(
     if names := [name for name in names if config.doors[name].audio.source != "panel"]:
         typer.echo(f"Listening for {seconds:g} s. Speak as you would at the door.", err=True)
         yield from asyncio.run(audio.check_doors(config, names, seconds))
-
-
-def _one_microphone() -> "Config":
-    from vfstream.config import Config
-
-    return Config.model_validate({"doors": {"default": {"audio": {"source": "microphone"}, "allow": "all"}}})
 
 
 def _print(finding: Finding) -> None:

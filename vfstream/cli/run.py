@@ -22,8 +22,6 @@ def run(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each prompt too.")] = False,
 ) -> None:
     """Serve the doors of a config. SIGHUP reloads it, and SIGTERM stops."""
-    import asyncio
-
     from vfstream.config import Config, load_config
     from vfstream.systemd import log_to_stderr
 
@@ -54,4 +52,4 @@ def run(
         return server.serve(daemon)
 
     log_to_stderr(verbose=verbose)
-    asyncio.run(serve(read_config, console))
+    serve(read_config, console)

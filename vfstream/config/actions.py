@@ -1,18 +1,11 @@
-"""Messages that a door sends to other devices: `unlock` and `say`, with their presets."""
+"""The sections `unlock` and `say` of a door. `mqtt.presets` makes their messages."""
 
-import json
 from string import Template
 from typing import Literal
 
 from pydantic import Field
 
 from vfstream.config.section import Conflicts, Section, Topic
-
-
-def fill(template: str, **values: str) -> str:
-    """Values are escaped as inside a JSON string, so that no name or id can add to the command."""
-    escaped = {name: json.dumps(value, ensure_ascii=False)[1:-1] for name, value in values.items()}
-    return Template(template).substitute(escaped)
 
 
 def _placeholders(key: str, text: str | None, *names: str) -> Conflicts:
@@ -39,16 +32,6 @@ class UnlockConfig(Section):
     relay: int = Field(default=0, ge=0, le=3)
     action: Literal["unlock", "unlatch"] = "unlock"
 
-    def message(self, *, door: str, claim_id: str, speaker: str) -> tuple[str, str]:
-        """The topic and the payload."""
-        if self.preset == "esp-rfid":
-            # Not `opendoor`, which fires every relay of the board.
-            command = {"cmd": "open", "door": str(self.relay), "doorip": self.ip}
-            return f"{self.topic}/cmd", json.dumps(command, separators=(",", ":"))
-        if self.preset == "nuki-hub":
-            return f"{self.topic}/lock/action", self.action
-        return self.topic, fill(self.payload or "", door=door, id=claim_id, speaker=speaker)
-
     def conflicts(self) -> Conflicts:
         needed, unused = {
             "esp-rfid": ({"ip"}, {"payload", "action"}),
@@ -71,21 +54,6 @@ class SayConfig(Section):
     """Playback has ended when a message here holds the prompt's $token."""
     seconds: float = Field(default=5.0, gt=0, le=60)
     """Listening starts after this long at the latest."""
-
-    @property
-    def finished_topic(self) -> str | None:
-        return self.done_topic or ("hermes/tts/sayFinished" if self.preset == "hermes" else None)
-
-    def message(self, door_topic: str, *, door: str, digits: str, token: str) -> tuple[str, str]:
-        """The topic and the payload."""
-        # Commas make a synthesiser read digits, not one large number.
-        text = Template(self.text).substitute(digits=", ".join(digits))
-        if self.preset == "hermes":
-            return self.topic or "hermes/tts/say", json.dumps({"text": text, "siteId": self.site, "id": token})
-        if self.preset == "home-assistant":
-            call = {"message": text, "media_player_entity_id": self.media_player, "token": token}
-            return self.topic or f"{door_topic}/say", json.dumps(call)
-        return self.topic or "", fill(self.payload or "", door=door, digits=digits, text=text, token=token)
 
     def conflicts(self) -> Conflicts:
         needed, unused = {

@@ -1,1 +1,1 @@
-"""Who may open which door, and when: state machines with no clock or socket of their own."""
+"""One door: its rules, the state machine of a visit, the session that runs it, and the commit of a decision."""

@@ -1,66 +1,182 @@
-"""The last step of every claim. An accept is logged first, and sent at once or never."""
+"""The last step of every claim, and the only module that can publish an accept or an unlock.
+
+A Match becomes an Accept only if all of these hold, in this order:
+1. The verdict is this visit's attempt's own, and names a person whom the door's rules admit on this claim.
+2. The door reports nothing wrong with the audio.
+3. The verdict came before the prompt's deadline, and the audio is at most ACCEPT_SECONDS old.
+4. The broker answers a round trip that starts after the verdict.
+5. In the transaction that logs the accept: the person is still enrolled, the claim has no decision yet, and this
+   node holds the door.
+6. Condition 3 still holds, and the round trip is at most PROOF_SECONDS old.
+
+Anything else, any exception included, is a rejection.
+"""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from vfstream.door.events import Decided
-from vfstream.door.publisher import ACCEPT_SECONDS, Outlet
-from vfstream.door.services import Site, explain
-from vfstream.door.signals import Decide
-from vfstream.door.store import Ledger
-from vfstream.door.worker import Judge
+import aiomqtt
+
+from vfstream.config.actions import UnlockConfig
+from vfstream.door.publisher import DECISION_SECONDS, DoorPublisher
+from vfstream.door.rules import Rules
+from vfstream.door.services import Services
+from vfstream.door.visit import SCORING_SECONDS, Match, Reject
 from vfstream.engine.outcome import Reason
+from vfstream.errors import VfstreamError, explain
+from vfstream.mqtt import messages
+from vfstream.mqtt.client import NO_CONNECTION
+from vfstream.mqtt.connection import Connection
+from vfstream.mqtt.presets import unlock_message
+from vfstream.people import Attempt
+from vfstream.sources.source import AudioSource
+from vfstream.store import Lockout
+
+ACCEPT_SECONDS = 5.0
+"""How old the audio behind an accept may be."""
+ROUND_TRIP_SECONDS = 3.0
+PROOF_SECONDS = 0.25
+"""For how long a round trip shows that the broker is running."""
 
 
-class Verdicts:
-    def __init__(self, door: str, site: Site, outlet: Outlet, ledger: Ledger) -> None:
-        self._door = door
-        self._site = site
-        self._outlet = outlet
-        self._ledger = ledger
+@dataclass(frozen=True)
+class Accept:
+    """A match that has met every condition, and is in the audit log. Only `Committer._check` makes one."""
 
-    async def accept(self, decide: Decide, judge: Judge) -> None:
-        def too_old() -> bool:
-            return time.monotonic() - judge.judged_at > ACCEPT_SECONDS
+    match: Match
+    speaker: str
+    connection: Connection
+    """The one that was proved. No later connection may carry this accept."""
 
-        connection = await self._site.broker.responsive()
-        if connection is None or too_old():
-            await self.reject(_voided(decide, "the accept could not be sent in time"))
-            return
+
+class _RefusedError(VfstreamError):
+    """A condition does not hold. Inside the transaction, it rolls that back."""
+
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class _DecidedElsewhereError(Exception):
+    """Another daemon of this name has given the claim its decision."""
+
+
+class Committer:
+    def __init__(
+        self,
+        rules: Rules,
+        unlock: UnlockConfig | None,
+        services: Services,
+        publisher: DoorPublisher,
+        source: AudioSource,
+    ) -> None:
+        self._rules = rules
+        self._unlock = unlock
+        self._services = services
+        self._publisher = publisher
+        self._source = source
+
+    async def commit(self, match: Match, attempt: Attempt | None) -> None:
+        """Publishes the accept at once or never. Otherwise the claim is rejected."""
         try:
-            if not await self._site.in_store(self._ledger.settle, decide):
+            await self._publish(await self._check(match, attempt))
+        except _DecidedElsewhereError:
+            return
+        except Exception as error:
+            reason = error.reason if isinstance(error, _RefusedError) else Reason.ERROR
+            verdict = replace(match.verdict, reason=reason, speaker=None, adaptation=None)
+            reject = Reject(match.claim, self._rules.person(match.claim), verdict, explain(error))
+            await self.reject(reject, follows_accept=True)
+            return
+        if attempt and self._rules.adapt and match.verdict.adaptation is not None:
+            self._services.adapt(attempt)
+
+    async def reject(self, reject: Reject, *, follows_accept: bool = False) -> None:
+        """It is published even if the store fails. With `follows_accept`, the log may have the claim's accept."""
+        try:
+            if not await self._services.store.record(self._rules.door, reject, follows_accept=follows_accept):
                 return
         except Exception as error:
-            await self.reject(_voided(decide, explain(error)))
-            return
-        if too_old() or not self._outlet.accept(self._event(decide), connection):
-            await self.reject(_voided(decide, "the accept before this could not be sent in time"), settled=True)
-        elif decide.verdict.adaptation is not None:
-            self._site.adapt(judge.attempt)
+            self._publisher.dropped("audit", f"a rejection is not in the audit log yet: {explain(error)}")
+        self._publisher.reject(reject)
 
-    async def reject(self, decide: Decide, *, settled: bool = False) -> None:
-        """It is published even if the store fails."""
-        try:
-            if settled:
-                await self._site.in_store(self._ledger.record, decide)
-            elif not await self._site.in_store(self._ledger.settle, decide):
-                return
-        except Exception as error:
-            self.reject_unrecorded(decide, error)
-        else:
-            self._outlet.reject(self._event(decide), decide.detail)
+    def reject_unregistered(self, reject: Reject) -> None:
+        """For a claim whose id the store has just failed to take."""
+        self._services.store.record_later(self._rules.door, reject)
+        self._publisher.dropped("audit", f"a rejection is not in the audit log yet: {reject.detail}")
+        self._publisher.reject(reject)
 
-    def reject_unrecorded(self, decide: Decide, error: Exception) -> None:
-        self._ledger.unsettled.append(decide)
-        self._outlet.dropped("audit", f"a rejection is not in the audit log yet: {explain(error)}")
-        self._outlet.reject(self._event(decide), decide.detail)
+    async def _check(self, match: Match, attempt: Attempt | None) -> Accept:
+        speaker = match.verdict.speaker
+        if attempt is None or attempt.verdict is not match.verdict or not match.verdict.accepted or speaker is None:
+            raise _RefusedError(Reason.ERROR, "the verdict is not an accept by this visit's attempt")
+        if not self._rules.admits(match.claim, speaker):
+            raise _RefusedError(Reason.NOT_ALLOWED)
+        if problem := self._source.check():
+            raise _RefusedError(Reason.AUDIO_FAULT, problem)
+        _check_time(match)
+        if (connection := self._services.client.connection) is None:
+            raise _RefusedError(Reason.ERROR, NO_CONNECTION)
+        proved = await _prove(connection, ROUND_TRIP_SECONDS)
+        await self._services.store.call(partial(self._log_accept, match, attempt))
+        if time.monotonic() - proved > PROOF_SECONDS:  # the store was slow
+            await _prove(connection, PROOF_SECONDS)
+        _check_time(match)
+        return Accept(match, speaker, connection)
 
-    def _event(self, decide: Decide) -> Decided:
-        verdict, now = decide.verdict, time.time()
-        outcome = (verdict.accepted, verdict.reason, verdict.score, verdict.speech_seconds)
-        return Decided(self._door, decide.claim.id, decide.speaker, *outcome, now, now + ACCEPT_SECONDS)
+    def _log_accept(self, match: Match, attempt: Attempt) -> None:
+        """On a thread of the store."""
+        store, node, door = self._services.people.store, self._services.store.node, self._rules.door
+        with store.transaction():
+            if attempt.recognised is None or not store.roster.still_enrolled(attempt.recognised):
+                raise _RefusedError(Reason.UNKNOWN_SPEAKER)
+            if not self._services.store.close_claim(door, match.claim.id):
+                raise _DecidedElsewhereError
+            if not store.leases.acquire(door, node, SCORING_SECONDS):
+                raise _RefusedError(Reason.ERROR, "another node has taken over the door")
+            store.leases.release(door, node)
+            for subject in self._rules.subjects(match.claim):
+                store.lockouts.update(*subject, lambda _: Lockout())
+            verdict = match.verdict
+            store.audit.record_decision(verdict, speaker=verdict.speaker, actor=node, door=door, claim=match.claim.id)
+            _check_time(match)
+
+    async def _publish(self, accept: Accept) -> None:
+        """The unlock goes first, so that an accept is published only for a door that was told to open."""
+        match = accept.match
+        if self._unlock:
+            try:
+                unlock = unlock_message(
+                    self._unlock, door=self._rules.door, claim_id=match.claim.id, speaker=accept.speaker
+                )
+                await _send_once(accept.connection, *unlock)
+                await accept.connection.round_trip(ROUND_TRIP_SECONDS)
+            except Exception as error:
+                problem = f"the broker did not confirm an unlock, which may or may not reach the lock: {error}"
+                self._publisher.set_problem("unlock", problem)
+                raise _RefusedError(Reason.ERROR, problem) from error
+            self._publisher.set_problem("unlock", None)
+        event = self._publisher.decision(match.claim.id, accept.speaker, match.verdict)
+        payload = messages.decision(event, self._publisher.key)
+        await _send_once(accept.connection, f"{self._publisher.topic}/decision", payload)
+        self._publisher.decided(event, match.audio_arrived)
 
 
-def _voided(decide: Decide, detail: str) -> Decide:
-    verdict = replace(decide.verdict, reason=Reason.ERROR, speaker=None, adaptation=None)
-    return replace(decide, verdict=verdict, forgiven=(), detail=detail)
+def _check_time(match: Match) -> None:
+    if time.monotonic() > min(match.due, match.audio_arrived + ACCEPT_SECONDS):
+        raise _RefusedError(Reason.ERROR, "the accept could not be sent in time")
+
+
+async def _prove(connection: Connection, seconds: float) -> float:
+    """A stalled broker would pass an unlock on whenever it resumes. Returns when its reply came."""
+    try:
+        await connection.round_trip(seconds)
+    except aiomqtt.MqttError as error:
+        raise _RefusedError(Reason.ERROR, f"the accept was not sent, since the broker has stalled: {error}") from error
+    return time.monotonic()
+
+
+async def _send_once(connection: Connection, topic: str, payload: str) -> None:
+    """At QoS 0, so that neither the client nor the broker repeats it, or keeps it for a lock that is offline."""
+    await connection.publish(topic, payload, expiry=DECISION_SECONDS, seconds=ROUND_TRIP_SECONDS)

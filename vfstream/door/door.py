@@ -1,100 +1,101 @@
-"""What every door has, whether it opens or only watches: audio, a status, and a place for claims."""
+"""Puts one door together: its audio source, its status, its session, and for a background stream its presence."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from vfstream.config import Config
-from vfstream.door.events import DoorView
-from vfstream.door.presence import Lookout
-from vfstream.door.publisher import Outlet
-from vfstream.door.rules import Claim
-from vfstream.door.services import Site
-from vfstream.door.session import Entrance
-from vfstream.sources.listeners import Meter, Tap
-from vfstream.sources.source import Ear
+from vfstream.door.events import DoorState, DoorView
+from vfstream.door.presence import PresenceMonitor
+from vfstream.door.publisher import DoorPublisher
+from vfstream.door.services import Services
+from vfstream.door.session import DoorSession
+from vfstream.door.visit import Failed, Phase
+from vfstream.engine.outcome import Reason
+from vfstream.mqtt.client import refusal
+from vfstream.sources.opening import open_source
+from vfstream.sources.subscribers import monitor
 
-_CLOSING_SECONDS = 5.0
+_CONNECTION_LOST = "the connection to the broker was lost"
 
 
 class Door:
-    """Making one has no effect until `start`. All of it belongs to the event loop's thread."""
+    """Making one has no effect until `subscribe` and `start`. All of it belongs to the event loop's thread."""
 
-    def __init__(self, name: str, config: Config, site: Site) -> None:
+    def __init__(self, name: str, config: Config, services: Services) -> None:
         self.name = name
-        self.config = config.doors[name]
-        self._outlet = Outlet(name, config, site)
-        self._ear = Ear(name, config, site, self._outlet)
-        self._entrance = Entrance(name, config, site, self._outlet, self._ear)
-        background = self.config.mode == "background"
-        self._lookout = Lookout(name, config, site, self._outlet, self._ear) if background else None
-        self._stack = ExitStack()
-        self._meter = ExitStack()
-        self._monitors = 0
-        self._tasks: list[asyncio.Task[None]] = []
-        self.settings = (self.config, config.false_accept_rate, config.adapt, config.lockout, self._outlet.key)
+        self.config = door = config.doors[name]
+        rules = replace(
+            door.rules(name, adapt=config.adapt),
+            false_accept_rate=door.false_accept_rate or config.false_accept_rate,
+            lockout=config.lockout.policy,
+        )
+        self.publisher = DoorPublisher(name, config, services)
+        self.source = open_source(config, name, services.client, self.publisher)
+        self.session = DoorSession(rules, door, services, self.publisher, self.source)
+        self.settings = (door, rules, self.publisher.key)
         """A reload leaves the door alone while these stay the same."""
-
-    def claim(self, claim: Claim) -> None:
-        """As if it had come over MQTT with a good signature."""
-        self._entrance.inbox.claim(claim)
-
-    def feed(self, payload: bytes) -> None:
-        """Audio in the door's format, or a WAV chunk."""
-        self._ear.feed(payload)
-
-    def orphan(self, claim_id: str) -> None:
-        self._entrance.inbox.orphan(claim_id)
-
-    @property
-    def problem(self) -> str | None:
-        return self._ear.problem
+        background = door.mode == "background"
+        self._presence = PresenceMonitor(rules, services, self.publisher, self.source) if background else None
+        self._services = services
+        self._subscriptions = ExitStack()
+        self._topics: list[str | None] = []
+        self._monitor = ExitStack()
+        self._monitor_users = 0
+        self._tasks: list[asyncio.Task[None]] = []
 
     def view(self) -> DoorView:
-        state = "watching" if self._lookout else self._entrance.state
-        return DoorView(state, self._ear.problem, self._ear.level_db, self._entrance.progress)
+        phase = self.session.machine.phase
+        state: DoorState = "idle" if phase is None else "speaking" if phase is Phase.SPEAKING else "listening"
+        state = "watching" if self._presence else state
+        return DoorView(state, self.publisher.problem, self.source.level_db, self.session.progress)
 
     @contextmanager
     def monitor(self) -> Iterator[None]:
-        """Keeps the level and the status fresh between visits."""
-        if not self._monitors:
-            self._meter.enter_context(Meter(self._ear).attached())
-        self._monitors += 1
+        """Keeps the level and the status fresh between visits. All who ask share one subscription."""
+        if not self._monitor_users:
+            self._monitor.enter_context(monitor(self.source))
+        self._monitor_users += 1
         try:
             yield
         finally:
-            self._monitors -= 1
-            if not self._monitors:
-                self._meter.close()
+            self._monitor_users -= 1
+            if not self._monitor_users:
+                self._monitor.close()
 
-    @contextmanager
-    def tap(self) -> Iterator[Tap]:
-        """The door's audio, for enrolment."""
-        with Tap(self._ear).attached() as tap:
-            yield tap
+    def subscribe(self) -> None:
+        """Claims queue up from now on."""
+        if self.source.continuous or self._presence:
+            self._subscriptions.enter_context(self.monitor())
+        self._topics = [*self.session.subscribe(self._subscriptions), self.source.topic]
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
-        audio = self.config.audio
-        if audio.always or audio.source in ("microphone", "pipe") or self._lookout:
-            self._stack.enter_context(self.monitor())
-        self._entrance.subscribe(self._stack)
-        jobs = [self._entrance.run(), self._ear.run(), *([self._lookout.run()] if self._lookout else [])]
+        jobs = [self.session.run(), self.source.run(), *([self._presence.run()] if self._presence else [])]
         self._tasks = [tasks.create_task(job, name=f"door {self.name}") for job in jobs]
-        self._outlet.catch_up()
+        self.update_status()
 
-    def broker_changed(self, online: bool) -> None:
-        if online:
-            self._outlet.catch_up()
-        else:
-            self._entrance.broker_lost()
-            if self._ear.topic:
-                self._ear.interrupt("the connection to the broker was lost")
+    def update_status(self) -> None:
+        """After a change in what the doors share."""
+        refused = [topic for topic in self._topics if topic and topic in self._services.client.refused]
+        self.publisher.set_problem("broker", refusal(refused[0]) if refused else None)
+        self.publisher.set_problem("store", self._services.store.problem)
+        self.publisher.status()
+
+    def connection_lost(self) -> None:
+        self.session.put(Failed(Reason.AUDIO_FAULT if self.source.topic else Reason.ERROR, _CONNECTION_LOST))
+        if self.source.topic:
+            self.source.interrupt(_CONNECTION_LOST)
+
+    def unsubscribe(self) -> None:
+        """No further claim reaches it. A visit in progress and the claims that wait will be rejected."""
+        self._subscriptions.close()
+        self.session.close()
 
     async def stop(self) -> None:
-        """A visit in progress and the claims that wait are rejected."""
-        self._stack.close()
-        self._entrance.close()
-        await asyncio.wait(self._tasks[:1], timeout=_CLOSING_SECONDS)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
+        """After `unsubscribe`. Each step of the session has a deadline, so this ends."""
+        if self._tasks:
+            await asyncio.wait(self._tasks[:1])
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)

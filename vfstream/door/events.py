@@ -52,12 +52,14 @@ class HealthChanged:
 
 Event = Prompted | Listening | Decided | Noticed | HealthChanged
 
+DoorState = Literal["idle", "speaking", "listening", "watching"]
+
 
 @dataclass(frozen=True)
 class DoorView:
     """A door at this moment."""
 
-    state: Literal["idle", "speaking", "listening", "watching"]
+    state: DoorState
     problem: str | None
     level_db: float | None
     """Below full scale; None while no audio is heard."""

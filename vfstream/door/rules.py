@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vfstream.door.lockout import Subject
-from vfstream.engine.outcome import Reason
+from vfstream.door.lockout import Policy, Subject
+from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason
 
 ClaimKind = Literal["name", "card", "anyone"]
 
@@ -45,6 +45,8 @@ class Rules:
     say_seconds: float = 0.0
     """The longest that speaking a prompt takes; 0 where prompts are only shown."""
     adapt: bool = True
+    false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE
+    lockout: Policy = field(default_factory=Policy)
 
     def person(self, claim: Claim) -> str | None:
         """Whom the claim names, by a card or outright."""

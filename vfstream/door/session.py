@@ -1,166 +1,184 @@
-"""Carries out what a door's state machine asks for: the store first, then the broker."""
+"""Runs a door's state machine: hands it the events and the claims, and carries out its actions."""
 
 import asyncio
 import time
+from collections import deque
 from contextlib import ExitStack, suppress
-from functools import partial
-from typing import Literal
 
-from vfstream.config import Config
-from vfstream.door.commit import Verdicts
-from vfstream.door.events import Listening, Prompted
-from vfstream.door.inbox import Inbox, Waiting
-from vfstream.door.publisher import Outlet
-from vfstream.door.services import Site, explain
-from vfstream.door.signals import Admit, Admitted, Ask, Claimed, Conclude, Decide, Event, Failed, Listen, Spoken, Tick
-from vfstream.door.store import Ledger
-from vfstream.door.visit import Phase, VisitStateMachine
-from vfstream.door.worker import Judge
+from vfstream.config.door import DoorConfig
+from vfstream.door.claims import ClaimQueue, QueuedClaim
+from vfstream.door.commit import Committer
+from vfstream.door.events import Listening
+from vfstream.door.publisher import DoorPublisher
+from vfstream.door.rules import Rules
+from vfstream.door.services import Services
+from vfstream.door.visit import (
+    Admit,
+    Admitted,
+    Claimed,
+    EndAnswer,
+    Event,
+    Failed,
+    Listen,
+    Match,
+    Phase,
+    PlaybackEnded,
+    Prompt,
+    Reject,
+    Tick,
+    VisitStateMachine,
+)
+from vfstream.door.worker import AttemptWorker
 from vfstream.engine.outcome import Progress, Reason, Verdict
-from vfstream.errors import VfstreamError
-from vfstream.sources.listeners import Meter
-from vfstream.sources.source import Ear
+from vfstream.errors import explain
+from vfstream.mqtt.presets import playback_topic
+from vfstream.sources.source import AudioSource
+from vfstream.sources.subscribers import monitor
 
-_LINGER_SECONDS = 3.0
+_MONITOR_SECONDS = 3.0
+_MAX_REPORTS = 100
 _STOPPING = "the daemon is stopping or reloading"
 
 
-class Entrance:
-    def __init__(self, name: str, config: Config, site: Site, outlet: Outlet, ear: Ear) -> None:
-        self._name = name
-        self._topic = f"{config.door_topic(name)}/claim"
-        self._site = site
-        self._outlet = outlet
-        self._ear = ear
-        self._rules = config.doors[name].rules(name, adapt=config.adapt)
-        self._doorman = VisitStateMachine(self._rules)
-        self._ledger = Ledger(self._rules, config, site.people)
-        self._unprompted = bool(self._rules.claims) and not self._rules.prompted
-        self.inbox = Inbox(name, outlet, on_claim=partial(ear.hold, self._unprompted))
-        self._verdicts = Verdicts(name, site, outlet, self._ledger)
-        self._visit = ExitStack()
-        self._lingering = ExitStack()
-        self._judge: Judge | None = None
-        self._claimed_at = 0.0
-        self._spoken_at: float | None = None
+class DoorSession:
+    """One task handles one thing at a time: the events of the visit first, then its deadline, then claims."""
 
-    @property
-    def state(self) -> Literal["idle", "speaking", "listening"]:
-        visit = self._doorman.visit
-        return "idle" if visit is None else "speaking" if visit.phase is Phase.SPEAKING else "listening"
+    def __init__(
+        self, rules: Rules, door: DoorConfig, services: Services, publisher: DoorPublisher, source: AudioSource
+    ) -> None:
+        self.machine = VisitStateMachine(rules)
+        self.claims = ClaimQueue(rules.door, publisher, self._claim_arrived)
+        self._rules = rules
+        self._playback_topic = playback_topic(door.say) if door.say else None
+        self._services = services
+        self._publisher = publisher
+        self._source = source
+        self._committer = Committer(rules, door.unlock, services, publisher, source)
+        self._unprompted = bool(rules.claims) and not rules.prompted
+        self._events: deque[Event] = deque()
+        self._wake = asyncio.Event()
+        self._closed = False
+        self._worker: AttemptWorker | None = None
+        self._visit_resources = ExitStack()
+        self._monitoring = ExitStack()
 
     @property
     def progress(self) -> Progress | None:
-        return self._judge.shown() if self._judge else None
+        return self._worker.progress() if self._worker else None
 
-    def subscribe(self, stack: ExitStack) -> None:
-        stack.enter_context(self._site.broker.subscribed(self._topic, self.inbox.read, qos=1))
-        self._outlet.on_playback_end(stack, self._spoken)
+    def subscribe(self, stack: ExitStack) -> list[str]:
+        """Claims queue up from now on. Returns the topics."""
+        client, topic = self._services.client, f"{self._publisher.topic}/claim"
+        stack.enter_context(client.subscribed(topic, self.claims.read, qos=1))
+        if self._playback_topic:
+            stack.enter_context(client.subscribed(self._playback_topic, self._playback_ended))
         if self._unprompted:  # speech may follow the claim at once
-            stack.enter_context(self._ear.opened())
+            stack.enter_context(self._source.opened())
+        return [topic, *filter(None, [self._playback_topic])]
 
-    def _spoken(self) -> None:
-        # Audio that follows in the same read from the socket is ahead of the Listen that this leads to.
-        self._spoken_at = time.monotonic()
-        self._ear.hold(True)
-        self.inbox.put(Spoken())
-
-    def broker_lost(self) -> None:
-        reason = Reason.AUDIO_FAULT if self._ear.topic else Reason.ERROR
-        self.inbox.put(Failed(reason, "the connection to the broker was lost"))
+    def put(self, event: Event) -> None:
+        self._events.append(event)
+        self._wake.set()
 
     def close(self) -> None:
-        self.inbox.put(Failed(Reason.ERROR, _STOPPING))
-        self.inbox.close()
+        """`run` rejects the visit in progress and the claims that wait, and returns."""
+        self._closed = True
+        self.put(Failed(Reason.ERROR, _STOPPING))
 
     async def run(self) -> None:
-        with self._visit, self._lingering:
-            while item := await self.inbox.get(self._doorman.deadline):
-                if isinstance(item, Waiting):
-                    await self._take(item)
-                elif isinstance(item, Tick):
-                    await self._handle(Tick(heard_speech=self._judge is not None and self._judge.heard_speech))
+        with self._visit_resources, self._monitoring:
+            while self._events or self.claims.waiting or not self._closed:
+                deadline = self.machine.deadline
+                if self._events:
+                    await self._handle(self._events.popleft())
+                elif deadline is not None and time.monotonic() >= deadline:
+                    await self._handle(Tick())
+                elif self.claims.waiting:
+                    await self._take(self.claims.waiting.popleft())
                 else:
-                    await self._handle(item)
-                if isinstance(item, Spoken) or self._doorman.visit is None:
-                    self._spoken_at = None
-                self._ear.hold(self._spoken_at is not None or (self._unprompted and self.inbox.has_claims))
-        if self._ledger.unsettled:
-            with suppress(VfstreamError):
-                await self._site.in_store(self._ledger.catch_up)
+                    self._wake.clear()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout_at(deadline):
+                            await self._wake.wait()
+                self._keep_history()
 
-    async def _take(self, waiting: Waiting) -> None:
-        claim = waiting.claim
+    def _claim_arrived(self) -> None:
+        self._keep_history()
+        self._wake.set()
 
-        def error(detail: str) -> Decide:
-            return Decide(claim, self._rules.person(claim), Verdict(Reason.ERROR), waiting.taken, detail=detail)
+    def _playback_ended(self, report: bytes) -> None:
+        if self.machine.phase is Phase.SPEAKING and len(self._events) < _MAX_REPORTS:
+            self.put(PlaybackEnded(report, time.monotonic()))
+
+    def _keep_history(self) -> None:
+        """Audio can arrive ahead of the Listen that it belongs to."""
+        claimed = self._unprompted and bool(self.claims.waiting)
+        self._source.keep_history(claimed or self.machine.phase is Phase.SPEAKING)
+
+    async def _take(self, queued: QueuedClaim) -> None:
+        claim, store = queued.claim, self._services.store
+
+        def error(detail: str) -> Reject:
+            return Reject(claim, self._rules.person(claim), Verdict(Reason.ERROR), detail, queued.registered)
 
         try:
-            claimed = Claimed(claim, False) if waiting.taken else await self._site.in_store(self._ledger.take, claim)
+            enrolled = False if queued.registered else await store.register(self._rules, claim)
         except Exception as failure:
-            self._verdicts.reject_unrecorded(error(explain(failure)), failure)
+            self._committer.reject_unregistered(error(explain(failure)))
             return
-        if claimed is None:
-            self._outlet.dropped("duplicate", f"ignored claim {claim.id!r}, whose id has been used before")
-        elif waiting.problem or self.inbox.closed:
-            await self._verdicts.reject(error(waiting.problem or _STOPPING))
+        if enrolled is None:
+            self._publisher.dropped("duplicate", f"ignored claim {claim.id!r}, whose id has been used before")
+        elif queued.problem or self._closed:
+            await self._committer.reject(error(queued.problem or _STOPPING))
         else:
-            self._claimed_at = waiting.arrived
-            await self._handle(claimed)
+            await self._handle(Claimed(claim, enrolled, queued.arrived))
 
     async def _handle(self, event: Event) -> None:
-        for action in self._doorman.handle(event, time.monotonic()):
+        for action in self.machine.handle(event, time.monotonic()):
             match action:
                 case Admit():
                     await self._handle(await self._admit(action))
-                case Ask():
-                    self._outlet.prompt(
-                        Prompted(self._name, action.claim.id, action.digits, time.time() + action.seconds)
-                    )
-                case Listen() if self._judge:
-                    self._judge.listen(action, since=self._spoken_at if action.digits else self._claimed_at)
-                    self._site.tell(Listening(self._name, action.claim.id))
-                case Conclude() if self._judge:
-                    self._judge.conclude(last=action.last)
-                case Decide():
-                    await self._decide(action)
+                case Prompt():
+                    self._publisher.prompt(action)
+                case Listen() if self._worker:
+                    self._worker.listen(action)
+                    self._services.notify(Listening(self._rules.door, action.claim.id))
+                case EndAnswer() if self._worker:
+                    self._worker.end_answer(last=action.last)
+                case Reject(ends_visit=False):
+                    await self._committer.reject(action)
+                case Match() | Reject():
+                    await self._end_visit(action)
 
     async def _admit(self, admit: Admit) -> Admitted | Failed:
+        store = self._services.store
         if admit.first:
-            self._visit.enter_context(self._ear.opened())
-        if not await self._site.broker.settled():
-            return Failed(Reason.ERROR, "there is no connection to the broker")
+            self._visit_resources.enter_context(self._source.opened())
         try:
-            result = await self._site.in_store(self._ledger.begin if admit.first else self._ledger.charge, admit)
+            await self._services.client.settle(self._source.topic)
+            if admit.first:
+                if isinstance(attempt := await store.prepare(self._rules, admit), Reason):
+                    return Admitted(attempt)
+                self._worker = AttemptWorker(attempt, self._source, self._services.scorers, self.put)
+                self._visit_resources.callback(self._worker.close)
+            return Admitted(await store.admit(self._rules, admit))
         except Exception as error:
             return Failed(Reason.ERROR, explain(error))
-        if result is None or isinstance(result, Reason):
-            return Admitted(result)
-        self._judge = Judge(result, self._ear, self._site.scorers, self.inbox.put)
-        self._visit.callback(self._judge.close)
-        return Admitted()
 
-    async def _decide(self, decide: Decide) -> None:
-        judge = None
-        if decide.ends_visit:
-            judge, self._judge = self._judge, None
-            self.inbox.forget_events()
-        # The subscription is given up afterwards, so that it does not stand between the verdict and the lock.
-        with self._visit.pop_all() if decide.ends_visit else ExitStack():
-            if judge:
-                judge.close()
-            if judge and decide.verdict.accepted:
-                await self._verdicts.accept(decide, judge)
+    async def _end_visit(self, outcome: Match | Reject) -> None:
+        worker, self._worker = self._worker, None
+        # The audio subscription is given up afterwards, so that it does not stand between the verdict and the lock.
+        with self._visit_resources.pop_all():
+            if isinstance(outcome, Match):
+                await self._committer.commit(outcome, worker.attempt if worker else None)
             else:
-                await self._verdicts.reject(decide)
-                if judge:
-                    self._linger()
-        if judge and judge.judged_at:
-            delay = time.monotonic() - judge.judged_at
-            self._site.metrics.add("decision_delay_seconds_total", self._name, amount=delay)
+                await self._committer.reject(outcome)
+                if worker:
+                    self._monitor_briefly()
 
-    def _linger(self) -> None:
+    def _monitor_briefly(self) -> None:
         """A rejection can come before a wrong sample rate has shown, which is then what the status should name."""
-        self._lingering.close()
-        self._lingering.enter_context(Meter(self._ear).attached())
-        self._lingering.callback(asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._lingering.close).cancel)
+        self._monitoring.close()
+        self._monitoring.enter_context(monitor(self._source))
+        timer = asyncio.get_running_loop().call_later(_MONITOR_SECONDS, self._monitoring.close)
+        self._monitoring.callback(timer.cancel)

@@ -1,36 +1,23 @@
 """One door's visits, from claim to decision: `handle(event, now)` returns what to do.
 
-Invariants:
-- Every claim ends in exactly one Decide, and a door has one visit at a time.
-- A prompt is paid for before it is issued (Admit), so a crash or a walk-away costs a strike too. Only right digits
-  carry the strike over to the next prompt, and only an accept takes it back.
-- Listen comes after the prompt has been shown or spoken. Only a verdict on what was heard since then, in time, and
-  for the person claimed, can accept.
+All that a door knows about the visit in progress is in `Visit`. Invariants:
+- Every claim ends in exactly one Match or Reject, and a door has one visit at a time.
+- A prompt costs a strike before it is issued (Admit), so a crash or a walk-away costs one too. Only right digits
+  carry the strike over to the next prompt.
+- Listen comes after the prompt has been shown or spoken. Only a verdict on that prompt's answer can end in a Match.
+- A Match opens nothing. `commit.py` decides whether it becomes an accept.
 
-`now` is monotonic, in seconds.
+All times are monotonic, in seconds.
 """
 
+import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
+from vfstream.door.lockout import Subject
 from vfstream.door.prompts import new_prompt
 from vfstream.door.rules import Claim, Rules
-from vfstream.door.signals import (
-    Action,
-    Admit,
-    Admitted,
-    Ask,
-    Claimed,
-    Conclude,
-    Decide,
-    Event,
-    Failed,
-    Listen,
-    Spoken,
-    Stopped,
-    Tick,
-)
 from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.outcome import Again, Reason, Verdict
 
@@ -38,19 +25,154 @@ SCORING_SECONDS = 10.0
 """How long after an answer's end its verdict may come."""
 
 
+# Events. Those about an answer carry its prompt's digits, so that a late one cannot count for the next answer.
+
+
+@dataclass(frozen=True)
+class Claimed:
+    """A claim whose id has not been seen before."""
+
+    claim: Claim
+    enrolled: bool
+    """Whether the person that it names is."""
+    arrived: float = 0.0
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """The reply to Admit."""
+
+    refusal: Reason | None = None
+
+
+@dataclass(frozen=True)
+class PlaybackEnded:
+    """A loudspeaker's report, which counts if it holds the prompt's token."""
+
+    report: bytes
+    arrived: float
+
+
+@dataclass(frozen=True)
+class SpeechStarted:
+    digits: str | None
+
+
+@dataclass(frozen=True)
+class StreamStopped:
+    digits: str | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    digits: str | None
+    outcome: Verdict | Again
+    audio_arrived: float
+    """When the audio that brought the outcome did."""
+
+
+@dataclass(frozen=True)
+class Tick:
+    """The deadline may have passed."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The visit cannot go on."""
+
+    reason: Reason
+    detail: str
+
+
+Event = Claimed | Admitted | PlaybackEnded | SpeechStarted | StreamStopped | Scored | Tick | Failed
+
+
+@dataclass(frozen=True)
+class Admit:
+    """Reserve the door among the nodes and give each subject a strike, unless one is locked out."""
+
+    claim: Claim
+    subjects: tuple[Subject, ...]
+    digits: str | None
+    first: bool
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Show or speak the digits."""
+
+    claim: Claim
+    digits: str
+    seconds: float
+    """Until it expires, at the latest."""
+    token: str
+
+
+@dataclass(frozen=True)
+class Listen:
+    """Score the audio that arrives until `until`: from now on, or from an earlier `since`."""
+
+    claim: Claim
+    digits: str | None
+    since: float | None
+    until: float
+
+
+@dataclass(frozen=True)
+class EndAnswer:
+    """Stop listening, and score what has come."""
+
+    last: bool
+    """Whether no further prompt may follow."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """The engine has recognised somebody, and the visit is over."""
+
+    claim: Claim
+    verdict: Verdict
+    audio_arrived: float
+    due: float
+    """The last moment at which the prompt allows a verdict."""
+
+
+@dataclass(frozen=True)
+class Reject:
+    claim: Claim
+    speaker: str | None
+    """Who was claimed."""
+    verdict: Verdict
+    detail: str = ""
+    ends_visit: bool = True
+    """False for a claim that is turned down without touching the visit in progress."""
+    audio_arrived: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.verdict.accepted:
+            raise ValueError("a rejection cannot carry an accepted verdict")
+
+
+Action = Admit | Prompt | Listen | EndAnswer | Match | Reject
+
+
 class Phase(Enum):
     ADMITTING = auto()
     SPEAKING = auto()
     LISTENING = auto()
-    CONCLUDING = auto()
+    SCORING = auto()
 
 
 @dataclass
 class Visit:
     claim: Claim
+    claimed_at: float
     deadline: float = 0.0
     phase: Phase = Phase.ADMITTING
     prompts: tuple[str, ...] = ()
+    token: str = ""
+    speech: bool = False
+    """Whether the current answer holds any."""
     last_answer: bool = False
 
     @property
@@ -69,87 +191,94 @@ class VisitStateMachine:
         """When a Tick is due."""
         return self.visit.deadline if self.visit else None
 
+    @property
+    def phase(self) -> Phase | None:
+        return self.visit.phase if self.visit else None
+
     def handle(self, event: Event, now: float) -> list[Action]:
         if isinstance(event, Claimed):
             return self._claimed(event, now)
         if (visit := self.visit) is None:
             return []
-        hearing = visit.phase in (Phase.LISTENING, Phase.CONCLUDING)
+        answering = visit.phase in (Phase.LISTENING, Phase.SCORING)
         match event:
             case Failed():
-                return self._decide(visit, Verdict(event.reason), event.detail)
+                return self._reject(visit, Verdict(event.reason), event.detail)
             case Admitted(Reason.LOCKED_OUT) if visit.phase is Phase.ADMITTING and len(visit.prompts) > 1:
-                return self._conclude(visit, now, last=True)
+                visit.prompts = visit.prompts[:-1]  # it was never issued
+                return self._end_answer(visit, now, last=True)
             case Admitted() if visit.phase is Phase.ADMITTING:
-                return self._decide(visit, Verdict(event.refusal)) if event.refusal else self._ask(visit, now)
-            case Spoken() if visit.phase is Phase.SPEAKING:
-                return self._listen(visit, now)
-            case Stopped() if visit.phase is Phase.LISTENING:
-                return self._conclude(visit, now, last=False)
+                return self._reject(visit, Verdict(event.refusal)) if event.refusal else self._prompt(visit, now)
+            case PlaybackEnded() if visit.phase is Phase.SPEAKING and visit.token.encode() in event.report:
+                return self._listen(visit, now, since=event.arrived)
+            case SpeechStarted(visit.digits) if answering:
+                visit.speech = True
+            # A sender that gates its audio may have let a noise through; the person has until the prompt expires.
+            case StreamStopped(visit.digits) if visit.phase is Phase.LISTENING and visit.speech:
+                return self._end_answer(visit, now, last=False)
             case Tick() if now >= visit.deadline:
-                return self._expired(visit, event, now)
-            case Again() if hearing and self._rules.prompted and not visit.last_answer:
-                return self._again(visit, event, now)
-            case Verdict() if hearing:
-                return self._judged(visit, event, now)
+                return self._expired(visit, now)
+            case Scored(visit.digits, Again() as again) if answering and not visit.last_answer:
+                return self._again(visit, again, now)
+            case Scored(visit.digits, Verdict() as verdict) if answering:
+                return self._scored(visit, verdict, event.audio_arrived)
         return []
 
     def _claimed(self, event: Claimed, now: float) -> list[Action]:
-        claim, person = event.claim, self._rules.person(event.claim)
+        claim = event.claim
         if refusal := self._rules.refusal(claim, enrolled=event.enrolled) or (self.visit and Reason.BUSY):
-            return [Decide(claim, person, Verdict(refusal), ends_visit=False)]
-        self.visit = Visit(claim)
+            return [Reject(claim, self._rules.person(claim), Verdict(refusal), ends_visit=False)]
+        self.visit = Visit(claim, event.arrived)
         return self._admit(self.visit, now, strike=True)
 
     def _admit(self, visit: Visit, now: float, *, strike: bool) -> list[Action]:
         first = not visit.prompts
         if self._rules.prompted:
             visit.prompts += (next(digits for digits in iter(self._new_prompt, None) if digits not in visit.prompts),)
-        visit.phase, visit.deadline = Phase.ADMITTING, now + SCORING_SECONDS
+        visit.phase, visit.deadline, visit.speech = Phase.ADMITTING, now + SCORING_SECONDS, False
         return [Admit(visit.claim, self._rules.subjects(visit.claim) if strike else (), visit.digits, first)]
 
-    def _ask(self, visit: Visit, now: float) -> list[Action]:
-        if not self._rules.prompted:
-            return self._listen(visit, now)
-        ask = Ask(visit.claim, visit.prompts[-1], self._rules.say_seconds + self._rules.answer_seconds)
+    def _prompt(self, visit: Visit, now: float) -> list[Action]:
+        if visit.digits is None:
+            return self._listen(visit, now, since=visit.claimed_at)
+        visit.token = secrets.token_hex(16)
+        prompt = Prompt(visit.claim, visit.digits, self._rules.say_seconds + self._rules.answer_seconds, visit.token)
         if not self._rules.say_seconds:
-            return [*self._listen(visit, now), ask]
+            return [*self._listen(visit, now), prompt]
         visit.phase, visit.deadline = Phase.SPEAKING, now + self._rules.say_seconds
-        return [ask]
+        return [prompt]
 
-    def _listen(self, visit: Visit, now: float) -> list[Action]:
+    def _listen(self, visit: Visit, now: float, *, since: float | None = None) -> list[Action]:
         visit.phase, visit.deadline = Phase.LISTENING, now + self._rules.answer_seconds
-        return [Listen(visit.claim, visit.digits, visit.deadline)]
+        return [Listen(visit.claim, visit.digits, since, visit.deadline)]
 
-    def _expired(self, visit: Visit, tick: Tick, now: float) -> list[Action]:
+    def _expired(self, visit: Visit, now: float) -> list[Action]:
         if visit.phase is Phase.SPEAKING:
             return self._listen(visit, now)
         if visit.phase is Phase.LISTENING and now < visit.deadline + SCORING_SECONDS:
-            return self._conclude(visit, now, last=not tick.heard_speech)
-        return self._decide(visit, Verdict(Reason.ERROR), "the engine or the store took too long")
+            # Silence ends the visit: nobody is there to read another prompt.
+            return self._end_answer(visit, now, last=not visit.speech)
+        return self._reject(visit, Verdict(Reason.ERROR), "the engine or the store took too long")
 
-    def _conclude(self, visit: Visit, now: float, *, last: bool) -> list[Action]:
-        # Silence ends the visit: nobody is there to read another prompt.
+    def _end_answer(self, visit: Visit, now: float, *, last: bool) -> list[Action]:
         visit.last_answer = last or not self._rules.prompted
-        visit.phase, visit.deadline = Phase.CONCLUDING, now + SCORING_SECONDS
-        return [Conclude(last=visit.last_answer)]
+        visit.phase, visit.deadline = Phase.SCORING, now + SCORING_SECONDS
+        return [EndAnswer(last=visit.last_answer)]
 
     def _again(self, visit: Visit, again: Again, now: float) -> list[Action]:
-        if len(visit.prompts) >= MAX_PROMPTS:
-            return self._conclude(visit, now, last=True)
+        if not 0 < len(visit.prompts) < MAX_PROMPTS:
+            return self._end_answer(visit, now, last=True)
         return self._admit(visit, now, strike=not again.prompt_ok)
 
-    def _judged(self, visit: Visit, verdict: Verdict, now: float) -> list[Action]:
+    def _scored(self, visit: Visit, verdict: Verdict, audio_arrived: float) -> list[Action]:
         if not verdict.accepted:
-            return self._decide(visit, verdict)
-        if now > visit.deadline + (SCORING_SECONDS if visit.phase is Phase.LISTENING else 0):
-            return self._decide(visit, Verdict(Reason.ERROR), "the verdict came too late")
-        if not self._rules.admits(visit.claim, verdict.speaker):
-            return self._decide(visit, Verdict(Reason.NOT_ALLOWED))
-        return self._decide(visit, verdict if self._rules.adapt else replace(verdict, adaptation=None))
-
-    def _decide(self, visit: Visit, verdict: Verdict, detail: str = "") -> list[Action]:
+            return self._reject(visit, verdict, audio_arrived=audio_arrived)
         self.visit = None
-        person = verdict.speaker if verdict.accepted else self._rules.person(visit.claim)
-        forgiven = self._rules.subjects(visit.claim) if verdict.accepted else ()
-        return [Decide(visit.claim, person, verdict, ends_visit=True, forgiven=forgiven, detail=detail)]
+        due = visit.deadline + (SCORING_SECONDS if visit.phase is Phase.LISTENING else 0)
+        return [Match(visit.claim, verdict, audio_arrived, due)]
+
+    def _reject(
+        self, visit: Visit, verdict: Verdict, detail: str = "", audio_arrived: float | None = None
+    ) -> list[Action]:
+        self.visit = None
+        return [Reject(visit.claim, self._rules.person(visit.claim), verdict, detail, audio_arrived=audio_arrived)]

@@ -1,123 +1,128 @@
-"""One visit's attempt: fed in the event loop, run in the scoring threads."""
+"""Runs one visit's attempt: takes its audio in the event loop, and scores it on the worker threads."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 
-from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import RATE, Samples
-from vfstream.door.services import explain
-from vfstream.door.signals import Event, Failed, Listen, Stopped
-from vfstream.door.threads import Lane, Scorers
+from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, WorkerPool, split_into_jobs
+from vfstream.door.visit import Event, Failed, Listen, Scored, SpeechStarted, StreamStopped
 from vfstream.engine.outcome import Again, Progress, Reason, Verdict
+from vfstream.errors import explain
 from vfstream.people import Attempt
-from vfstream.sources.reader import Reader
-from vfstream.sources.source import Ear
+from vfstream.sources.source import AudioSource, AudioSubscription
 
-MAX_BACKLOG_SECONDS = 90
-"""The most audio that one answer may hold, or a watched stream have waiting."""
-_SHOWN_SECONDS = 1.0
-_TURN = 6 * BLOCK
+_DISPLAY_SECONDS = 1.0
 
 
-def in_turns(samples: Samples) -> Iterator[Samples]:
-    """Parts short enough that other doors do not wait behind one."""
-    return (samples[start : start + _TURN] for start in range(0, len(samples), _TURN))
+@dataclass
+class _Answer:
+    """The audio of one Listen, on its way through the queue."""
+
+    digits: str | None
+    until: float
+    samples: int = 0
+    speech_before: float | None = 0.0
+    """The attempt's seconds of speech at its start; None once more has been reported."""
+    scored: bool = False
 
 
-class Judge:
-    """`report` is called in the event loop, once for each answer. Other blocks never wake the loop again."""
+class AttemptWorker:
+    """It decides nothing, and tells the state machine through `report`, in the event loop."""
 
-    def __init__(self, attempt: Attempt, ear: Ear, scorers: Scorers, report: Callable[[Event], None]) -> None:
+    def __init__(
+        self, attempt: Attempt, source: AudioSource, pool: WorkerPool, report: Callable[[Event], None]
+    ) -> None:
         self.attempt = attempt
-        self.progress = attempt.progress
-        self.judged_at = 0.0
-        """When the audio that brought the last outcome arrived."""
-        self._ear = ear
+        self._progress = attempt.progress
+        self._source = source
         self._report = report
-        self._lane = Lane(scorers)
+        self._queue = SerialQueue(pool)
         self._loop = asyncio.get_running_loop()
         self._listening = ExitStack()
-        self._reader: Reader | None = None
-        self._until = self._speech_before = self._shown_until = 0.0
-        self._samples = 0
-        self._answered = self._closed = False
+        self._subscription: AudioSubscription | None = None
+        self._answer = _Answer(None, 0.0)
+        self._displayed_until = 0.0
+        self._closed = False
 
-    @property
-    def heard_speech(self) -> bool:
-        """In the current answer."""
-        return self.progress.speech_seconds > self._speech_before
-
-    def shown(self) -> Progress:
+    def progress(self) -> Progress:
         """While somebody keeps asking, the score moves during an answer too, which costs CPU."""
-        self._shown_until = time.monotonic() + _SHOWN_SECONDS
-        return self.progress
+        self._displayed_until = time.monotonic() + _DISPLAY_SECONDS
+        return self._progress
 
-    def listen(self, action: Listen, *, since: float | None) -> None:
-        if self._reader and action.digits:
-            self._lane.put(partial(self._next_answer, action.digits))
-        self._until, self._samples = action.until, 0
-        self._reader = self._listening.enter_context(self._ear.heard_by(self, since=since))
-
-    def conclude(self, *, last: bool) -> None:
-        if self._reader:
-            self._until = float("inf")
-            self._reader.flush()
-        if not self._samples:
-            self._ear.report(f"no audio came during a visit{f' on {self._ear.topic}' if self._ear.topic else ''}")
+    def listen(self, action: Listen) -> None:
         self._listening.close()
+        self._answer = _Answer(action.digits, action.until)
+        if self._subscription and action.digits:
+            self._put(partial(self._next_prompt, self._answer, action.digits), time.monotonic())
+        self._subscription = self._listening.enter_context(self._source.subscribe(self, since=action.since))
+
+    def end_answer(self, *, last: bool) -> None:
+        if self._subscription:
+            self._answer.until = math.inf
+            self._subscription.flush()
+            self._answer.until = 0.0
+        if not self._answer.samples:
+            topic = self._source.topic
+            self._source.report(f"no audio came during a visit{f' on {topic}' if topic else ''}")
         self._put(self.attempt.finish if last else self.attempt.pause, time.monotonic(), always=last)
 
     def close(self) -> None:
         self._closed = True
         self._listening.close()
 
-    def hear(self, samples: Samples, now: float) -> None:
-        room = MAX_BACKLOG_SECONDS * RATE - self._samples
-        if now > self._until or room < 0:
+    def on_audio(self, samples: Samples, now: float) -> None:
+        room = MAX_BACKLOG_SECONDS * RATE - self._answer.samples
+        if now > self._answer.until or self._answer.scored or room < 0:
             return
-        self._samples += len(samples)
-        for part in in_turns(samples[:room]):
+        self._answer.samples += len(samples)
+        for part in split_into_jobs(samples[:room]):
             self._put(partial(self.attempt.feed, part), now)
         if len(samples) > room:
-            self.fault(f"an answer holds more than {MAX_BACKLOG_SECONDS} s of audio")
+            self.on_fault(f"an answer holds more than {MAX_BACKLOG_SECONDS} s of audio")
 
-    def stopped(self) -> None:
-        # A sender that gates its audio may have let a noise through; the person still has until the prompt expires.
-        self._put(lambda: Stopped() if self.heard_speech else None, time.monotonic())
+    def on_stop(self) -> None:
+        self._put(partial(StreamStopped, self._answer.digits), time.monotonic())
 
-    def fault(self, problem: str) -> None:
-        self._until = 0.0
+    def on_fault(self, problem: str) -> None:
+        self._answer.until = 0.0
         self._put(partial(Failed, Reason.AUDIO_FAULT, problem), time.monotonic())
 
-    def _put(self, step: Callable[[], Event | None], arrived: float, *, always: bool = False) -> None:
-        self._lane.put(partial(self._run, step, arrived, always))
+    def _put(self, step: Callable[[], Event | Verdict | Again | None], arrived: float, *, always: bool = False) -> None:
+        self._queue.put(partial(self._run, self._answer, step, arrived, always))
 
-    def _next_answer(self, digits: str) -> None:
-        self._answered, self._speech_before = False, self.progress.speech_seconds
-        self._run(partial(self.attempt.prompt, digits), time.monotonic(), False)
+    def _next_prompt(self, answer: _Answer, digits: str) -> None:
+        answer.speech_before = self._progress.speech_seconds
+        self.attempt.prompt(digits)
 
-    def _run(self, step: Callable[[], Event | None], arrived: float, always: bool) -> None:
-        if self._closed or (self._answered and not always):
+    def _run(
+        self, answer: _Answer, step: Callable[[], Event | Verdict | Again | None], arrived: float, always: bool
+    ) -> None:
+        """On a worker thread. Most blocks bring no event, and do not wake the event loop."""
+        if self._closed or (answer.scored and not always):
             return
         try:
-            outcome = step()
-            shown = outcome is None and time.monotonic() < self._shown_until
-            self.progress = self.attempt.glance() if shown else self.attempt.progress
+            result = step()
+            displayed = result is None and time.monotonic() < self._displayed_until
+            self._progress = self.attempt.glance() if displayed else self.attempt.progress
         except Exception as error:
-            outcome = Failed(Reason.ERROR, explain(error))
-        if outcome is not None:
-            self._answered = not isinstance(outcome, Stopped)
-            self._loop.call_soon_threadsafe(self._deliver, outcome, arrived)
+            result = Failed(Reason.ERROR, explain(error))
+        if answer.speech_before is not None and self._progress.speech_seconds > answer.speech_before:
+            answer.speech_before = None
+            self._loop.call_soon_threadsafe(self._deliver, SpeechStarted(answer.digits))
+        if result is not None:
+            answer.scored = not isinstance(result, StreamStopped)
+            event = Scored(answer.digits, result, arrived) if isinstance(result, Verdict | Again) else result
+            self._loop.call_soon_threadsafe(self._deliver, event)
 
-    def _deliver(self, outcome: Event, arrived: float) -> None:
+    def _deliver(self, event: Event) -> None:
         if self._closed:
             return
-        if isinstance(outcome, Again | Verdict):
-            if self._reader and (problem := self._ear.examine(self._reader)):
-                outcome = Failed(Reason.AUDIO_FAULT, problem)
-            self.judged_at = arrived
-            self._listening.close()
-        self._report(outcome)
+        # A failed answer is blamed on faulty audio, if there is any. `commit.py` checks the audio of a match.
+        if isinstance(event, Scored) and not event.outcome and (problem := self._source.check()):
+            event = Failed(Reason.AUDIO_FAULT, problem)
+        self._report(event)

@@ -1,131 +1,236 @@
-"""One connection to the broker."""
+"""A lasting link to the broker: it reconnects, and keeps its subscriptions and the node's status up to date."""
 
 import asyncio
 import logging
-import secrets
-import socket
-import ssl
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import aiomqtt
-from paho.mqtt.client import MQTTMessage
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 
-from vfstream.config.broker import MqttConfig, TlsConfig
-from vfstream.config.section import read_secret
+from vfstream.backoff import MAX_SECONDS, repeat_with_backoff
+from vfstream.config.broker import MqttConfig
 from vfstream.errors import VfstreamError
-from vfstream.mqtt.intake import Intake
+from vfstream.mqtt.connection import Connection, connect
 
-_MAX_UNSENT = 20000
-_UNACKNOWLEDGED_MS = 5000
+log = logging.getLogger(__name__)
 
+Handler = Callable[[bytes], None]
 
-class Connection(aiomqtt.Client):
-    """Takes messages from paho's callback: aiomqtt's own queue costs a task and two futures for each."""
+MAX_UNSENT = 20_000
+"""Messages that wait for a stalled broker, and again those that wait for their acknowledgement."""
+NO_CONNECTION = "there is no connection to the broker"
 
-    missing_bytes: Callable[[], int] | None = None
-    """How much more must arrive before any of it is of use."""
-
-    def __init__(self, config: MqttConfig, *, name: str, will: aiomqtt.Will | None) -> None:
-        self.deliver: Callable[[str, bytes], None] = lambda _topic, _payload: None
-        """Gets every message but retained ones: those are old, and nothing old may open a door."""
-        self._version5 = config.protocol == "5"
-        options: list[Any] = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
-        if hasattr(socket, "TCP_USER_TIMEOUT"):
-            # Otherwise the kernel keeps an unlock through an outage of minutes, and delivers it afterwards.
-            options.append((socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS))
-        super().__init__(
-            *config.address,
-            username=config.username,
-            password=read_secret(config.password_file) if config.password_file else None,
-            # With a fixed id, two daemons of one name would throw each other off the broker for ever.
-            identifier=f"{name}-{secrets.token_hex(4)}",
-            protocol=aiomqtt.ProtocolVersion.V5 if self._version5 else aiomqtt.ProtocolVersion.V311,
-            will=will,
-            keepalive=config.keepalive_seconds,
-            max_queued_outgoing_messages=_MAX_UNSENT,
-            tls_context=_tls_context(config.tls) if config.tls else None,
-            socket_options=options,
-            logger=logging.getLogger(__name__),
-        )
-        self._client.disable_logger()
-        self.intake = Intake(self._client, self)
-
-    def send(self, topic: str, payload: str, *, qos: int = 0, retain: bool = False, expiry: int | None = None) -> bool:
-        """Hands a message to the socket without waiting. `expiry` is in seconds, and needs MQTT 5."""
-        properties = None
-        if expiry and self._version5:
-            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-            properties.MessageExpiryInterval = expiry
-        return self._client.publish(topic, payload, qos, retain, properties).rc == 0 and not self.lost.done()
-
-    async def listen(self, topics: Sequence[tuple[str, int]]) -> list[str]:
-        """Subscribes to each (topic, QoS). Returns those that the broker refused."""
-        self.intake.wake_at_once()
-        codes: Sequence[Any] = await self.subscribe(list(topics))
-        return [topic for (topic, _), code in zip(topics, codes, strict=False) if code.is_failure]
-
-    async def ignore(self, topics: list[str], seconds: float | None = None) -> None:
-        self.intake.wake_at_once()
-        await self.unsubscribe(topics, timeout=seconds)
-
-    @property
-    def lost(self) -> asyncio.Future[None]:
-        return self._disconnected
-
-    def can_wait_for(self) -> int:
-        replies_due = self._pending_subscribes or self._pending_unsubscribes or self._pending_publishes
-        return self.missing_bytes() if self.missing_bytes and not replies_due else 1
-
-    def failed(self, error: Exception) -> None:
-        if not self.lost.done():
-            self.lost.set_exception(error)
-
-    def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
-        if not message.retain:
-            self.deliver(message.topic, bytes(message.payload))
+_IN_FLIGHT = 100  # aiomqtt's cost for a call grows with the number of open ones
+_GOODBYE_SECONDS = 2.0
 
 
-@asynccontextmanager
-async def connect(
-    config: MqttConfig, *, name: str = "vfstream", will: aiomqtt.Will | None = None
-) -> AsyncIterator[Connection]:
-    """A clean session: nothing that an earlier connection left unsent is sent on this one."""
-    connection = Connection(config, name=name, will=will)
-    host, port = config.address
-    try:
-        async with connection:
-            connection.intake.start()
-            yield connection
-    except (aiomqtt.MqttError, UnicodeError) as error:
-        raise VfstreamError(f"the broker at {host}:{port}: {error}{_hint(str(error).lower())}") from error
-    finally:
-        connection._client._sock_close()  # aiomqtt leaves the socket open when no CONNACK comes
-        if connection.lost.done() and not connection.lost.cancelled():
-            connection.lost.exception()  # marks it as seen
+class MqttClient:
+    """Belongs to the event loop's thread. It does nothing until `run`."""
+
+    def __init__(
+        self,
+        config: MqttConfig,
+        *,
+        name: str = "vfstream",
+        status_topic: str | None = None,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_change` is called when `connected` or `refused` has changed."""
+        self._config = config
+        self._name = name
+        self._status_topic = status_topic
+        self._on_change = on_change
+        self.connection: Connection | None = None
+        self.connected = False
+        """Whether the broker has answered this connection's first subscriptions."""
+        self.refused: set[str] = set()
+        """The topics that the broker does not let this login read. They are tried again every few seconds."""
+        self.online = asyncio.Event()
+        """Set while it is connected, and no topic is refused."""
+        self.tried = asyncio.Event()
+        """Set once the first try to connect has ended, either way."""
+        self.problem: str | None = None
+        self._handlers: dict[str, tuple[Handler, ...]] = {}
+        self._qos: dict[str, int] = {}
+        self._changed: set[str] = set()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._wake = asyncio.Event()
+        self._sending: set[asyncio.Task[None]] = set()
+        self._in_flight = asyncio.Semaphore(_IN_FLIGHT)
+        self._unacknowledged: dict[tuple[str, str], None] = {}
+        self._closing = False
+
+    @contextmanager
+    def subscribed(self, topic: str, handler: Handler, *, qos: int = 0) -> Iterator[None]:
+        """For the length of the block, across reconnections. Handlers run in the event loop and must be quick."""
+        self._qos[topic] = qos
+        self._set_handlers(topic, (*self._handlers.get(topic, ()), handler))
+        try:
+            yield
+        finally:
+            handlers = list(self._handlers[topic])
+            handlers.remove(handler)
+            self._set_handlers(topic, tuple(handlers))
+
+    async def settle(self, topic: str | None = None) -> None:
+        """Waits for the broker's answer to the subscriptions so far. VfstreamError if it is gone or refuses `topic`."""
+        if self.connection:
+            self._waiting.append(answered := asyncio.get_running_loop().create_future())
+            self._wake.set()
+            await answered
+        if not self.connection:
+            raise VfstreamError(self.problem or NO_CONNECTION)
+        if topic in self.refused:
+            raise VfstreamError(refusal(topic))
+
+    def send(self, topic: str, payload: str, *, qos: int = 0, retain: bool = False) -> None:
+        """In order, without waiting. Without a connection, the message is dropped."""
+        if self.connection:
+            self._start(self._publish(self.connection, topic, payload, qos, retain))
+
+    def send_until_acknowledged(self, topic: str, payload: str) -> None:
+        """At QoS 1, and again on each new connection until a broker has acknowledged it."""
+        self._unacknowledged[topic, payload] = None
+        if len(self._unacknowledged) > MAX_UNSENT:
+            del self._unacknowledged[next(iter(self._unacknowledged))]
+        if self.connected:
+            self.send(topic, payload, qos=1)
+
+    async def run(self) -> None:
+        """Until it is cancelled. Call `close` first."""
+        if self._status_topic:
+            self._qos[self._status_topic] = 0
+            self._set_handlers(self._status_topic, (self._correct_status,))
+        await repeat_with_backoff(self._connect)
+
+    async def close(self) -> None:
+        """Sends what is waiting, and then `offline`, since a clean disconnection sends no will."""
+        self._closing = True
+        self.online.clear()
+        self._send_status()
+        if self._sending:
+            await asyncio.wait(self._sending, timeout=_GOODBYE_SECONDS)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """For a command: connected for the length of the block. VfstreamError if the first try fails."""
+        task = asyncio.create_task(self.run())
+        try:
+            await self.tried.wait()
+            await self.settle()
+            yield
+        finally:
+            await self.close()
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _connect(self) -> None:
+        will = aiomqtt.Will(self._status_topic, "offline", qos=1, retain=True) if self._status_topic else None
+        try:
+            async with connect(self._config, self._deliver, name=self._name, will=will) as connection:
+                self.connection = connection
+                connection.lost.add_done_callback(lambda _: self._wake.set())
+                try:
+                    await self._keep_subscribed(connection)
+                finally:
+                    self._disconnected()
+        except VfstreamError as error:
+            if self._status_topic and str(error) != self.problem and not self._closing:
+                log.warning("%s; trying again", error)
+            self.problem = str(error)
+        self.tried.set()
+        if self._closing:  # before Python 3.12, aiomqtt's waits can swallow a cancellation
+            raise asyncio.CancelledError
+
+    async def _keep_subscribed(self, connection: Connection) -> None:
+        subscribed: set[str] = set()
+        self._changed = set(self._handlers)
+        while not (connection.lost.done() or (self._closing and not self.connected)):
+            self._wake.clear()
+            changed, waiting, self._changed = self._changed | self.refused, len(self._waiting), set()
+            wanted, refused = changed & self._handlers.keys(), set[str]()
+            if new := wanted - subscribed:
+                refused = await connection.subscribe([(topic, self._qos[topic]) for topic in new])
+                subscribed |= new - refused
+            if refused != self.refused or not self.connected:
+                self._subscriptions_answered(refused)
+            self._release(waiting)
+            if old := (changed - wanted) & subscribed:
+                await connection.unsubscribe(list(old))
+                subscribed -= old
+            with suppress(TimeoutError):
+                async with asyncio.timeout(MAX_SECONDS if refused else None):
+                    await self._wake.wait()
+        raise aiomqtt.MqttError("the connection was lost")
+
+    def _subscriptions_answered(self, refused: set[str]) -> None:
+        for topic in refused - self.refused:
+            log.error("%s", refusal(topic))
+        first, self.connected, self.refused = not self.connected, True, refused
+        self.problem = refusal(min(refused)) if refused else None
+        if refused or self._closing:
+            self.online.clear()
+        else:
+            self.online.set()
+        self._on_change()
+        if first:
+            log.info("connected to the broker at %s:%d", *self._config.address)
+            for topic, payload in self._unacknowledged:
+                self.send(topic, payload, qos=1)
+        self._send_status()
+        self.tried.set()
+
+    def _disconnected(self) -> None:
+        self.connection, self.connected, self.refused = None, False, set()
+        self.online.clear()
+        for task in self._sending:
+            task.cancel()
+        self._release(len(self._waiting))
+        self._on_change()
+
+    def _send_status(self) -> None:
+        if self._status_topic:
+            self.send(self._status_topic, "online" if self.online.is_set() else "offline", qos=1, retain=True)
+
+    def _correct_status(self, payload: bytes) -> None:
+        """The will of a connection that died unnoticed can arrive after its successor has said that it is online."""
+        if payload == b"offline" and self.online.is_set():
+            self._send_status()
+
+    def _release(self, count: int) -> None:
+        for future in self._waiting[:count]:
+            if not future.done():
+                future.set_result(None)
+        del self._waiting[:count]
+
+    def _start(self, sending: Coroutine[None, None, None]) -> None:
+        if len(self._sending) >= MAX_UNSENT:
+            sending.close()
+            return
+        self._sending.add(task := asyncio.create_task(sending))
+        task.add_done_callback(self._sending.discard)
+
+    async def _publish(self, connection: Connection, topic: str, payload: str, qos: int, retain: bool) -> None:
+        async with self._in_flight:
+            with suppress(aiomqtt.MqttError):  # the connection has ended, which `_connect` reports
+                await connection.publish(topic, payload, qos=qos, retain=retain)
+                self._unacknowledged.pop((topic, payload), None)
+
+    def _set_handlers(self, topic: str, handlers: tuple[Handler, ...]) -> None:
+        if handlers:
+            self._handlers[topic] = handlers
+        else:
+            del self._handlers[topic]
+        self._changed.add(topic)
+        self._wake.set()
+
+    def _deliver(self, topic: str, payload: bytes) -> None:
+        for handler in self._handlers.get(topic, ()):
+            try:
+                handler(payload)
+            except Exception:  # it would otherwise end the connection that all doors share
+                log.exception("a message on %s could not be handled", topic)
 
 
-def _hint(error: str) -> str:
-    hints = {
-        "authori": "check mqtt.username and mqtt.password_file",
-        "password": "check mqtt.username and mqtt.password_file",
-        "certificate": "check mqtt.tls.ca_file, and that the certificate names mqtt.host",
-        "protocol version": "check mqtt.protocol",
-        "refused": "check that it runs, and mqtt.host and mqtt.port",
-        "timed out": "check mqtt.host and mqtt.port, and whether that port needs mqtt.tls",
-    }
-    return next((f"; {hint}" for word, hint in hints.items() if word in error), "")
-
-
-def _tls_context(tls: TlsConfig) -> ssl.SSLContext:
-    file = tls.ca_file
-    try:
-        context = ssl.create_default_context(cafile=file)
-        if file := tls.cert_file:
-            context.load_cert_chain(file, tls.key_file, password="")
-    except OSError as error:
-        raise VfstreamError(f"mqtt.tls: cannot load {file}: {error.strerror}") from error
-    return context
+def refusal(topic: str) -> str:
+    return f"the broker does not let this login read {topic}; check its ACL"

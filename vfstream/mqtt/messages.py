@@ -3,14 +3,18 @@
 import hmac
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
+from vfstream.config.section import read_secret
 from vfstream.door.events import Decided, HealthChanged, Noticed, Prompted
 from vfstream.door.rules import Claim
+from vfstream.engine.outcome import Verdict
 from vfstream.errors import VfstreamError
 from vfstream.text import canonical, printable
 
 MAX_CLAIM_BYTES = 4096
 MAX_FIELD_LENGTH = 128
+MIN_KEY_LENGTH = 16
 SIGNED_SECONDS = 30
 """How far a signed claim's time may be from the daemon's."""
 
@@ -24,11 +28,17 @@ class ClaimError(VfstreamError):
         """Where a rejection can be addressed to it."""
 
 
+def read_key(path: Path) -> bytes:
+    if len(key := read_secret(path).encode()) < MIN_KEY_LENGTH:
+        raise VfstreamError(f"{path}: a key needs {MIN_KEY_LENGTH} characters; make one with `openssl rand -hex 32`")
+    return key
+
+
 def read_claim(payload: bytes, *, door: str, key: bytes | None, now: float) -> Claim:
     if len(payload) > MAX_CLAIM_BYTES:
         raise ClaimError(f"it is longer than {MAX_CLAIM_BYTES} bytes")
     try:
-        fields = json.loads(payload, parse_int=str)
+        fields = json.loads(payload, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
@@ -76,28 +86,34 @@ def prompt(event: Prompted) -> str:
     return json.dumps({"id": event.id, "digits": event.digits, "expires": iso(event.expires)})
 
 
-def decision(event: Decided, key: bytes | None) -> str:
-    outcome, expires = "accept" if event.accepted else "reject", iso(event.expires)
-    fields = {
-        "id": event.id,
-        "speaker": event.speaker,
-        "decision": outcome,
-        "reason": event.reason,
+def decision_fields(
+    claim_id: str, speaker: str | None, verdict: Verdict, time: float, expires: float
+) -> dict[str, str | float | None]:
+    return {
+        "id": claim_id,
+        "speaker": speaker,
+        "decision": "accept" if verdict.accepted else "reject",
+        "reason": verdict.reason,
         # A rejection's score would tell an impostor whether they are getting closer.
-        "score": _rounded(event.score) if event.accepted else None,
-        "speech_seconds": round(event.speech_seconds, 2),
-        "time": iso(event.time),
-        "expires": expires,
+        "score": _rounded(verdict.score) if verdict.accepted else None,
+        "speech_seconds": round(verdict.speech_seconds, 2),
+        "time": iso(time),
+        "expires": iso(expires),
     }
+
+
+def decision(event: Decided, key: bytes | None) -> str:
+    verdict = Verdict(event.reason, score=event.score, speech_seconds=event.speech_seconds)
+    fields = decision_fields(event.id, event.speaker, verdict, event.time, event.expires)
     if key:
-        fields["sig"] = sign(key, "decision", event.door, event.id, outcome, event.reason, event.speaker, expires)
+        signed = (str(fields[name] or "") for name in ("id", "decision", "reason", "speaker", "expires"))
+        fields["sig"] = sign(key, "decision", event.door, *signed)
     return json.dumps(fields)
 
 
 def presence(event: Noticed) -> str:
-    seen = event.presence
-    fields = {"state": seen.state, "speaker": seen.speaker, "score": _rounded(seen.score), "time": iso(event.time)}
-    return json.dumps(fields)
+    state, speaker, score = event.presence.state, event.presence.speaker, _rounded(event.presence.score)
+    return json.dumps({"state": state, "speaker": speaker, "score": score, "time": iso(event.time)})
 
 
 def status(event: HealthChanged) -> str:

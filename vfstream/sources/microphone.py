@@ -2,17 +2,16 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import NamedTuple
 
 from vfstream.config.door import AudioConfig
 from vfstream.errors import VfstreamError
 from vfstream.sources.capture import CHUNKS_PER_SECOND
-from vfstream.sources.pipe import output_of, reading
+from vfstream.sources.pipe import START_SECONDS, ReopeningSource, output_of, read_timeout
+from vfstream.sources.source import SourceObserver
 
 _WAV_HEADER_BYTES = 44
-_START_SECONDS = 30.0
 _FASTEST_CLOCK = 1.01
 
 
@@ -36,25 +35,23 @@ def input_devices() -> list[Device]:
     ]
 
 
-async def read_microphone(audio: AudioConfig, *, paced: bool = True) -> AsyncGenerator[bytes, None]:
-    """WAV chunks, until a VfstreamError says why there are no more.
+class MicrophoneSource(ReopeningSource):
+    def __init__(self, audio: AudioConfig, observer: SourceObserver, max_speed: float) -> None:
+        """A virtual device has no clock of its own, and is read at `max_speed` times real time."""
+        super().__init__(audio, observer)
+        self._chunk_seconds = 1 / (CHUNKS_PER_SECOND * _FASTEST_CLOCK * max_speed)
 
-    `paced` holds a virtual device that has no clock of its own to real time.
-    """
-    device = [audio.device] if audio.device else []
-    program = str(Path(__file__).with_name("capture.py"))
-    name = f"the microphone {audio.device!r}" if audio.device else "the microphone"
-    loop = asyncio.get_running_loop()
-    async with output_of(
-        [sys.executable, "-P", program, str(audio.rate), str(audio.channels), *device], name
-    ) as output:
-        patience, due = _START_SECONDS, None
-        while True:
-            async with reading(name, patience):
-                header = await output.readexactly(_WAV_HEADER_BYTES)
-                chunk = header + await output.readexactly(int.from_bytes(header[-4:], "little"))
-            yield chunk
-            patience = audio.gap_seconds
-            due = (due or loop.time()) + 1 / (CHUNKS_PER_SECOND * _FASTEST_CLOCK)
-            if paced and due > loop.time() + 2 / CHUNKS_PER_SECOND:
-                await asyncio.sleep(due - loop.time())
+    async def read(self) -> None:
+        audio, loop = self.audio, asyncio.get_running_loop()
+        program = [sys.executable, "-P", str(Path(__file__).with_name("capture.py"))]
+        device = [audio.device] if audio.device else []
+        name = f"the microphone {audio.device!r}" if audio.device else "the microphone"
+        async with output_of([*program, str(audio.rate), str(audio.channels), *device], name) as output:
+            seconds, due = START_SECONDS, None
+            while True:
+                async with read_timeout(name, seconds):
+                    header = await output.readexactly(_WAV_HEADER_BYTES)
+                    self.feed(header + await output.readexactly(int.from_bytes(header[-4:], "little")))
+                seconds, due = audio.gap_seconds, (due or loop.time()) + self._chunk_seconds
+                if due > loop.time() + 2 / CHUNKS_PER_SECOND:
+                    await asyncio.sleep(due - loop.time())

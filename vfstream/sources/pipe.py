@@ -4,49 +4,94 @@ import asyncio
 import os
 import signal
 import stat
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import IO
 
-from vfstream.config.door import AudioConfig
+from vfstream.backoff import repeat_with_backoff
 from vfstream.errors import VfstreamError
+from vfstream.sources.source import AudioSource
+
+START_SECONDS = 30.0
+"""How long a program may take to send its first audio."""
 
 _READ_BYTES = 1 << 16
-_START_SECONDS = 30.0
+_PATH_CHECK_SECONDS = 0.5
+_EXIT_SECONDS = 1.0
 
 
-async def read_pipe(audio: AudioConfig) -> AsyncGenerator[bytes, None]:
-    """Whole frames as they come, until a VfstreamError says why there are no more."""
-    rest = b""
-    async with aclosing(_read(audio)) as source:
-        async for data in source:
-            rest += data
-            # A visit may start with any chunk, so each must start with a frame.
-            whole = len(rest) - len(rest) % audio.layout.frame_bytes
-            yield rest[:whole]
-            rest = rest[whole:]
+class ReopeningSource(AudioSource, ABC):
+    """A source that is read all the time, and opened again whenever it fails."""
+
+    continuous = True
+    _rest = b""
+
+    async def run(self) -> None:
+        await repeat_with_backoff(self._open)
+
+    @abstractmethod
+    async def read(self) -> None:
+        """Opens the source and feeds its audio, until a VfstreamError says why there is no more."""
+
+    def feed_frames(self, data: bytes) -> None:
+        """For raw bytes that are cut anywhere. A visit may start with any chunk, so each must start with a frame."""
+        data = self._rest + data
+        whole = len(data) - len(data) % self.audio.layout.frame_bytes
+        self._rest = data[whole:]
+        self.feed(data[:whole])
+
+    async def _open(self) -> None:
+        self._rest = b""
+        try:
+            await self.read()
+        except VfstreamError as error:
+            self.fail(str(error))
 
 
-async def _read(audio: AudioConfig) -> AsyncGenerator[bytes, None]:
-    if audio.path:
-        async with _named_pipe(audio.path) as output:
+class CommandSource(ReopeningSource):
+    async def read(self) -> None:
+        command = self.audio.command or ()
+        # Only the program's name goes in messages: a camera's address may hold a password.
+        async with output_of(command, command[0]) as output:
+            seconds = START_SECONDS
             while True:
-                yield await output.read(_READ_BYTES)
-    command = audio.command or ()
-    # Only the program's name goes in messages: a camera's address may hold a password.
-    async with output_of(command, command[0]) as output:
-        patience = _START_SECONDS
-        while True:
-            async with reading(command[0], patience):
-                data = await output.read(_READ_BYTES)
-            if not data:
-                raise EOFError
-            yield data
-            patience = audio.gap_seconds
+                async with read_timeout(command[0], seconds):
+                    data = await output.read(_READ_BYTES)
+                if not data:
+                    raise EOFError
+                self.feed_frames(data)
+                seconds = self.audio.gap_seconds
+
+
+class NamedPipeSource(ReopeningSource):
+    async def read(self) -> None:
+        path = self.audio.path or Path()
+        try:
+            if not stat.S_ISFIFO(path.stat().st_mode):
+                raise VfstreamError(f"{path} is not a named pipe; make one with mkfifo")
+            file = os.fdopen(os.open(path, os.O_RDWR | os.O_NONBLOCK), "rb", 0)  # as its own writer, it never ends
+            async with _reader(file) as pipe:
+                copying = asyncio.create_task(self._copy(pipe))
+                try:
+                    # A writer that makes the pipe anew leaves this end open on the old one.
+                    while not copying.done() and os.path.samestat(path.stat(), os.fstat(file.fileno())):
+                        await asyncio.wait([copying], timeout=_PATH_CHECK_SECONDS)
+                finally:
+                    copying.cancel()
+        except OSError as error:
+            raise VfstreamError(f"cannot open {path}: {error.strerror}") from error
+        self.interrupt(f"{path} was replaced")
+
+    async def _copy(self, pipe: asyncio.StreamReader) -> None:
+        while data := await pipe.read(_READ_BYTES):
+            self.feed_frames(data)
 
 
 @asynccontextmanager
-async def reading(name: str, seconds: float) -> AsyncIterator[None]:
+async def read_timeout(name: str, seconds: float) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -56,51 +101,54 @@ async def reading(name: str, seconds: float) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def output_of(command: Sequence[str], name: str) -> AsyncIterator[asyncio.StreamReader]:
-    """Runs a program for the length of the block. An EOFError in the block becomes the program's last words."""
-    pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    """Runs a program for the length of the block. An EOFError in the block becomes its last line of errors.
+
+    It does not use asyncio's subprocesses, whose end waits for every child that has inherited one of the pipes.
+    """
     try:
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=nothing, stdout=pipe, stderr=pipe, start_new_session=True
+        process = subprocess.Popen(  # noqa: ASYNC220
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
         )
     except (OSError, ValueError) as error:
         raise VfstreamError(f"cannot run {name}: {error}") from error
     assert process.stdout
     assert process.stderr
-    complaint = asyncio.create_task(_last_line(process.stderr))
     try:
-        yield process.stdout
-    except EOFError:
-        await asyncio.wait([complaint], timeout=1)
-        cause = complaint.result() if complaint.done() else ""
-        raise VfstreamError(f"{name}: {cause or 'the audio has ended'}") from None
+        async with _reader(process.stdout) as output, _reader(process.stderr) as errors:
+            tail = bytearray()
+            collecting = asyncio.create_task(_keep_tail(errors, tail))
+            try:
+                yield output
+            except EOFError:
+                await asyncio.wait([collecting], timeout=_EXIT_SECONDS)
+                raise VfstreamError(f"{name}: {_last_line(tail) or 'the audio has ended'}") from None
+            finally:
+                collecting.cancel()
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        await process.stdout.read()  # wait() does not return while a full pipe is left unread
-        await complaint
-        await process.wait()
+        with suppress(subprocess.TimeoutExpired):  # a driver can keep even a killed process
+            await asyncio.to_thread(process.wait, _EXIT_SECONDS)
 
 
-async def _last_line(stream: asyncio.StreamReader) -> str:
-    tail = b""
+async def _keep_tail(stream: asyncio.StreamReader, tail: bytearray) -> None:
     while data := await stream.read(_READ_BYTES):
-        tail = (tail + data)[-1000:]
+        tail[:] = (tail + data)[-1000:]
+
+
+def _last_line(tail: bytearray) -> str:
     line = tail.decode(errors="replace").strip().rpartition("\n")[2]
     return " ".join("<address>" if "://" in word else word for word in line.split())
 
 
 @asynccontextmanager
-async def _named_pipe(path: Path) -> AsyncIterator[asyncio.StreamReader]:
+async def _reader(file: IO[bytes]) -> AsyncIterator[asyncio.StreamReader]:
+    """Closes the file at the end of the block."""
+    reader = asyncio.StreamReader()
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), file
+    )
     try:
-        if not stat.S_ISFIFO(os.stat(path).st_mode):  # noqa: PTH116
-            raise VfstreamError(f"{path} is not a named pipe; make one with mkfifo")
-        reader = os.fdopen(os.open(path, os.O_RDWR | os.O_NONBLOCK), "rb", 0)  # as its own writer, it never ends
-    except OSError as error:
-        raise VfstreamError(f"cannot open {path}: {error.strerror}") from error
-    output = asyncio.StreamReader()
-    loop = asyncio.get_running_loop()
-    transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(output), reader)
-    try:
-        yield output
+        yield reader
     finally:
         transport.close()

@@ -1,19 +1,16 @@
-"""Listens to each door for a few seconds, and judges its level."""
+"""Listens to each door for a few seconds, and checks its level."""
 
 import asyncio
-import time
 from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 import numpy as np
 
-from vfstream.audio.pace import Pace
-from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
 from vfstream.cli.checks import Finding
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
-from vfstream.sources.blocking import door_audio
+from vfstream.sources.opening import recording_of
 
 _AT_ONCE = 50
 _START_SECONDS = 15.0
@@ -40,36 +37,27 @@ async def check_doors(config: Config, names: Sequence[str], seconds: float) -> l
 async def _check_door(config: Config, name: str, seconds: float) -> Finding:
     audio, topic, check = config.doors[name].audio, config.audio_topic(name), f"microphone {name}"
     fix = _FIXES["mqtt" if topic else audio.source]
-    stream, pace, blocks = Stream(audio.layout), Pace(), []
+    blocks: list[Samples] = []
     try:
-        with suppress(TimeoutError):
-            async with (
-                asyncio.timeout(seconds + _START_SECONDS) as limit,
-                aclosing(door_audio(config, name)) as source,
-            ):
-                opening = True
-                async for payload in source:
-                    if opening:
-                        limit.reschedule(asyncio.get_running_loop().time() + seconds)
-                        opening = False
-                    if payload and (samples := stream.push(payload)) is not None:
-                        blocks.append(samples)
-                        pace.mark(stream.frames, time.monotonic())
-                    if stream.layout and stream.frames >= 2 * seconds * stream.layout.rate:
-                        break  # a source with no clock of its own
+        async with recording_of(config, name) as recording:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds if topic else _START_SECONDS) as limit:
+                    while sum(map(len, blocks)) < 2 * seconds * RATE:  # a source may have no clock of its own
+                        blocks.append(await recording.read(_START_SECONDS + seconds))
+                        if len(blocks) == 1:
+                            limit.reschedule(asyncio.get_running_loop().time() + seconds)
+            if problem := recording.source.check():
+                return Finding(check, "fault", problem, "Set audio.rate, format and channels to what the device sends.")
     except VfstreamError as error:
         return Finding(check, "fault", str(error), fix)
-    if not (blocks and stream.layout):
+    if not blocks:
         if topic:
             fix = f"That is normal for a device that sends only after a prompt. {fix}"
         return Finding(check, "warning" if topic else "fault", f"no audio came from {topic or 'it'}", fix)
-    if seen := pace.other_rate(stream.layout.rate):
-        message = f"audio arrives at about {seen} samples a second, not {stream.layout.rate}"
-        return Finding(check, "fault", message, "Set audio.rate, format and channels to what the device sends.")
-    return _judge_level(check, np.concatenate(blocks))
+    return _check_level(check, np.concatenate(blocks))
 
 
-def _judge_level(check: str, samples: Samples) -> Finding:
+def _check_level(check: str, samples: Samples) -> Finding:
     peak = 20 * np.log10(np.abs(samples - samples.mean()).max() + 1e-9)
     if peak < _SILENT_DB:
         return Finding(check, "fault", "it is silent", "Unmute it and raise its capture volume, as with `alsamixer`.")

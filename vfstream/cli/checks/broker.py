@@ -6,7 +6,7 @@ import secrets
 from vfstream.cli.checks import Finding
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
-from vfstream.mqtt.client import connect
+from vfstream.mqtt.client import MqttClient
 
 ECHO_SECONDS = 5.0
 
@@ -16,12 +16,12 @@ async def check_broker(config: Config) -> Finding:
     address = "{}:{}".format(*mqtt.address)
     # A broker drops what its ACL forbids without a word, so only an echo shows that a login works.
     topic, echo = f"{config.status_topic}/doctor-{secrets.token_hex(4)}", asyncio.Event()
+    client = MqttClient(mqtt, name="vfstream-doctor")
     try:
-        async with connect(mqtt, name="vfstream-doctor") as connection:
-            connection.deliver = lambda *_: echo.set()
-            await connection.listen([(topic, 0)])
-            connection.send(topic, "echo")
-            await asyncio.wait_for(echo.wait(), ECHO_SECONDS)
+        with client.subscribed(topic, lambda _: echo.set()):
+            async with client.running():
+                client.send(topic, "echo")
+                await asyncio.wait_for(echo.wait(), ECHO_SECONDS)
     except VfstreamError as error:
         return Finding("broker", "fault", str(error), "The broker's own log says why it refuses a client.")
     except TimeoutError:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from vfstream.cli.checks import Finding
 from vfstream.config import Config
-from vfstream.door.publisher import read_key
 from vfstream.errors import VfstreamError
 from vfstream.models import hub
 from vfstream.models.loading import load_engine
+from vfstream.mqtt.messages import read_key
 from vfstream.store import NoStoreError, Person, Store
 from vfstream.web.guard import read_tokens
 from vfstream.web.server import tls_context

@@ -22,6 +22,7 @@ SIGNED["sig"] = hmac.new(KEY, f"claim\nfront\nc1\nalice\n\n{TIME}".encode(), has
 
 def test_numbers_are_taken_as_text_and_further_fields_are_ignored():
     assert read({"id": 7, "card": 1234, "speaker": None, "reader": "x"}) == Claim("7", None, "1234")
+    assert read(b'{"id": 1798902475.120}') == Claim("1798902475.120")
 
 
 @pytest.mark.parametrize("speaker", ["", ["alice"], False, "a\nb", "\ud800", "x" * 129])

@@ -1,0 +1,80 @@
+"""Subscribers that score nothing: a monitor for a door's status, and a recording for enrolment and `doctor`."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vfstream.audio.units import RATE, Samples
+from vfstream.errors import VfstreamError
+from vfstream.sources.source import AudioSource
+
+MAX_BACKLOG_SECONDS = 120
+
+_CHECK_SECONDS = 0.8
+
+
+class Monitor:
+    """Keeps a source's status and level up to date while it is subscribed."""
+
+    def __init__(self, source: AudioSource) -> None:
+        self.source = source
+        self._due = 0.0
+
+    def on_audio(self, samples: Samples, now: float) -> None:
+        if now >= self._due:
+            self._due = now + _CHECK_SECONDS
+            if problem := self.source.check():
+                self.on_fault(problem)
+
+    def on_stop(self) -> None:
+        """Many senders are quiet between visits."""
+
+    def on_fault(self, problem: str) -> None:
+        """The source has reported it."""
+
+
+class Recording(Monitor):
+    """Queues a source's audio for a reader. The first fault ends it."""
+
+    def __init__(self, source: AudioSource) -> None:
+        super().__init__(source)
+        self._blocks: asyncio.Queue[Samples | str] = asyncio.Queue()
+        self._backlog = 0
+        self._failed = False
+
+    async def read(self, seconds: float = 10.0) -> Samples:
+        """The next samples, at the engine's rate. VfstreamError after a fault, or if none come in `seconds`."""
+        try:
+            async with asyncio.timeout(seconds):
+                block = await self._blocks.get()
+        except TimeoutError:
+            block = self.source.problem or "no audio arrives from this door; check that its microphone is sending"
+        if isinstance(block, str):
+            raise VfstreamError(block)
+        self._backlog -= len(block)
+        return block
+
+    def on_audio(self, samples: Samples, now: float) -> None:
+        super().on_audio(samples, now)
+        self._backlog += len(samples)
+        if self._backlog > MAX_BACKLOG_SECONDS * RATE:
+            self.on_fault("the door sends audio faster than it can be recorded")
+        if not self._failed:
+            self._blocks.put_nowait(samples)
+
+    def on_fault(self, problem: str) -> None:
+        if not self._failed:
+            self._failed = True
+            self._blocks.put_nowait(problem)
+
+
+@contextmanager
+def monitor(source: AudioSource) -> Iterator[None]:
+    with source.subscribe(Monitor(source)):
+        yield
+
+
+@contextmanager
+def record(source: AudioSource) -> Iterator[Recording]:
+    with source.subscribe(recording := Recording(source)):
+        yield recording
