@@ -106,15 +106,14 @@ def _decide(
 
 
 def _report(verdict: "Verdict", claimed: str | None, as_json: bool) -> NoReturn:
-    from vfstream.door.events import Decided
-    from vfstream.mqtt import messages
+    from vfstream.mqtt.messages import decision_fields
     from vfstream.text import printable
 
     decision, speaker = "accept" if verdict.accepted else "reject", verdict.speaker or claimed
     if as_json:
-        now, evidence = time.time(), (verdict.reason, verdict.score, verdict.speech_seconds)
-        event = Decided("", uuid.uuid4().hex, speaker, verdict.accepted, *evidence, time=now, expires=now)
-        typer.echo(json.dumps(json.loads(messages.decision(event, None)) | {"score": verdict.score}))
+        now = time.time()
+        fields = decision_fields(uuid.uuid4().hex, speaker, verdict, now, now)
+        typer.echo(json.dumps(fields | {"score": verdict.score}))
     else:
         who = f" {printable(speaker)}" if speaker else ""
         score = "" if verdict.score is None else f"score {verdict.score:.1f}, "
