@@ -77,7 +77,9 @@ def test_as_a_program_it_opens_for_a_card_and_its_owners_voice(builtin_engine, t
                 word, *digits = line.decode().split()
                 lines.append(word)
                 if word == "SAY":
-                    daemon.doors["front"].feed((OWNER.say("".join(digits)).samples * 32767).astype("<i2").tobytes())
+                    daemon.doors["front"].source.feed(
+                        (OWNER.say("".join(digits)).samples * 32767).astype("<i2").tobytes()
+                    )
             assert await process.wait() == 0
             return lines
 

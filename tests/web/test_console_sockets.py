@@ -63,8 +63,8 @@ def test_enrolment_from_a_doors_microphone_replaces_only_when_asked(console):
         while (message := page.next("take", "enrolled"))["type"] == "take":
             assert message["refusal"] is None
             page.tell("record")
-            wait_until(lambda: back._ear._readers)
-            console.call(back.feed, pcm(answer(STRANGER, message["digits"], message["index"])))
+            wait_until(lambda: back.source._subscriptions)
+            console.call(back.source.feed, pcm(answer(STRANGER, message["digits"], message["index"])))
     with console.socket(*PANEL) as panel:
         assert [panel.visit("alice", voice) for voice in (STRANGER, OWNER)] == [True, False]
 
@@ -87,7 +87,7 @@ def test_a_panel_is_told_yes_or_no_and_nothing_else(console):
     console.reload(front=door(allow=["alice", "carol"]))
     with console.socket(*PANEL) as panel:
         assert panel.next("door")["names"] == ["alice"]
-        console.call(console.daemon.doors["back"].claim, Claim("elsewhere", "nobody"))
+        console.call(console.daemon.doors["back"].session.claims.put, Claim("elsewhere", "nobody"))
         assert panel.visit("alice", OWNER)
         assert not panel.visit("alice", STRANGER)
         assert not panel.visit("bob", NEIGHBOUR)
@@ -104,9 +104,9 @@ def test_at_a_door_with_cards_the_panel_only_shows_the_visit(console):
     with console.socket(*PANEL) as panel:
         assert panel.next("door")["names"] == []
         assert not panel.visit("alice", OWNER)
-        console.call(front.claim, Claim("swipe", card="77"))
+        console.call(front.session.claims.put, Claim("swipe", card="77"))
         digits = panel.next("visit")["digits"]
-        console.call(front.claim, Claim("second swipe", card="77"))
+        console.call(front.session.claims.put, Claim("second swipe", card="77"))
         wait_until(lambda: console.audit(reason="busy"))
         panel.speak(answer(OWNER, digits))
         assert panel.follow(OWNER)
@@ -144,17 +144,17 @@ def test_the_live_view_gets_levels_faults_evidence_and_decisions(console):
         assert live.next("names")["names"] == ["front", "back"]
         live.tell("show", doors=["back"])
         back = console.daemon.doors["back"]
-        wait_until(lambda: back._ear._readers)
-        console.call(back.feed, pcm(0.1 * np.sin(np.arange(16000))))
+        wait_until(lambda: back.source._subscriptions)
+        console.call(back.source.feed, pcm(0.1 * np.sin(np.arange(16000))))
         assert view("back", lambda found: found["level_db"])["level_db"] == -23
-        console.call(back.feed, b"RIFF....WAVE")
+        console.call(back.source.feed, b"RIFF....WAVE")
         assert "WAV" in view("back", lambda found: found["problem"])["problem"]
         panel.tell("claim", speaker="alice")
         bounds = view("front", lambda found: found["progress"])["progress"]["bounds"]
         assert panel.follow(OWNER)
         assert bounds["reject"] < bounds["accept"] <= live.next("decided")["score"]
     assert [(row["speaker"], row["reason"]) for row in overview(console)["decisions"]] == [("alice", "match")]
-    wait_until(lambda: not back._ear._readers)
+    wait_until(lambda: not back.source._subscriptions)
 
 
 def test_people_are_found_unlocked_and_deleted(console):

@@ -17,6 +17,7 @@ from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT, Attempt, enrolment_prompts
 from vfstream.people.dialogue import EnrolmentDialogue
 from vfstream.people.recorder import Recorder
+from vfstream.sources.subscribers import record
 from vfstream.store import NameTakenError
 from vfstream.web.auth import DAEMON, actor
 from vfstream.web.messages import Begin, RecordingControl
@@ -133,9 +134,9 @@ class _EnrolmentPage:
             raise VfstreamError(f"there is no door called {name!r}")
         stop = asyncio.create_task(self._wait_for("stop"))
         try:
-            with self._daemon.doors[name].tap() as tap:
+            with record(self._daemon.doors[name].source) as recording:
                 while not stop.done():
-                    yield await tap.read()
+                    yield await recording.read()
             stop.result()
         finally:
             stop.cancel()

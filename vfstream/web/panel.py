@@ -68,9 +68,9 @@ class _Panel:
             if isinstance(message, PanelClaim):
                 if self._own_claim is None:
                     self._own_claim = f"panel-{secrets.token_hex(8)}"
-                    door.claim(Claim(self._own_claim, message.speaker))
+                    door.session.claims.put(Claim(self._own_claim, message.speaker))
             elif door.config.audio.source == "panel":
-                door.feed(message)
+                door.source.feed(message)
 
     async def forward_events(self, events: asyncio.Queue[Event]) -> None:
         """Also the visits that a card reader or another controller starts."""
