@@ -15,7 +15,7 @@ from benchmarks.peer import Peer
 from vfstream import Again, People, Take, Verdict
 from vfstream.audio.units import RATE, Samples
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Recording, read_enrolment, read_trials
-from vfstream.store.vault import Built
+from vfstream.store.vault import StoredVoiceprint
 
 DIGITS, NOISY_DIGITS, FREE_SPEECH = "arabic-clean", "arabic-door", "libri-clean"
 CHUNK = RATE // 50
@@ -88,14 +88,14 @@ class Bench:
 def add_copies(target: Site, source: Site, originals: Sequence[str], *, with_audio: bool = False) -> list[str]:
     """Enrols a copy of each original's voiceprint under a new name, in a millisecond and not a second."""
     vault, fingerprint = source.people.store.vault, source.people.engine.fingerprint
-    made: dict[str, tuple[list[Take], Built]] = {}
+    made: dict[str, tuple[list[Take], StoredVoiceprint]] = {}
     for name in set(originals):
         stamp = source.people.store.roster.require(name)
         takes, data = vault.takes(stamp), vault.voiceprint(stamp, fingerprint)
         assert takes is not None
         assert data is not None
         kept = takes.enrolment if with_audio else [Take(take.samples[:16], take.digits) for take in takes.enrolment[:1]]
-        made[name] = kept, Built(fingerprint, data)
+        made[name] = kept, StoredVoiceprint(fingerprint, data)
     first = len(target.names)
     with target.people.store.transaction():
         for name in originals:

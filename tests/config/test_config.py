@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -6,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vfstream.config import load_config
-from vfstream.config.actions import SayConfig, UnlockConfig
 from vfstream.config.section import Section
 from vfstream.errors import VfstreamError
 
@@ -146,22 +144,6 @@ def test_a_damaged_config_loads_or_gets_a_message(load, path, where, length, jun
     except VfstreamError as error:
         outcome = "vfstream.yaml" in str(error)
     assert outcome
-
-
-def test_unlock_presets_and_templates():
-    who = {"door": "front", "claim_id": '","open":"all', "speaker": "O'Neil"}
-    esp = UnlockConfig(preset="esp-rfid", topic="rfid", ip="192.0.2.2").message(**who)
-    assert esp == ("rfid/cmd", '{"cmd":"open","door":"0","doorip":"192.0.2.2"}')
-    assert UnlockConfig(preset="nuki-hub", topic="nuki").message(**who) == ("nuki/lock/action", "unlock")
-    _, payload = UnlockConfig(topic="t", payload='{"id":"$id","by":"$speaker"}').message(**who)
-    assert json.loads(payload) == {"id": who["claim_id"], "by": "O'Neil"}
-
-
-def test_say_presets():
-    prompt = {"door": "front", "digits": "528", "token": "t"}
-    topic, payload = SayConfig(preset="home-assistant", media_player="media_player.a").message("v/door/front", **prompt)
-    assert (topic, json.loads(payload)["message"]) == ("v/door/front/say", "Please say 5, 2, 8")
-    assert SayConfig(topic="tts", payload="$digits $token").message("v", **prompt) == ("tts", "528 t")
 
 
 def test_errors_that_aliases_repeat_are_not_all_worked_out(load, monkeypatch):

@@ -30,7 +30,7 @@ def run(
     def read_config() -> Config:
         loaded = load_config(config).model_copy(update={key: value for key, value in options.items() if value})
         if loaded.web and not check:
-            from vfstream.web.guard import read_tokens
+            from vfstream.web.auth import read_tokens
 
             read_tokens(loaded.web)  # a bad token file must fail a reload too
         return loaded

@@ -39,9 +39,6 @@ class StoredVoiceprint(NamedTuple):
     data: bytes
 
 
-Built = StoredVoiceprint
-
-
 class Takes(NamedTuple):
     enrolment: list[Take]
     adaptation: list[Take]

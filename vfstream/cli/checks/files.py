@@ -12,7 +12,7 @@ from vfstream.models import hub
 from vfstream.models.loading import load_engine
 from vfstream.mqtt.messages import read_key
 from vfstream.store import NoStoreError, Person, Store
-from vfstream.web.guard import read_tokens
+from vfstream.web.auth import read_tokens
 from vfstream.web.server import tls_context
 
 MIN_FREE_BYTES = 100 << 20
