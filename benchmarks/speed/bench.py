@@ -31,7 +31,7 @@ class Genuine:
 
 
 @dataclass(frozen=True)
-class Site:
+class Installation:
     store: Path
     people: People
     names: list[str]
@@ -45,7 +45,7 @@ class Bench:
         self.quick = quick
         self.costs: dict[str, float] = {}
         """What the sizing table is worked out from."""
-        self._sites: dict[tuple[str, bool], Site] = {}
+        self._sites: dict[tuple[str, bool], Installation] = {}
 
     @cached_property
     def peer(self) -> Peer:
@@ -60,13 +60,13 @@ class Bench:
     def takes(self, protocol: str, speaker: str) -> list[Take]:
         return [vfstream.read_take(row.path, row.prompt) for row in self.enrolment(protocol) if row.speaker == speaker]
 
-    def open(self, name: str, *, builtin: bool = False) -> Site:
+    def open(self, name: str, *, builtin: bool = False) -> Installation:
         """A store in the scratch folder, with the default system or the built-in experts."""
         store = self.scratch / f"{name}.db"
         people = self.stack.enter_context(vfstream.open_store(store, model="none" if builtin else self.corpus.model))
-        return Site(store, people, [])
+        return Installation(store, people, [])
 
-    def site(self, protocol: str, *, builtin: bool = False) -> Site:
+    def site(self, protocol: str, *, builtin: bool = False) -> Installation:
         """The protocol's first ten speakers."""
         if (protocol, builtin) not in self._sites:
             site = self._sites[protocol, builtin] = self.open(f"{protocol}-{builtin}", builtin=builtin)
@@ -85,7 +85,9 @@ class Bench:
         ]
 
 
-def add_copies(target: Site, source: Site, originals: Sequence[str], *, with_audio: bool = False) -> list[str]:
+def add_duplicates(
+    target: Installation, source: Installation, originals: Sequence[str], *, with_audio: bool = False
+) -> list[str]:
     """Enrols a copy of each original's voiceprint under a new name, in a millisecond and not a second."""
     vault, fingerprint = source.people.store.vault, source.people.engine.fingerprint
     made: dict[str, tuple[list[Take], StoredVoiceprint]] = {}

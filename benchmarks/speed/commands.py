@@ -12,7 +12,7 @@ import soundfile
 from sqlalchemy import create_engine, insert
 
 from benchmarks.corpus import vfstream
-from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, add_copies
+from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, add_duplicates
 from benchmarks.speed.tables import Timing
 from vfstream.audio.units import RATE
 from vfstream.store.schema import audit
@@ -137,6 +137,6 @@ def rebuilding(bench: Bench) -> Iterator[Timing]:
     source, sizes = bench.site(DIGITS, builtin=True), {}
     for count in (2,) if bench.quick else (2, 20):
         site = bench.open(f"rebuild-{count}", builtin=True)
-        add_copies(site, source, np.resize(source.names, count).tolist(), with_audio=True)
+        add_duplicates(site, source, np.resize(source.names, count).tolist(), with_audio=True)
         sizes[f"{count} people"] = seconds("rebuild", "--store", site.store, "--model", bench.corpus.model)
     yield Timing("`rebuild`", sizes)

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, Site, add_copies, cpu_seconds
+from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, Installation, add_duplicates, cpu_seconds
 from benchmarks.speed.rig import Actor, Rig, running
 from benchmarks.speed.tables import Figure, Timing, duration, ratio, rounded
 from benchmarks.speed.visitors import QUIET, Visit, decoded, visiting, with_digits, with_free_speech
@@ -75,7 +75,7 @@ def upgrade(bench: Bench) -> Iterator[Timing]:
     source, waits = bench.site(DIGITS, builtin=True), {}
     for count in (2,) if bench.quick else (10, 100):
         stale = bench.open(f"stale-{count}")
-        add_copies(stale, source, [*np.resize(source.names[1:], count - 1), source.names[0]], with_audio=True)
+        add_duplicates(stale, source, [*np.resize(source.names[1:], count - 1), source.names[0]], with_audio=True)
         visit = next(with_digits(bench, source.names[:1]))
         visit.speaker = stale.names[-1]
         with running(bench, stale, 1) as rig:
@@ -111,7 +111,7 @@ def _pause(seconds: float) -> Actor:
     yield time.perf_counter() + seconds
 
 
-def _delays(site: Site, visits: Sequence[Visit]) -> list[float]:
+def _delays(site: Installation, visits: Sequence[Visit]) -> list[float]:
     """The median and the 95th percentile."""
     delays = [delay for visit in visits if (delay := visit.delay(site)) is not None]
     return [float(np.quantile(delays or [np.inf], share, method="inverted_cdf")) for share in (0.5, 0.95)]

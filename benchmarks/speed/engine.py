@@ -14,7 +14,7 @@ from benchmarks.speed.bench import (
     NOISY_DIGITS,
     Bench,
     Genuine,
-    add_copies,
+    add_duplicates,
     answer,
     chunks,
     cpu_seconds,
@@ -79,8 +79,8 @@ def crowd(bench: Bench) -> Iterator[Figure]:
     """Each claim in the large store is for somebody not claimed before, whose voiceprint must be read."""
     small, large, total = bench.site(DIGITS), bench.open("crowd"), bench.size(10_000, 100)
     recordings = bench.genuine(DIGITS, small.names[:2], bench.size(28, 4))
-    add_copies(large, small, np.resize(small.names[2:], total - len(recordings)).tolist())
-    claimed = add_copies(large, small, [one.speaker for one in recordings])
+    add_duplicates(large, small, np.resize(small.names[2:], total - len(recordings)).tolist())
+    claimed = add_duplicates(large, small, [one.speaker for one in recordings])
 
     def seconds(people: vfstream.People, name: str, recording: Genuine) -> float:
         start = time.perf_counter()
@@ -98,7 +98,7 @@ def identification(bench: Bench) -> Iterator[Timing]:
     source, site, sizes = bench.site(DIGITS), bench.open("identification"), {}
     recordings = bench.genuine(DIGITS, source.names, bench.size(10, 2))
     for count in 10, 100:
-        add_copies(site, source, np.resize(source.names, count - len(site.names)).tolist())
+        add_duplicates(site, source, np.resize(source.names, count - len(site.names)).tolist())
         visit(site.people, None, recordings[0])
         sizes[f"{count} people"] = float(np.mean([cpu_seconds(visit, site.people, None, one) for one in recordings]))
     yield Timing("Identification by digits, CPU", sizes)

@@ -18,7 +18,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.corpus import vfstream
-from benchmarks.speed.bench import Bench, Site
+from benchmarks.speed.bench import Bench, Installation
 from tests.servers import Mosquitto, free_port
 
 Actor = Iterator[float]
@@ -112,7 +112,7 @@ class Rig:
 
 @contextmanager
 def running(
-    bench: Bench, site: Site, doors: int, *, apart: bool = False, prompted: bool = True, always: bool = False
+    bench: Bench, site: Installation, doors: int, *, apart: bool = False, prompted: bool = True, always: bool = False
 ) -> Iterator[Rig]:
     """The doors d0, d1 and so on, on one daemon or `apart` on one each. They do not adapt, and lock nobody out."""
     broker, log = Mosquitto(bench.scratch), bench.scratch / "daemon.log"

@@ -10,7 +10,7 @@ import numpy as np
 
 import vfstream
 from benchmarks.corpus import PADDING
-from benchmarks.speed.bench import FREE_SPEECH, Bench, Site, answer
+from benchmarks.speed.bench import FREE_SPEECH, Bench, Installation, answer
 from benchmarks.speed.rig import Actor, Rig
 from vfstream.audio.units import RATE, Samples
 
@@ -44,7 +44,7 @@ class Visit:
     decided: float = 0.0
     reason: str = ""
 
-    def delay(self, site: Site) -> float | None:
+    def delay(self, site: Installation) -> float | None:
         """From sending the last chunk that the engine needs, as found by a replay, to the decision's arrival.
 
         None where there is no such chunk: the engine is still unsure, or asks again, when audio in flight leaves the

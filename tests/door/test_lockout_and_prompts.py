@@ -1,7 +1,7 @@
 from collections import Counter
 
 from vfstream.door.lockout import Policy, Strikes
-from vfstream.door.prompts import new_prompt
+from vfstream.door.rules import new_prompt
 
 POLICY = Policy()
 START = 1.7e9

@@ -38,7 +38,7 @@ class Decided:
 
 
 @dataclass(frozen=True)
-class Noticed:
+class PresenceChanged:
     door: str
     presence: Presence
     time: float
@@ -50,7 +50,7 @@ class HealthChanged:
     problem: str | None
 
 
-Event = Prompted | Listening | Decided | Noticed | HealthChanged
+Event = Prompted | Listening | Decided | PresenceChanged | HealthChanged
 
 DoorState = Literal["idle", "speaking", "listening", "watching"]
 

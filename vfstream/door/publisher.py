@@ -5,7 +5,7 @@ import time
 from typing import Literal
 
 from vfstream.config import Config
-from vfstream.door.events import Decided, HealthChanged, Noticed, Prompted
+from vfstream.door.events import Decided, HealthChanged, PresenceChanged, Prompted
 from vfstream.door.services import Services
 from vfstream.door.visit import Prompt, Reject
 from vfstream.engine.outcome import Presence, Verdict
@@ -68,7 +68,7 @@ class DoorPublisher(SourceObserver):
         self._services.notify(event)
 
     def presence(self, presence: Presence) -> None:
-        event = Noticed(self._name, presence, time.time())
+        event = PresenceChanged(self._name, presence, time.time())
         self._client.send(f"{self.topic}/presence", messages.presence(event))
         self._services.notify(event)
 

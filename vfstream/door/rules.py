@@ -1,11 +1,15 @@
-"""A request to open a door, and the rules that say whose voice may answer it."""
+"""A request to open a door, the rules that say whose voice may answer it, and the digits to say."""
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from vfstream.door.lockout import Policy, Subject
 from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason
+
+PROMPT_DIGITS = 5
 
 ClaimKind = Literal["name", "card", "anyone"]
 
@@ -73,3 +77,11 @@ class Rules:
         person = self.person(claim)
         door = () if claim.kind == "card" else (Subject("door", self.door),)
         return door if person is None else (Subject("person", person), *door)
+
+
+def new_prompt() -> str:
+    """Five different digits that nobody can foresee, and that counting up or down does not answer."""
+    while True:
+        digits = secrets.SystemRandom().sample(range(10), PROMPT_DIGITS)
+        if {(second - first) % 10 for first, second in pairwise(digits)} not in ({1}, {9}):
+            return "".join(map(str, digits))

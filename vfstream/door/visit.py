@@ -16,8 +16,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from vfstream.door.lockout import Subject
-from vfstream.door.prompts import new_prompt
-from vfstream.door.rules import Claim, Rules
+from vfstream.door.rules import Claim, Rules, new_prompt
 from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.outcome import Again, Reason, Verdict
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from vfstream.config.section import read_secret
-from vfstream.door.events import Decided, HealthChanged, Noticed, Prompted
+from vfstream.door.events import Decided, HealthChanged, PresenceChanged, Prompted
 from vfstream.door.rules import Claim
 from vfstream.engine.outcome import Verdict
 from vfstream.errors import VfstreamError
@@ -111,7 +111,7 @@ def decision(event: Decided, key: bytes | None) -> str:
     return json.dumps(fields)
 
 
-def presence(event: Noticed) -> str:
+def presence(event: PresenceChanged) -> str:
     state, speaker, score = event.presence.state, event.presence.speaker, _rounded(event.presence.score)
     return json.dumps({"state": state, "speaker": speaker, "score": score, "time": iso(event.time)})
 

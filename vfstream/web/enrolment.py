@@ -11,7 +11,7 @@ from contextlib import aclosing
 from vfstream.audio.pcm import Format
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
-from vfstream.door.prompts import new_prompt
+from vfstream.door.rules import new_prompt
 from vfstream.engine.outcome import Again, Verdict
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT, Attempt, enrolment_prompts

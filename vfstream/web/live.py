@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from vfstream.door.door import Door
-from vfstream.door.events import Decided, DoorView, Event, Noticed
+from vfstream.door.events import Decided, DoorView, Event, PresenceChanged
 from vfstream.web.auth import DAEMON
 from vfstream.web.messages import Show
 from vfstream.web.sockets import Socket, run_until_first_ends
@@ -39,7 +39,7 @@ class _LiveView:
             match await events.get():
                 case Decided(door=door, score=score, speech_seconds=seconds):
                     await self._socket.send("decided", door=door, score=score, speech_seconds=seconds)
-                case Noticed(door=door, presence=presence):
+                case PresenceChanged(door=door, presence=presence):
                     await self._socket.send("presence", door=door, presence=presence)
 
     async def refresh(self) -> None:
