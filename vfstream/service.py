@@ -12,11 +12,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from pathlib import Path
 
 from vfstream.config import Config
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
-from vfstream.systemd import notify, watchdog_seconds
+from vfstream.systemd import answer_reload, notify, watchdog_seconds
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +29,12 @@ _M_ARENA_MAX = -8
 Console = Callable[[Daemon], AbstractAsyncContextManager[object]]
 
 
-def serve(read_config: Callable[[], Config], console: Console) -> None:
+def serve(read_config: Callable[[], Config], console: Console, health_file: Path | None = None) -> None:
     """Until SIGTERM or SIGINT. SIGHUP reads the config again. `console` runs if the config has `web`."""
     threads_before = set(threading.enumerate())
     with asyncio.Runner() as runner:
         runner.get_loop().set_default_executor(executor := ThreadPoolExecutor())
-        runner.run(_serve(read_config, console))
+        runner.run(_serve(read_config, console, health_file))
         executor.shutdown(wait=False, cancel_futures=True)
         deadline = time.monotonic() + _THREAD_EXIT_SECONDS
         for thread in set(threading.enumerate()) - threads_before:
@@ -44,7 +45,7 @@ def serve(read_config: Callable[[], Config], console: Console) -> None:
                 os._exit(0)
 
 
-async def _serve(read_config: Callable[[], Config], console: Console) -> None:
+async def _serve(read_config: Callable[[], Config], console: Console, health_file: Path | None) -> None:
     glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
     if glibc:  # before any thread starts, or each that runs the network keeps about 10 MB of its own
         glibc.mallopt(_M_ARENA_MAX, 1)
@@ -60,7 +61,7 @@ async def _serve(read_config: Callable[[], Config], console: Console) -> None:
             glibc.malloc_trim(0)
         gc.freeze()  # what is loaded by now stays, and the collector need not pause a visit to walk it
         log.info("node %s serves %s", daemon.config.node, _doors(daemon))
-        stack.callback(asyncio.create_task(_report(daemon)).cancel)
+        stack.callback(asyncio.create_task(_report(daemon, health_file)).cancel)
         while await signals.get() == signal.SIGHUP:
             await _reload(daemon, read_config)
         log.info("stopping")
@@ -72,21 +73,32 @@ async def _reload(daemon: Daemon, read_config: Callable[[], Config]) -> None:
     try:
         await daemon.reload(await asyncio.to_thread(read_config))
         log.info("reloaded; serving %s", _doors(daemon))
+        answer_reload(applied=True)
     except VfstreamError as error:
         log.error("the old config stays in force:\n%s", error)
+        answer_reload(applied=False)
     notify("READY=1")
 
 
-async def _report(daemon: Daemon) -> None:
+async def _report(daemon: Daemon, health_file: Path | None) -> None:
     """A broker that is down is no reason for a restart, so it holds up neither READY nor the watchdog."""
     watchdog = watchdog_seconds()
     await daemon.client.tried.wait()
     notify("READY=1", _status(daemon))
     while True:
-        if watchdog and await daemon.services.scorers.progressing():
+        if (watchdog or health_file) and await daemon.services.scorers.progressing():
             notify("WATCHDOG=1")
+            if health_file and daemon.client.online.is_set() and not daemon.services.store.problem:
+                _touch(health_file)
         await asyncio.sleep(min(_STATUS_SECONDS, watchdog / 3) if watchdog else _STATUS_SECONDS)
         notify(_status(daemon))
+
+
+def _touch(path: Path) -> None:
+    try:
+        path.touch()
+    except OSError as error:
+        log.warning("cannot write %s: %s", path, error.strerror)
 
 
 def _status(daemon: Daemon) -> str:

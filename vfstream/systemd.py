@@ -1,9 +1,13 @@
-"""systemd's notify protocol, and log lines for its journal."""
+"""systemd's notify protocol, a reload that can fail, and log lines for its journal."""
 
 import logging
 import os
+import signal
 import socket
 import sys
+from contextlib import suppress
+
+from vfstream.errors import VfstreamError
 
 log = logging.getLogger(__name__)
 
@@ -12,14 +16,39 @@ _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ER
 
 def notify(*assignments: str) -> None:
     """Such as "READY=1". Does nothing outside systemd."""
-    if not (address := os.environ.get("NOTIFY_SOCKET")):
-        return
-    message = "\n".join(" ".join(assignment.split()) for assignment in assignments).encode()
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        try:
+            _send("\n".join(" ".join(assignment.split()) for assignment in assignments), address)
+        except OSError as error:
+            log.warning("cannot notify systemd: %s", error)
+
+
+def request_reload(pid: int, seconds: float) -> bool:
+    """Sends a daemon SIGHUP, and returns whether it took the config. A signal alone cannot fail `systemctl reload`."""
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(message, socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+            channel.bind(_reload_address(pid).replace("@", "\0"))
+            channel.settimeout(seconds)
+            os.kill(pid, signal.SIGHUP)
+            return channel.recv(100) == b"applied"
     except OSError as error:
-        log.warning("cannot notify systemd: %s", error)
+        raise VfstreamError(f"no answer from a daemon with the process id {pid}: {error.strerror or error}") from error
+
+
+def answer_reload(*, applied: bool) -> None:
+    """Any local user could be listening, so the cause of a refusal goes only to the log."""
+    with suppress(OSError):  # nobody waits after a plain SIGHUP
+        _send("applied" if applied else "refused", _reload_address(os.getpid()))
+
+
+def _reload_address(pid: int) -> str:
+    return f"@vfstream-reload-{pid}"
+
+
+def _send(message: str, address: str) -> None:
+    """An address that starts with @ is in Linux's abstract namespace."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
 def watchdog_seconds() -> float | None:

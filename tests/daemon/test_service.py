@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 import pytest
+from servers import wait_until
 
 
 @pytest.fixture
@@ -54,6 +55,43 @@ def test_ready_reload_and_stop(site, controller, systemd):
     assert node.process.wait(60) == 0
     controller.until("vfstream/node/one/status", b"offline")
     assert "Traceback" not in "".join(node.log)
+
+
+def test_the_reload_command_fails_for_a_refused_config(site, controller, cli):
+    site.write()
+    node = site.spawn()
+    for broken in ({"alow": "all"}, {"hmac_key_file": "absent"}):
+        site.write(broken)
+        result = cli("reload", node.process.pid)
+        assert (result.returncode, "refused the config" in result.stderr) == (2, True)
+    site.write({"allow": ["bob"]})
+    assert cli("reload", node.process.pid).returncode == 0
+    assert controller.refused() == "not_allowed"
+    node.stop()
+    assert "No such process" in cli("reload", node.process.pid).stderr
+
+
+def test_the_health_file_is_touched_only_while_the_broker_is_there(site, systemd):
+    site.write()
+    env = {"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "150000"}
+    site.spawn("--health-file", health := site.folder / "healthy", env=env)
+    wait_until(health.exists)
+    site.broker.kill()
+    until(systemd, "STATUS=the broker")
+    health.unlink()
+    for _ in range(3):
+        until(systemd, "WATCHDOG=1")
+    assert not health.exists()
+
+
+def test_commands_that_need_no_broker_password_work_outside_the_unit(site, cli, monkeypatch):
+    monkeypatch.delenv("CREDENTIALS_DIRECTORY", raising=False)
+    path = site.write({"hmac_key_file": "credential:key"}, mqtt={"username": "u", "password_file": "credential:mqtt"})
+    for command in (["list"], ["log"], ["clear-lockout", "alice"]):
+        assert cli(*command, "--config", path).returncode == 0
+    assert "LoadCredential=key:PATH" in cli("run", "--config", path, "--model", "none").stderr
+    site.write(key_file="credential:store-key")
+    assert "LoadCredential=store-key:PATH" in cli("list", "--config", path).stderr
 
 
 def test_the_watchdog_starves_when_the_engine_hangs(site, controller, systemd):

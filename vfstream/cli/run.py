@@ -1,4 +1,4 @@
-"""`vfstream run`."""
+"""`vfstream run` and `vfstream reload`."""
 
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -7,6 +7,9 @@ from typing import Annotated
 import typer
 
 from vfstream.cli.options import CalibrationOption, ModelOption, StoreOption, SystemOverride
+from vfstream.errors import VfstreamError
+
+_RELOAD_SECONDS = 60
 
 app = typer.Typer()
 
@@ -19,6 +22,9 @@ def run(
     system: SystemOverride = None,
     calibration: CalibrationOption = None,
     check: Annotated[bool, typer.Option("--check", help="Only read the config, and list its doors.")] = False,
+    health_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Touch it every 5 s while the engine, broker and store work.")
+    ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each prompt too.")] = False,
 ) -> None:
     """Serve the doors of a config. SIGHUP reloads it, and SIGTERM stops."""
@@ -52,4 +58,13 @@ def run(
         return server.serve(daemon)
 
     log_to_stderr(verbose=verbose)
-    serve(read_config, console)
+    serve(read_config, console, health_file)
+
+
+@app.command()
+def reload(pid: Annotated[int, typer.Argument(min=1, help="The daemon's process id.")]) -> None:
+    """Have a running daemon read its config again, and fail if it refuses the config. Linux only."""
+    from vfstream.systemd import request_reload
+
+    if not request_reload(pid, _RELOAD_SECONDS):
+        raise VfstreamError("the daemon refused the config and keeps the old one; its log says why")

@@ -1,5 +1,6 @@
 """The top level of the config, and the checks that span its sections."""
 
+import os
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from vfstream.config.broker import MqttConfig
 from vfstream.config.door import DoorConfig, FalseAcceptRate
-from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic, beside_config, switch
+from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic, beside_config, credential_hint, switch
 from vfstream.config.web import WebConfig
 from vfstream.door.lockout import Policy
 from vfstream.store.store import RETENTION_DAYS, RETENTION_ROWS
@@ -84,6 +85,9 @@ class Config(Section):
 
     def conflicts(self) -> Conflicts:
         found: Conflicts = []
+        if self.key_file and (hint := credential_hint(self.key_file)) and not os.access(self.key_file, os.R_OK):
+            # A new store would make its key there, and lose it at the next boot.
+            found.append((("key_file",), f"cannot read {self.key_file}{hint}"))
         panels = self.web.panels if self.web else {}
         exposed = not (self.mqtt.local or self.mqtt.has_login or self.insecure_unlock_without_login)
         for name, door in self.doors.items():

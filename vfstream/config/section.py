@@ -21,6 +21,9 @@ from pydantic_core import InitErrorDetails
 
 from vfstream.errors import VfstreamError
 
+SERVICE_CREDENTIALS = Path("/run/credentials/vfstream.service")
+"""Where systemd keeps the running service's credentials. A command outside the unit looks there, if it needs one."""
+
 Key = tuple[str | int, ...]
 Conflicts = list[tuple[Key, str]]
 
@@ -74,9 +77,7 @@ def _file(path: Path, info: ValidationInfo) -> Path:
     name = str(path).removeprefix("credential:")
     if name == str(path):
         return beside_config(path, info)
-    if "CREDENTIALS_DIRECTORY" not in os.environ:
-        raise ValueError(f"systemd has passed no credentials; add LoadCredential={name}:PATH to the unit")
-    return Path(os.environ["CREDENTIALS_DIRECTORY"], name)
+    return Path(os.environ.get("CREDENTIALS_DIRECTORY", SERVICE_CREDENTIALS), name)
 
 
 def read_secret(path: Path) -> str:
@@ -84,12 +85,18 @@ def read_secret(path: Path) -> str:
     try:
         secret = path.read_text(encoding="utf-8-sig").strip()
     except OSError as error:
-        raise VfstreamError(f"cannot read {path}: {error.strerror}") from error
+        raise VfstreamError(f"cannot read {path}: {error.strerror}{credential_hint(path)}") from error
     except UnicodeError:
         raise VfstreamError(f"{path} is not UTF-8 text") from None
     if not secret:
         raise VfstreamError(f"{path} is empty")
     return secret
+
+
+def credential_hint(path: Path) -> str:
+    if path.parent != SERVICE_CREDENTIALS:
+        return ""
+    return f"; a credential exists only while the service runs, with LoadCredential={path.name}:PATH in its unit"
 
 
 def switch(value: object) -> object:

@@ -152,7 +152,11 @@ def _hint(error: str) -> str:
     hints = {
         "authori": "check mqtt.username and mqtt.password_file",
         "password": "check mqtt.username and mqtt.password_file",
-        "certificate": "check mqtt.tls.ca_file, and that the certificate names mqtt.host",
+        "mismatch": "the broker's certificate must name mqtt.host",
+        "expired": "renew the certificate, or set this machine's clock",
+        "not yet valid": "set this machine's clock",
+        "certificate required": "give mqtt.tls.cert_file and key_file",
+        "certificate": "check that mqtt.tls.ca_file holds the authority that signed the broker's certificate",
         "protocol version": "check mqtt.protocol",
         "refused": "check that it runs, and mqtt.host and mqtt.port",
         "timed out": "check mqtt.host and mqtt.port, and whether that port needs mqtt.tls",
@@ -164,6 +168,8 @@ def _tls_context(tls: TlsConfig) -> ssl.SSLContext:
     file = tls.ca_file
     try:
         context = ssl.create_default_context(cafile=file)
+        # Python 3.13 turns this on, and it refuses an authority made by Mosquitto's own recipe: that has no key usage.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if file := tls.cert_file:
             context.load_cert_chain(file, tls.key_file, password="")
     except OSError as error:
