@@ -58,8 +58,9 @@ class Console:
     async def _serve(self):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         try:
-            async with self.environment.running({}, **self._settings) as self.daemon, serve(self.daemon) as url:
-                self._ready.set_result(url)
+            async with self.environment.running({}, **self._settings) as self.daemon, serve(self.daemon) as server:
+                self.server = server
+                self._ready.set_result(server.url)
                 await self._stop.wait()
         except Exception as error:
             self._ready.set_exception(error)
@@ -71,6 +72,7 @@ class Console:
         self._settings["doors"] |= doors
         config = self.environment.config(self.daemon.config.mqtt.port, {}, **self._settings)
         asyncio.run_coroutine_threadsafe(self.daemon.reload(config), self._loop).result(TIMEOUT)
+        self.server.reload(self.environment.folder / "config.yaml", config)
 
     def enrol(self, name):
         """With the owner's voice."""

@@ -17,7 +17,7 @@ from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
 from vfstream.store import clean_name
 from vfstream.web import messages, server, sockets
-from vfstream.web.auth import read_tokens
+from vfstream.web.tokens import read_tokens
 
 SOCKETS = {"/api/live": "console", "/api/enrol": "console", "/api/panel/socket": "panel"}
 
@@ -135,6 +135,55 @@ def test_a_reload_revokes_a_token_and_ends_its_sockets(console):
             page.next("result")
     assert console.request("/api/panel", token="panel")[0] == 401
     assert console.request("/api/panel", token="n" * 32) == (200, '{"door": "front"}')
+
+
+BOTH = "web:\n  token_file: console\n\n# a remark\n  panels:\n    front: {token_file: panel}\n"
+
+
+@pytest.mark.parametrize(
+    ("config", "panel_file", "good"),
+    [
+        (BOTH + "doors: 5", "kept", ["console", "panel"]),
+        ("doors: [\n" + BOTH + "adapt: true", "kept", ["console", "panel"]),
+        ("\ufeff" + BOTH.replace("\n", "\r\n") + "doors:\r\n\tfront:", "kept", ["console", "panel"]),
+        ("{web: {token_file: ./console, port: x}}", "kept", ["console"]),
+        (BOTH, "emptied", ["console"]),
+        (BOTH, "deleted", ["console"]),
+        (BOTH, "the console's", []),
+        (BOTH.replace("    front", "#   front") + "doors: [", "kept", ["console"]),
+        (BOTH.replace("front", "back"), "kept", ["console"]),
+        (BOTH.replace("panel}", "other}"), "kept", ["console"]),
+        (BOTH.replace("}", ""), "kept", []),
+        ("doors: 5", "kept", []),
+        ("[" * 5000, "kept", []),
+        (None, "kept", []),
+    ],
+)
+def test_a_refused_config_still_ends_the_tokens_that_it_drops(shared_console, config, panel_file, good):
+    console, path = shared_console, shared_console.environment.folder / "refused.yaml"
+    file = path.with_name("panel")
+
+    def working():
+        routes = {"console": "/api/site", "panel": "/api/panel"}
+        return [token for token, route in routes.items() if console.request(route, token=token)[0] == 200]
+
+    path.unlink(missing_ok=True)
+    if config is not None:
+        path.write_bytes(config.encode())
+    file.unlink()
+    if panel_file != "deleted":
+        file.write_text({"kept": console.tokens["panel"], "emptied": ""}.get(panel_file, console.tokens["console"]))
+    console.server.reload(path, None)
+    after = working()
+    file.write_text(console.tokens["panel"])
+    console.reload()
+    assert (after, working()) == (good, ["console", "panel"])
+
+
+def test_removing_the_section_ends_every_token(console):
+    config = console.daemon.config.model_copy(update={"web": None})
+    console.server.reload(console.environment.folder / "config.yaml", config)
+    assert console.request("/api/site")[0] == 401
 
 
 def test_it_serves_tls(console_engine, tmp_path):

@@ -14,12 +14,13 @@ MINUTES = 60
 
 
 async def serve_console(environment: DemoEnvironment, echo: Echo, port: int) -> None:
+    tokens = environment.secrets
     web = {"port": port, "token_file": "console", "panels": {DOOR: {"token_file": "panel"}}}
-    async with environment.running({"audio": {"source": "panel"}}, web=web) as daemon, serve(daemon) as url:
+    async with environment.running({"audio": {"source": "panel"}}, web=web) as daemon, serve(daemon) as console:
         await asyncio.to_thread(daemon.people.enrol, "synthetic neighbour", NEIGHBOUR.enrolment())
         with daemon.events() as events, suppress(TimeoutError):
             echo("Open this link, enrol, and then try the door under your own name and the neighbour's:\n")
-            echo(f"  {url}enrol#token={environment.secrets['console']}&panel={environment.secrets['panel']}\n")
+            echo(f"  {console.url}enrol#token={tokens['console']}&panel={tokens['panel']}\n")
             echo(f"Your voice is erased when the demo ends: at Ctrl-C, or in {MINUTES} minutes.")
             async with asyncio.timeout(60 * MINUTES):
                 while True:

@@ -1,59 +1,36 @@
 """Who may ask for what. Everything under /api/ needs a token, and a panel's opens /api/panel and nothing else."""
 
 import hashlib
-import logging
 import re
 from pathlib import Path
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
-from vfstream.config.section import read_secret
+from vfstream.config import Config
 from vfstream.config.web import WebConfig
 from vfstream.daemon import Daemon
-from vfstream.errors import VfstreamError
-
-log = logging.getLogger(__name__)
-
-MIN_TOKEN_LENGTH = 24
-MAX_TOKEN_LENGTH = 512
-
-Tokens = dict[bytes, str | None]
-"""By a token's SHA-256, so that a lookup's timing tells nothing: its panel's door, or None for the console."""
-
-
-def read_tokens(config: WebConfig) -> Tokens:
-    tokens: Tokens = {_digest(config.token_file): None}
-    for door, panel in config.panels.items():
-        if tokens.setdefault(_digest(panel.token_file), door) != door:
-            raise VfstreamError(f"web.panels.{door} needs a token of its own, and {panel.token_file} is in use")
-    return tokens
-
-
-def _digest(path: Path) -> bytes:
-    token = read_secret(path)
-    if not re.fullmatch(f"[!-~]{{{MIN_TOKEN_LENGTH},{MAX_TOKEN_LENGTH}}}", token):
-        rule = f"a token is {MIN_TOKEN_LENGTH} to {MAX_TOKEN_LENGTH} ASCII characters without spaces"
-        raise VfstreamError(f"{path}: {rule}; make one with `openssl rand -hex 32`")
-    return hashlib.sha256(token.encode()).digest()
+from vfstream.web.tokens import listed_in_refused, remaining_tokens, token_files
+from vfstream.web.tokens import read_tokens as read_tokens
 
 
 class TokenAuth:
     def __init__(self, daemon: Daemon, config: WebConfig) -> None:
         self._daemon = daemon
-        self._seen = daemon.config
-        self._config = config
         self._tokens = read_tokens(config)
+
+    def reload(self, path: Path, accepted: Config | None) -> None:
+        listed = token_files(accepted.web) if accepted else listed_in_refused(path)
+        self._tokens = remaining_tokens(token_files(self._daemon.config.web), listed)
 
     def admits(self, request: web.Request) -> bool:
         """Whether the request's token is good for its route now. A reload can change that for an open socket."""
-        self._follow_reload()
-        digest = _presented(request)
-        return digest in self._tokens and (self._tokens[digest] is not None) == _route(request).startswith("/api/panel")
+        digest, tokens = _presented(request), self._tokens
+        return digest in tokens and (tokens[digest] is not None) == _route(request).startswith("/api/panel")
 
     def door(self, request: web.Request) -> str:
         """The door of an admitted panel."""
-        return self._tokens[_presented(request)] or ""
+        return self._tokens.get(_presented(request)) or ""
 
     def middleware(self) -> Middleware:
         @web.middleware
@@ -62,22 +39,14 @@ class TokenAuth:
                 admitted = self.admits(request)
                 # Browsers name the origin on every WebSocket and every request that another site makes.
                 own = f"{request.scheme}://{request.host}"
-                if request.headers.get(hdrs.ORIGIN, own) not in (own, *self._config.origins):
+                proxies = config.origins if (config := self._daemon.config.web) else ()
+                if request.headers.get(hdrs.ORIGIN, own) not in (own, *proxies):
                     raise web.HTTPForbidden(text="requests from other sites are refused; a proxy needs web.origins")
                 if not admitted:
                     raise web.HTTPUnauthorized(text="a valid token is needed", headers={"WWW-Authenticate": "Bearer"})
             return await handler(request)
 
         return check
-
-    def _follow_reload(self) -> None:
-        if self._daemon.config is not self._seen:
-            self._seen = self._daemon.config
-            try:
-                config = self._seen.web or self._config
-                self._tokens, self._config = read_tokens(config), config
-            except VfstreamError as error:
-                log.error("the console's old tokens stay in force: %s", error)
 
 
 DAEMON = web.AppKey("daemon", Daemon)

@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
+from vfstream.config import Config
 from vfstream.config.web import WebConfig, WebTlsConfig
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
@@ -36,14 +37,29 @@ _HEADERS = {
 }
 
 
+class Console:
+    """The running server."""
+
+    def __init__(self, url: URL, auth: TokenAuth) -> None:
+        self.url = url
+        self._auth = auth
+
+    def reload(self, path: Path, accepted: Config | None) -> None:
+        """After each reload of the config at `path`: `accepted` is what was read, or None if it was refused.
+
+        Either way, a token ends unless the config still lists its file and the file still holds it.
+        """
+        self._auth.reload(path, accepted)
+
+
 @asynccontextmanager
-async def serve(daemon: Daemon) -> AsyncIterator[URL]:
-    """Yields the console's address."""
+async def serve(daemon: Daemon) -> AsyncIterator[Console]:
     config = daemon.config.web
     if config is None:
         raise VfstreamError("the config has no `web` section")
     tls = tls_context(config.tls) if config.tls else None
-    runner = web.AppRunner(_application(daemon, config), access_log=None, shutdown_timeout=3, auto_decompress=False)
+    app = _application(daemon, config)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=3, auto_decompress=False)
     await runner.setup()
     try:
         try:
@@ -53,7 +69,7 @@ async def serve(daemon: Daemon) -> AsyncIterator[URL]:
             raise VfstreamError(f"the console cannot listen on {where}: {error}; check web.host and web.port") from None
         url = URL.build(scheme="https" if tls else "http", host=config.host, port=runner.addresses[0][1], path="/")
         log.info("the console is at %s", url)
-        yield url
+        yield Console(url, app[AUTH])
     finally:
         await runner.cleanup()
 
