@@ -42,10 +42,14 @@ class UnlockConfig(Section):
 
 
 class SayConfig(Section):
-    preset: Literal["hermes", "home-assistant"] | None = None
+    preset: Literal["hermes", "home-assistant", "assist"] | None = None
     topic: Topic | None = None
     payload: str | None = None
     text: str = "Please say $digits"
+    accepted: str | None = None
+    """Said after an accept."""
+    rejected: str | None = None
+    """Said after a rejection, whatever its reason."""
     site: str | None = None
     """The Hermes site that speaks."""
     media_player: str | None = None
@@ -59,9 +63,12 @@ class SayConfig(Section):
         needed, unused = {
             "hermes": ({"site"}, {"payload", "media_player"}),
             "home-assistant": ({"media_player"}, {"payload", "site"}),
+            "assist": (set(), {"payload", "site", "media_player", "done_topic"}),
             None: ({"topic", "payload"}, {"site", "media_player"}),
         }[self.preset]
         found = _fits_preset(self, needed, unused) + _placeholders("text", self.text, "digits")
+        found += _placeholders("accepted", self.accepted, "door", "speaker")
+        found += _placeholders("rejected", self.rejected, "door")
         if "digits" not in Template(self.text).get_identifiers():
             found.append((("text",), "must hold $digits"))
         return found + _placeholders("payload", self.payload, "door", "digits", "text", "token")

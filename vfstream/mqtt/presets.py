@@ -1,6 +1,7 @@
 """The messages that a door sends to locks and loudspeakers, for each preset of `unlock` and `say`."""
 
 import json
+import secrets
 from string import Template
 from typing import NamedTuple
 
@@ -25,6 +26,20 @@ def unlock_message(unlock: UnlockConfig, *, door: str, claim_id: str, speaker: s
 def say_message(say: SayConfig, door_topic: str, *, door: str, digits: str, token: str) -> Message:
     # Commas make a synthesiser read digits, not one large number.
     text = Template(say.text).substitute(digits=", ".join(digits))
+    return _spoken(say, door_topic, text, door=door, digits=digits, token=token)
+
+
+def result_message(say: SayConfig, door_topic: str, *, door: str, speaker: str | None) -> Message | None:
+    """`speaker` is who was accepted, or None after a rejection. None where the door has no text for that."""
+    if not (template := say.rejected if speaker is None else say.accepted):
+        return None
+    text = Template(template).substitute(door=door, speaker=speaker)
+    return _spoken(say, door_topic, text, door=door, digits="", token=secrets.token_hex(16))
+
+
+def _spoken(say: SayConfig, door_topic: str, text: str, *, door: str, digits: str, token: str) -> Message:
+    if say.preset == "assist":
+        return Message(say.topic or f"{door_topic}/say", json.dumps({"message": text, "listen": bool(digits)}))
     if say.preset == "hermes":
         return Message(say.topic or "hermes/tts/say", json.dumps({"text": text, "siteId": say.site, "id": token}))
     if say.preset == "home-assistant":
