@@ -26,7 +26,9 @@ _THREAD_EXIT_SECONDS = 1.0
 _M_ARENA_MAX = -8
 
 
-Console = Callable[[Daemon], AbstractAsyncContextManager[object]]
+AfterReload = Callable[[Config | None], None]
+"""Given the config as it was read, or None if it was refused."""
+Console = Callable[[Daemon], AbstractAsyncContextManager[AfterReload]]
 
 
 def serve(read_config: Callable[[], Config], console: Console, health_file: Path | None = None) -> None:
@@ -54,8 +56,7 @@ async def _serve(read_config: Callable[[], Config], console: Console, health_fil
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     async with AsyncExitStack() as stack:
         daemon = await stack.enter_async_context(Daemon(read_config()))
-        if daemon.config.web:
-            await stack.enter_async_context(console(daemon))
+        after_reload = await stack.enter_async_context(console(daemon)) if daemon.config.web else None
         gc.collect()
         if glibc:
             glibc.malloc_trim(0)
@@ -63,20 +64,23 @@ async def _serve(read_config: Callable[[], Config], console: Console, health_fil
         log.info("node %s serves %s", daemon.config.node, _doors(daemon))
         stack.callback(asyncio.create_task(_report(daemon, health_file)).cancel)
         while await signals.get() == signal.SIGHUP:
-            await _reload(daemon, read_config)
+            await _reload(daemon, read_config, after_reload)
         log.info("stopping")
         notify("STOPPING=1")
 
 
-async def _reload(daemon: Daemon, read_config: Callable[[], Config]) -> None:
+async def _reload(daemon: Daemon, read_config: Callable[[], Config], after_reload: AfterReload | None) -> None:
     notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+    accepted: Config | None
     try:
-        await daemon.reload(await asyncio.to_thread(read_config))
+        await daemon.reload(accepted := await asyncio.to_thread(read_config))
         log.info("reloaded; serving %s", _doors(daemon))
-        answer_reload(applied=True)
     except VfstreamError as error:
         log.error("the old config stays in force:\n%s", error)
-        answer_reload(applied=False)
+        accepted = None
+    if after_reload:
+        await asyncio.to_thread(after_reload, accepted)
+    answer_reload(applied=accepted is not None)
     notify("READY=1")
 
 

@@ -1,6 +1,8 @@
 """`vfstream run` and `vfstream reload`."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +38,7 @@ def run(
     def read_config() -> Config:
         loaded = load_config(config).model_copy(update={key: value for key, value in options.items() if value})
         if loaded.web and not check:
-            from vfstream.web.auth import read_tokens
+            from vfstream.web.tokens import read_tokens
 
             read_tokens(loaded.web)  # a bad token file must fail a reload too
         return loaded
@@ -50,12 +52,14 @@ def run(
         return
 
     from vfstream.daemon import Daemon
-    from vfstream.service import serve
+    from vfstream.service import AfterReload, serve
 
-    def console(daemon: Daemon) -> AbstractAsyncContextManager[object]:
+    @asynccontextmanager
+    async def console(daemon: Daemon) -> AsyncIterator[AfterReload]:
         from vfstream.web import server
 
-        return server.serve(daemon)
+        async with server.serve(daemon) as running:
+            yield partial(running.reload, config)
 
     log_to_stderr(verbose=verbose)
     serve(read_config, console, health_file)

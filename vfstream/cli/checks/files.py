@@ -12,8 +12,8 @@ from vfstream.models import hub
 from vfstream.models.loading import load_engine
 from vfstream.mqtt.messages import read_key
 from vfstream.store import NoStoreError, Person, Store
-from vfstream.web.auth import read_tokens
 from vfstream.web.server import tls_context
+from vfstream.web.tokens import read_tokens
 
 MIN_FREE_BYTES = 100 << 20
 
