@@ -28,7 +28,14 @@ def pitch(block):
     return round(np.abs(np.fft.rfft(block)).argmax() * 160 / len(block)) * 100 if block.std() > 0.01 else None
 
 
+class ToneVetter:
+    def resemblances(self, takes, members):
+        return []
+
+
 class ToneEngine:
+    vetter = ToneVetter()
+
     def __init__(self, fingerprint="tones"):
         self.fingerprint = fingerprint
         self.attempts = []
