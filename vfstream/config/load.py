@@ -136,18 +136,24 @@ def _validate(data: object, folder: Path) -> Config:
 
 
 def load_config(path: Path) -> Config:
-    tree = _Tree()
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise VfstreamError(f"{path} is larger than {MAX_BYTES >> 20} MB")
+    except OSError as error:
+        raise VfstreamError(f"cannot read {path}: {error.strerror}") from error
+    if len(text) > MAX_BYTES:
+        raise VfstreamError(f"{path} is larger than {MAX_BYTES >> 20} MB")
+    return parse_config(text, path)
+
+
+def parse_config(text: bytes, path: Path) -> Config:
+    """`path` is where the text lies, or will."""
+    tree = _Tree()
+    try:
         root = yaml.compose(text, yaml.SafeLoader)
         if root is None:
             raise VfstreamError(f"{path} is empty; it needs at least `doors`")
         config = _validate(tree.read(root), path.absolute().parent)
-    except OSError as error:
-        raise VfstreamError(f"cannot read {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise VfstreamError(f"{path}:{line}: not valid YAML: {error.problem}{_hint(error)}") from None
