@@ -47,7 +47,7 @@ def run(
         for name, door in read_config().doors.items():
             allowed = "everyone" if door.allow is None else ", ".join(door.allow) or "nobody"
             claims = f"claims by {', '.join(sorted(door.claim_kinds)) or 'nothing'}, challenge {door.challenge}"
-            job = "background" if door.mode == "background" else claims
+            job = claims if door.mode == "door" else door.mode
             typer.echo(f"{name}: {door.audio.source} audio, {job}{', unlocks' if door.unlock else ''}; {allowed}")
         return
 

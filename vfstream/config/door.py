@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from vfstream.audio.pcm import MAX_CHANNELS, Encoding, Format
 from vfstream.audio.resample import MAX_RATE, MIN_RATE
 from vfstream.config.actions import SayConfig, UnlockConfig
-from vfstream.config.section import Conflicts, File, Level, Section, Topic
+from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic
+from vfstream.config.wyoming import ASSIST_KEYS, ListenHost, Networks, Server, listening_conflicts
 from vfstream.door.rules import ClaimKind, Rules, card_key
 from vfstream.engine.outcome import check_false_accept_rate
 from vfstream.errors import VfstreamError
@@ -20,6 +21,7 @@ _SOURCE_KEYS = {
     "microphone": {"device", "rate", "channels"},
     "pipe": {"command", "path", *_LAYOUT},
     "panel": {"rate"},
+    "wyoming": {"host", "port", "allow_from"},
 }
 
 
@@ -53,7 +55,7 @@ FalseAcceptRate = Annotated[float, AfterValidator(_fraction)]
 
 
 class AudioConfig(Section):
-    source: Literal["mqtt", "hermes", "microphone", "pipe", "panel"] = "mqtt"
+    source: Literal["mqtt", "hermes", "microphone", "pipe", "panel", "wyoming"] = "mqtt"
     rate: int = Field(default=16000, ge=MIN_RATE, le=MAX_RATE)
     format: Encoding = "s16le"
     channels: int = Field(default=1, ge=1, le=MAX_CHANNELS)
@@ -65,6 +67,10 @@ class AudioConfig(Section):
     command: tuple[str, ...] | None = Field(default=None, min_length=1, repr=False)
     path: File | None = None
     """A named pipe."""
+    host: ListenHost = "127.0.0.1"
+    port: Port | None = None
+    allow_from: Networks = ()
+    """Who may connect to the Wyoming port. Empty is anyone, which only a loopback `host` permits."""
     gap_seconds: float = Field(default=1.5, ge=0.1, le=60)
     """A stream that sends nothing for this long has stopped."""
 
@@ -79,6 +85,8 @@ class AudioConfig(Section):
             found.append((("site",), "required for `source: hermes`"))
         if self.source == "pipe" and (self.command is None) == (self.path is None):
             found.append((("source",), "a pipe needs either `command` or `path`"))
+        if self.source == "wyoming":
+            found += listening_conflicts(self.host, self.port, self.allow_from)
         return found
 
 
@@ -86,7 +94,7 @@ class DoorConfig(Section):
     audio: AudioConfig = AudioConfig()
     allow: Annotated[tuple[Person, ...] | None, BeforeValidator(_everyone)]
     """None is everyone who is enrolled."""
-    mode: Literal["door", "background"] = "door"
+    mode: Literal["door", "background", "assist"] = "door"
     challenge: Literal["digits", "none"] = "digits"
     claims: Annotated[tuple[ClaimKind, ...] | None, BeforeValidator(_listed)] = None
     cards: dict[str, Person] | None = Field(default=None, repr=False)
@@ -96,10 +104,16 @@ class DoorConfig(Section):
     unlock: UnlockConfig | None = None
     say: SayConfig | None = None
     insecure_unlock_without_challenge: bool = False
+    speech_to_text: Server | None = None
+    """The recogniser that `mode: assist` passes the audio on to."""
+    speech_to_text_seconds: float = Field(default=20.0, gt=0, le=300)
+    """How long it may take after the end of a command."""
+    tag_transcript: bool = False
+    block_strangers: bool = False
 
     @property
     def claim_kinds(self) -> frozenset[ClaimKind]:
-        if self.mode == "background":
+        if self.mode != "door":
             return frozenset()
         if self.claims is not None:
             return frozenset(self.claims)
@@ -107,22 +121,34 @@ class DoorConfig(Section):
         return frozenset({"card" if "cards" in self.model_fields_set else "name"})
 
     def rules(self, name: str, *, adapt: bool) -> Rules:
+        speaking = self.say.seconds if self.say else 0.0
+        # A satellite sends nothing until it has spoken, so the door listens from the start.
+        satellite = self.say is not None and self.say.preset == "assist"
         return Rules(
             door=name,
             allow=None if self.allow is None else frozenset(self.allow),
             claims=self.claim_kinds,
             cards={card_key(card): person for card, person in (self.cards or {}).items()},
             prompted=self.challenge == "digits",
-            answer_seconds=self.answer_seconds,
-            say_seconds=self.say.seconds if self.say else 0.0,
+            answer_seconds=self.answer_seconds + (speaking if satellite else 0.0),
+            say_seconds=0.0 if satellite else speaking,
             adapt=adapt,
         )
 
     def conflicts(self) -> Conflicts:
-        if self.mode == "background":
-            unused = sorted(self.model_fields_set - {"audio", "allow", "mode", "false_accept_rate"})
-            return [((key,), "does not apply to `mode: background`, which opens nothing") for key in unused]
         found: Conflicts = []
+        if self.mode != "assist":
+            found += [((key,), "applies only to `mode: assist`") for key in sorted(self.model_fields_set & ASSIST_KEYS)]
+        elif self.speech_to_text is None:
+            found.append((("speech_to_text",), "required for `mode: assist`, as in tcp://127.0.0.1:10300"))
+        elif self.speech_to_text == (self.audio.host, self.audio.port):
+            found.append((("speech_to_text",), "this is the door's own address; name the real recogniser"))
+        satellite = self.mode == "assist" or (self.say and self.say.preset == "assist")
+        if satellite and self.audio.source != "wyoming":
+            found.append((("audio",), "Assist needs `{source: wyoming, port: 10310}`"))
+        if self.mode != "door":
+            unused = sorted(self.model_fields_set - {"audio", "allow", "mode", "false_accept_rate"} - ASSIST_KEYS)
+            return found + [((key,), f"does not apply to `mode: {self.mode}`, which opens nothing") for key in unused]
         if self.challenge == "none" and self.unlock and not self.insecure_unlock_without_challenge:
             fix = "use `challenge: digits`, or set `insecure_unlock_without_challenge: true`"
             found.append((("unlock",), f"with `challenge: none` a recording of the owner opens this lock; {fix}"))

@@ -97,6 +97,10 @@ class Config(Section):
                 found.append((("doors", name, "unlock"), f"{cause}; {fix}"))
             if door.audio.source == "panel" and name not in panels:
                 found.append((("doors", name, "audio", "source"), f"a panel needs its token under web.panels.{name}"))
+        listeners: dict[tuple[str, int], str] = {}
+        for name, door in self.doors.items():
+            if door.audio.port and (first := listeners.setdefault((door.audio.host, door.audio.port), name)) != name:
+                found.append((("doors", name, "audio", "port"), f"the door {first} listens there; each needs its own"))
         for name in panels:
             if name not in self.doors or self.doors[name].mode != "door":
                 found.append((("web", "panels", name), "there is no door of this name that takes claims"))

@@ -31,13 +31,15 @@ _library_log = logging.getLogger(f"{__name__}.aiomqtt")
 _library_log.disabled = True
 
 Result = TypeVar("Result")
+Deliver = Callable[[str, bytes], None]
 
 
 class Connection:
     """Each call raises aiomqtt.MqttError as soon as the connection ends, or when its `seconds` have passed."""
 
-    def __init__(self, client: aiomqtt.Client, *, version5: bool) -> None:
+    def __init__(self, client: aiomqtt.Client, watchers: dict[str, Deliver], *, version5: bool) -> None:
         self._client = client
+        self._watchers = watchers
         self._version5 = version5
         self.lost = asyncio.create_task(self._until_lost())
 
@@ -63,6 +65,11 @@ class Connection:
         codes: Sequence[Any] = await self._call(self._client.subscribe(list(topics), timeout=math.inf), _REPLY_SECONDS)
         return {topic for (topic, _), code in zip(topics, codes, strict=False) if code.is_failure}
 
+    async def watch(self, pattern: str, watcher: Deliver) -> None:
+        """Until the connection ends, `watcher` gets the messages under the pattern's first +, retained ones too."""
+        self._watchers[pattern.partition("+")[0]] = watcher
+        await self.subscribe([(pattern, 0)])
+
     async def unsubscribe(self, topics: list[str], seconds: float = _REPLY_SECONDS) -> None:
         await self._call(self._client.unsubscribe(topics, timeout=math.inf), seconds)
 
@@ -87,17 +94,22 @@ class Connection:
 
 @asynccontextmanager
 async def connect(
-    config: MqttConfig, deliver: Callable[[str, bytes], None], *, name: str, will: aiomqtt.Will | None = None
+    config: MqttConfig, deliver: Deliver, *, name: str, will: aiomqtt.Will | None = None
 ) -> AsyncIterator[Connection]:
     """A clean session: nothing that an earlier connection left unsent is sent on this one.
 
     `deliver` gets each message but retained ones: those are old, and nothing old may open a door.
     """
 
+    watchers: dict[str, Deliver] = {}
+
     class Delivery(asyncio.Queue[aiomqtt.Message]):
         """Passes each message on as it is read, so that none waits in memory."""
 
         def put_nowait(self, message: aiomqtt.Message) -> None:
+            for start, watcher in watchers.items():
+                if message.topic.value.startswith(start):
+                    watcher(message.topic.value, bytes(message.payload))
             if not message.retain:
                 deliver(message.topic.value, bytes(message.payload))
 
@@ -105,7 +117,7 @@ async def connect(
     try:
         try:
             await client.__aenter__()
-            connection = Connection(client, version5=config.protocol == "5")
+            connection = Connection(client, watchers, version5=config.protocol == "5")
             try:
                 yield connection
             finally:
