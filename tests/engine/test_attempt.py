@@ -11,6 +11,7 @@ from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Again, Reason, Verdict
 from vfstream.engine.scoring import Ensemble
+from vfstream.engine.vetting import VettingModels
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 from vfstream.models.loading import shipped
@@ -183,7 +184,9 @@ def test_a_model_that_returns_nan_neither_accepts_nor_enrols(builtin_engine, own
             return np.full(128, np.nan, np.float32)
 
     broken = Ensemble(ensemble.experts | {"small": Broken()}, list(ensemble.projections.values()))
-    engine = Engine(shipped("frontend"), replace(builtin_engine.system, ensemble=broken))
+    engine = Engine(
+        shipped("frontend"), replace(builtin_engine.system, ensemble=broken), VettingModels(ensemble, shipped)
+    )
     assert visit(engine.attempt({"owner": owner}, prompt=PROMPTS[0]), [OWNER.say(PROMPTS[0])]).reason is Reason.ERROR
     with pytest.raises(VfstreamError, match="not finite"):
         engine.enrol(OWNER.enrolment())

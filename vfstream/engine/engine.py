@@ -14,6 +14,7 @@ from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
 from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take
 from vfstream.engine.scoring import MAX_COHORT, System
+from vfstream.engine.vetting import Vetter, VettingModels
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.watch import Watch
 from vfstream.errors import EnrolmentError, VfstreamError
@@ -29,16 +30,17 @@ _RECIPE = 1
 class Engine:
     """Read-only, and shared between threads."""
 
-    def __init__(self, tdnn: Arrays, system: System) -> None:
+    def __init__(self, tdnn: Arrays, system: System, vetting: VettingModels) -> None:
         self.tdnn = Tdnn(tdnn)
         self.system = system
+        self.vetter = Vetter(self.tdnn, system, vetting)
         digest = hashlib.sha256(f"{_RECIPE} {system.fingerprint}".encode() + tdnn["weight_out"].tobytes())
         self.fingerprint = digest.hexdigest()[:32]
         """A voiceprint made under another fingerprint has to be rebuilt."""
 
     def check(self, take: Take) -> float:
         """The seconds of speech in a take. Raises `EnrolmentError` if it is unfit to enrol."""
-        return enrolment.check(self.tdnn, take).speech_seconds
+        return self.vetter.check(take).speech_seconds
 
     def enrol(self, takes: Sequence[Take], adaptation: Sequence[Take] = (), *, vetted: bool = False) -> Voiceprint:
         """Raises `EnrolmentError`, naming the take to blame if there is one.
@@ -48,10 +50,7 @@ class Engine:
         An adaptation take counts only if the enrolment alone would accept it. So no chain of small steps can
         carry the voiceprint away to another voice.
         """
-        utterances = enrolment.prepare(self.tdnn, takes, vetted=vetted)
-        if not vetted:
-            enrolment.refuse_other_voices(self.system, takes, utterances)
-            enrolment.refuse_slips(takes, utterances)
+        utterances = enrolment.prepare(self.tdnn, takes, vetted=True) if vetted else self.vetter.prepare(takes)
         anchor = self._build(utterances, [])
         learnt = list(self._anchored(anchor, adaptation[-MAX_ADAPTATION_TAKES:]))
         return self._build(utterances, learnt) if learnt else anchor

@@ -15,6 +15,7 @@ from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
 from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, GmmSupervector, NeuralExpert, SmallNetwork
 from vfstream.engine.scoring import Calibration, Ensemble, FusedSystem
+from vfstream.engine.vetting import VettingModels
 from vfstream.errors import ModelError
 from vfstream.models.hub import locate
 
@@ -35,12 +36,14 @@ def load_engine(model: str | None = None, *, system: str = "fused", calibration:
 
         if calibration:
             raise ModelError(f"a calibration is for the fused system; {system} has thresholds of its own")
-        return Engine(shipped("frontend"), papers.build(system, shipped))
+        built_in = fused_system(None, read_calibration(SHIPPED / "builtin.npz"))
+        return Engine(shipped("frontend"), papers.build(system, shipped), VettingModels(built_in.ensemble, shipped))
     network = open_network(model)
     path = calibration or SHIPPED / ("neural.npz" if network else "builtin.npz")
     fitted = read_calibration(path)
     _check_fit(network, fitted, model or "the fetched model", str(calibration) if calibration else "")
-    return Engine(shipped("frontend"), fused_system(network, fitted))
+    fused = fused_system(network, fitted)
+    return Engine(shipped("frontend"), fused, VettingModels(fused.ensemble, shipped))
 
 
 def open_network(model: str | None) -> "Network | None":
