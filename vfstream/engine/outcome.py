@@ -33,6 +33,7 @@ class Take:
 
 class Reason(StrEnum):
     MATCH = "match"
+    CARD_ONLY = "card_only"
     NO_MATCH = "no_match"
     WRONG_PROMPT = "wrong_prompt"
     NO_SPEECH = "no_speech"
@@ -42,6 +43,7 @@ class Reason(StrEnum):
     NOT_ALLOWED = "not_allowed"
     LOCKED_OUT = "locked_out"
     BUSY = "busy"
+    CANCELLED = "cancelled"
     AUDIO_FAULT = "audio_fault"
     ERROR = "error"
 
@@ -61,10 +63,12 @@ class Verdict:
     """Whether the first answer held the right digits; None without a prompt."""
     adaptation: Take | None = None
     """The answer, when it won by so wide a margin that the voiceprint may learn from it."""
+    misread_by: str | None = None
+    """With WRONG_PROMPT: whose voice read the wrong digits, if the voice alone would have passed."""
 
     @property
     def accepted(self) -> bool:
-        return self.reason is Reason.MATCH
+        return self.reason in (Reason.MATCH, Reason.CARD_ONLY)
 
     def __bool__(self) -> bool:
         return self.accepted
