@@ -14,14 +14,22 @@ def record(digits, stream, chunk=4000):
 
 
 @pytest.mark.parametrize("chunk", [320, 4001, 10**6])
-def test_a_take_outlasts_a_late_start_and_a_hesitation_and_ends_soon_after_the_digits(chunk):
-    said = np.concatenate([hiss(96000), OWNER.say("012").samples, hiss(32000), OWNER.say("3456789").samples])
+@pytest.mark.parametrize("cut", [3, 9])
+def test_a_take_outlasts_a_late_start_and_a_hesitation_and_ends_soon_after_the_digits(chunk, cut):
+    first, second = OWNER.say(DIGITS[:cut]).samples, OWNER.say(DIGITS[cut:]).samples  # each with 0.5 s at both ends
+    said = np.concatenate([hiss(96000), first, hiss(20000), second])
     stream = np.concatenate([said, hiss(160000)])
     recorder = record(DIGITS, stream, chunk)
-    assert len(said) <= len(recorder.samples) <= len(said) + 24000
+    assert len(said) <= len(recorder.samples) <= len(said) + 48000
     pushed = np.concatenate([recorder.samples, recorder.rest])
     np.testing.assert_array_equal(pushed, stream[: len(pushed)])
     assert recorder.progress == 1
+
+
+def test_the_end_of_a_satellites_burst_ends_digits_but_not_a_little_free_speech():
+    end, digits, talk = np.zeros(0, np.float32), Recorder(DIGITS), Recorder()
+    assert [digits.push(part) for part in (hiss(8000), end, OWNER.say(DIGITS).samples, end)] == [0, 0, 0, 1]
+    assert not any(talk.push(part) for part in (OWNER.speech(1).samples, end))
 
 
 def test_free_speech_ends_once_there_is_enough():

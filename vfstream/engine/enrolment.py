@@ -29,6 +29,10 @@ _MIN_KINDS = 6.5
 _MIN_ODDS = 1.5
 
 
+class MixedVoicesError(EnrolmentError):
+    """The takes hold more than one voice. Where no single take is to blame, all have to be recorded again."""
+
+
 def refusal(take: Take, why: str) -> EnrolmentError:
     return EnrolmentError(f"{take.label}: {why}", take)
 

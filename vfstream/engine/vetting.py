@@ -46,6 +46,17 @@ class Vetter:
         enrolment.refuse_slips(takes, utterances)
         return utterances
 
+    def check_addition(
+        self, takes: Sequence[Take], stored: Sequence[Take], anchor: Voiceprint, cohort: Sequence[Voiceprint]
+    ) -> None:
+        """Takes to be added to the `stored` ones, of which `anchor` is the voiceprint."""
+        utterances = enrolment.prepare(self._tdnn, [*stored, *takes], vetted=True)[len(stored) :]
+        for take, utterance in zip(takes, utterances, strict=True):
+            self.check(take)
+            score = self._system.accumulator([anchor.arrays], [other.arrays for other in cohort]).add(utterance)[0]
+            if not score >= self._system.bounds(DEFAULT_FALSE_ACCEPT_RATE).accept:
+                raise enrolment.refusal(take, "does not sound like the voice that is enrolled")
+
     def resemblances(self, takes: Sequence[Take], members: Mapping[str, Voiceprint]) -> list[Resemblance]:
         """The members whom a door might take this voice for, the closest first."""
         if not members or self._system.needs_digits:

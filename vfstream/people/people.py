@@ -1,5 +1,6 @@
 """Enrolling, recognising and forgetting the people of one site."""
 
+import logging
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -13,14 +14,17 @@ from vfstream.engine.outcome import Take, Verdict
 from vfstream.errors import EnrolmentError
 from vfstream.people.attempts import Attempt, Watch
 from vfstream.people.candidates import CandidateLoader, Names
+from vfstream.people.drafts import Drafts
 from vfstream.people.voiceprints import Voiceprints
-from vfstream.store import NameTakenError, Person, Store, clean_name
+from vfstream.store import Person, Store
 from vfstream.text import canonical
 
 CONSENT = "I agree that recordings of my voice, and a voiceprint made from them, are stored to recognise me."
 
 ADAPTATION_INTERVAL_SECONDS = 3600
 """Bounds the CPU that adaptation takes, and keeps one sitting from filling every adaptation slot."""
+
+_log = logging.getLogger(__name__)
 
 
 def enrolment_prompts() -> list[str]:
@@ -40,6 +44,7 @@ class People:
         self._actor = actor
         self._voiceprints = Voiceprints(store, engine)
         self._loader = CandidateLoader(store, self._voiceprints)
+        self.drafts = Drafts(store, engine, self._voiceprints, self._loader, actor)
 
     def __contains__(self, name: str) -> bool:
         return self.store.roster.stamp(name) is not None
@@ -47,20 +52,35 @@ class People:
     def list(self) -> list[Person]:
         return self.store.roster.all()
 
-    def check_name(self, name: str, *, replace: bool = False) -> str:
-        """The name as it would be enrolled. Call it before asking anyone to speak."""
-        name = clean_name(name)
-        if not replace and name in self:
-            raise NameTakenError(name)
-        return name
+    def check_name(self, name: str, *, replace: bool = False, reuse_name: bool = False) -> str:
+        """The name as it would be enrolled. Call it before asking anyone to speak.
+
+        A deleted person's name needs `reuse_name`, since the config may still give it doors and a card.
+        """
+        return self.drafts.check_name(name, replace=replace, reuse_name=reuse_name)
 
     def enrol(
-        self, name: str, takes: Sequence[Take], *, replace: bool = False, consent: str = "", actor: str | None = None
+        self,
+        name: str,
+        takes: Sequence[Take],
+        *,
+        replace: bool = False,
+        reuse_name: bool = False,
+        consent: str = "",
+        actor: str | None = None,
     ) -> Person:
-        """`consent` is the statement that the person agreed to. A refusal leaves the store as it was."""
-        name = self.check_name(name, replace=replace)
-        built = self._voiceprints.serialise(self.engine.enrol(takes))
-        return self.store.roster.add(name, takes, built, replace=replace, consent=consent, actor=actor or self._actor)
+        """`consent` is the statement that the person agreed to. A refusal leaves the store as it was.
+
+        Warnings go to the log. To see them before anything is stored, use `drafts`.
+        """
+        draft = self.drafts.enrolment(name, takes, replace=replace, reuse_name=reuse_name)
+        for warning in draft.warnings:
+            _log.warning("%s", warning)
+        return self.drafts.save(draft, consent=consent, actor=actor)
+
+    def add_takes(self, name: str, takes: Sequence[Take], *, actor: str | None = None) -> Person:
+        """Add takes of the same voice to an enrolment. The person keeps their rights and what was learnt."""
+        return self.drafts.save(self.drafts.addition(name, takes), actor=actor)
 
     def delete(self, name: str, *, actor: str | None = None) -> None:
         self.store.roster.delete(name, actor=actor or self._actor)

@@ -11,7 +11,7 @@ MAX_SECONDS = 30.0
 _DIGIT_SECONDS = 0.2  # of speech, at the least: with less, the person has only paused
 _FREE_SECONDS = 8.0
 _STARTED_SECONDS = 0.5  # less speech than this is a cough or a bump
-_END_PAUSE_SECONDS = 1.5
+_END_PAUSE_SECONDS = 2.8  # a line may hold a pause of 2 s, and the soft ends of the words around it
 _GIVE_UP_PAUSE_SECONDS = 5.0
 _SILENCE = 1e-5
 
@@ -20,6 +20,7 @@ class Recorder:
     """Gathers one take, until the person has said enough and pauses, or has stopped for good."""
 
     def __init__(self, digits: str = "") -> None:
+        self._digits = digits
         self._wanted = _DIGIT_SECONDS * len(digits) or _FREE_SECONDS
         self._end_pause = _END_PAUSE_SECONDS if digits else BLOCK / RATE
         self._detector = SpeechDetector()
@@ -29,7 +30,12 @@ class Recorder:
         """What was pushed and is no part of the take."""
 
     def push(self, samples: Samples) -> bool:
-        """The next samples at 16 kHz. Returns whether the take has ended."""
+        """The next samples at 16 kHz. Returns whether the take has ended.
+
+        No samples at all mark the end of a burst, from a voice satellite that sends one utterance at a time.
+        """
+        if not len(samples) and (self._digits or self._speech >= self._wanted):
+            self._pause = np.inf
         self.rest = np.concatenate([self.rest, samples])
         while len(self.rest) >= BLOCK and not self.done:
             block, self.rest = self.rest[:BLOCK], self.rest[BLOCK:]

@@ -56,6 +56,15 @@ class Voiceprints:
                 found[stamp] = voiceprint
         return found
 
+    def peek(self, stamps: Sequence[Stamp], deadline: float) -> dict[Stamp, Voiceprint]:
+        """Those that exist or can be rebuilt before the monotonic `deadline`. Stored ones do not enter the cache."""
+        found: dict[Stamp, Voiceprint] = {}
+        for stamp in stamps:
+            with suppress(RebuildingError):
+                ready = self._cache.get(stamp) or self._stored(stamp)
+                found |= {stamp: ready} if ready else self.load([stamp], deadline)
+        return found
+
     def failure(self, stamp: Stamp) -> str | None:
         """Why this person could not be rebuilt."""
         return self._failures.get(stamp)

@@ -1,0 +1,126 @@
+"""Enrolments and added takes that have passed their checks and are not stored yet, and the warnings about them."""
+
+import time
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vfstream.engine.engine import Engine
+from vfstream.engine.enrolment import MAX_TAKES, STRINGS
+from vfstream.engine.outcome import Take
+from vfstream.errors import EnrolmentError
+from vfstream.people.candidates import CandidateLoader
+from vfstream.people.voiceprints import Voiceprints
+from vfstream.store import NameTakenError, Person, Store, clean_name
+from vfstream.store.vault import Stamp, StoredVoiceprint, Takes
+
+MAX_COMPARED = 1000
+"""The members, newest first, whose voices a new one is compared with."""
+
+_MAX_VOICE_WARNINGS = 3
+_REBUILD_SECONDS = 3.0
+
+
+class NameReusedError(EnrolmentError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} was the name of someone who was deleted, and the config may still give that name doors and a "
+            "card; choose another name, or check the config and confirm this one (--reuse-name)"
+        )
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    takes: Sequence[Take]
+    voiceprint: StoredVoiceprint
+    warnings: tuple[str, ...] = ()
+    """Whole sentences, about names and voices that could be confused with this one."""
+    replace: bool = False
+    reuse_name: bool = False
+    added_to: Stamp | None = None
+
+
+class Drafts:
+    """Making a draft takes about a second and stores nothing. Saving it is quick."""
+
+    def __init__(
+        self, store: Store, engine: Engine, voiceprints: Voiceprints, loader: CandidateLoader, actor: str | None
+    ) -> None:
+        self._store = store
+        self._engine = engine
+        self._voiceprints = voiceprints
+        self._loader = loader
+        self._actor = actor
+
+    def check_name(self, name: str, *, replace: bool, reuse_name: bool) -> str:
+        name = clean_name(name)
+        if not replace and self._store.roster.stamp(name) is not None:
+            raise NameTakenError(name)
+        return name
+
+    def name_warnings(self, name: str) -> tuple[str, ...]:
+        """About enrolled names that differ from this one only in case, accents or punctuation."""
+        folded = _fold(name)
+        return tuple(
+            f"{other} is enrolled already, and {name} will be a separate person."
+            for other, *_ in self._store.roster.stamps()
+            if other != name and _fold(other) == folded
+        )
+
+    def enrolment(self, name: str, takes: Sequence[Take], *, replace: bool = False, reuse_name: bool = False) -> Draft:
+        name = self.check_name(name, replace=replace, reuse_name=reuse_name)
+        built = self._voiceprints.serialise(self._engine.enrol(takes))
+        warnings = self.name_warnings(name) + self._voice_warnings(name, takes)
+        return Draft(name, takes, built, warnings, replace, reuse_name)
+
+    def check_room(self, name: str, count: int) -> tuple[Stamp, Takes]:
+        """The person and their takes, if `count` more fit. Call it before asking anyone to speak."""
+        stamp = self._store.roster.require(name)
+        if (stored := self._store.vault.takes(stamp)) is None:
+            raise _changed(stamp)
+        if not count:
+            raise EnrolmentError("there are no takes to add")
+        if len(stored.enrolment) + count > MAX_TAKES:
+            raise EnrolmentError(
+                f"an enrolment holds {MAX_TAKES} takes at most, and that of {stamp.name} has {len(stored.enrolment)}; "
+                "add fewer, or enrol afresh (--replace)"
+            )
+        return stamp, stored
+
+    def addition(self, name: str, takes: Sequence[Take]) -> Draft:
+        """New takes are compared with the first ones alone, so no chain of additions leads to another voice."""
+        stamp, stored = self.check_room(name, len(takes))
+        anchor = self._engine.enrol(stored.enrolment[:STRINGS], vetted=True)
+        cohort = self._loader.load(stamp.name).cohort
+        self._engine.vetter.check_addition(takes, stored.enrolment, anchor, [*cohort.values()])
+        voiceprint = self._engine.enrol([*stored.enrolment, *takes], stored.adaptation, vetted=True)
+        return Draft(stamp.name, takes, self._voiceprints.serialise(voiceprint), added_to=stamp)
+
+    def save(self, draft: Draft, *, consent: str = "", actor: str | None = None) -> Person:
+        """`consent` is the statement that the person agreed to. Added takes fall under that of their enrolment."""
+        roster, actor = self._store.roster, actor or self._actor
+        if draft.added_to is None:
+            name = self.check_name(draft.name, replace=draft.replace, reuse_name=draft.reuse_name)
+            return roster.add(name, draft.takes, draft.voiceprint, replace=draft.replace, consent=consent, actor=actor)
+        raise _changed(draft.added_to)
+
+    def _voice_warnings(self, name: str, takes: Sequence[Take]) -> tuple[str, ...]:
+        stamps = [stamp for stamp in reversed(self._store.roster.stamps()) if stamp.name != name][:MAX_COMPARED]
+        members = self._voiceprints.peek(stamps, time.monotonic() + _REBUILD_SECONDS)
+        found = self._engine.vetter.resemblances(takes, {stamp.name: member for stamp, member in members.items()})
+        return tuple(
+            f"This voice seems to be enrolled already, as {other}. A door may turn away a person who has two names."
+            if same_voice
+            else f"This voice is close to that of {other}. A door may confuse the two, or turn them away more often."
+            for other, same_voice in found[:_MAX_VOICE_WARNINGS]
+        )
+
+
+def _changed(stamp: Stamp) -> EnrolmentError:
+    return EnrolmentError(f"the enrolment of {stamp.name} has changed meanwhile, so nothing was added; try again")
+
+
+def _fold(name: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", name).casefold()
+    return "".join(c for c in decomposed if not unicodedata.combining(c) and unicodedata.category(c)[0] not in "PZ")
