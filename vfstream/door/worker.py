@@ -61,6 +61,10 @@ class AttemptWorker:
             self._put(partial(self._next_prompt, self._answer, action.digits), time.monotonic())
         self._subscription = self._listening.enter_context(self._source.subscribe(self, since=action.since))
 
+    def extend(self, until: float) -> None:
+        if self._answer.until:
+            self._answer.until = until
+
     def end_answer(self, *, last: bool) -> None:
         if self._subscription:
             self._answer.until = math.inf

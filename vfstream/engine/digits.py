@@ -98,6 +98,17 @@ class DigitFit:
     """Its mean log likelihood for a step: 0 if no other state ever fits better."""
     stray_steps: Floats
     """Speech in each gap, the first and last included."""
+    others: Floats
+    """(digits said, 10): each digit's log likelihood in that place, less that of the one said."""
+
+    def ranks_within(self, rivals: int) -> bool:
+        """Whether no more than so many other strings fit better, each cut into digits as this one is."""
+        if self.margins.min() >= 0:
+            return True
+        best = np.zeros(1)
+        for place in self.others:
+            best = np.sort(np.add.outer(best, place), axis=None)[-rivals - 1 :]
+        return bool(best[0] <= 0)
 
 
 @dataclass(frozen=True)
@@ -161,6 +172,11 @@ class DigitModel:
         scores = np.maximum(cosines, _WORST_COSINE) * weights - _WRONG_ACTIVITY * np.square(speech - self.activity)
         return np.concatenate([scores, -_SPEECH_IN_GAP * speech], axis=1)
 
+    @staticmethod
+    def speech(scores: Floats) -> Floats:
+        """From emissions, each step's probability of being speech."""
+        return scores[:, -1] / -_SPEECH_IN_GAP
+
     def align(self, scores: Floats, said: str, trellis: Floats | None = None) -> Alignment:
         """From emissions, and their trellis if a decoder has made it already. Too few steps are shared evenly."""
         chain = self.layout.chain(said)
@@ -180,9 +196,10 @@ class DigitModel:
         trellis = Viterbi((len(starts), *alone.shape)).push(scores[steps][..., alone])
         totals = np.maximum(trellis[last - first - 1, positions][:, np.arange(DIGITS), self.counts + 1], -1e3)
         own = totals[positions, said]
+        others = totals - own[:, None]
         totals[positions, said] = -1e3
         along = scores[np.arange(len(scores)), aligned.states(len(scores))]
         sums = np.add.reduceat(along, np.sort(np.concatenate([[0], starts, stops])))
         return DigitFit(
-            own - totals.max(axis=1), sums[1::2] / np.maximum(stops - starts, 1), sums[::2] / -_SPEECH_IN_GAP
+            own - totals.max(axis=1), sums[1::2] / np.maximum(stops - starts, 1), sums[::2] / -_SPEECH_IN_GAP, others
         )

@@ -13,7 +13,7 @@ import numpy as np
 from vfstream.audio.filterbank import BANDS, Filterbank
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS, NoiseFloor
 from vfstream.audio.resample import Resampler
-from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, STEP_HOPS, Arrays, Floats, Mask, Samples
+from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, STEP_HOPS, Arrays, Floats, Indices, Mask, Samples
 from vfstream.errors import VfstreamError
 
 TAPS = 3
@@ -71,6 +71,12 @@ class Utterance:
     @property
     def speech_seconds(self) -> float:
         return int(np.count_nonzero(self.speech)) / HOPS_PER_SECOND
+
+    def steps(self, kept: range | Indices) -> "Utterance":
+        """These 20 ms steps alone, without spans."""
+        hops = (np.asarray(kept, np.intp)[:, None] * STEP_HOPS + np.arange(STEP_HOPS)).ravel()
+        samples = self.samples.reshape(-1, HOP)[hops].ravel()
+        return Utterance(samples, self.speech[hops], self.energies[hops], (), self.phonetic_features[kept])
 
 
 HELD = Utterance(np.zeros(0, np.float32), np.zeros(0, np.bool_), np.zeros((0, BANDS), np.float32))
