@@ -30,6 +30,7 @@ class Policy:
     max_seconds: float = 900.0
     decay_seconds: float = 900.0
     """One strike is forgiven for each such stretch without a new one."""
+    answers_per_day: int | None = None
 
     def wait(self, strikes: Strikes, now: float) -> float:
         """Seconds until the next try is allowed."""

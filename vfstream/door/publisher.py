@@ -2,7 +2,7 @@
 
 import logging
 import time
-from typing import Literal
+from typing import Literal, get_args
 
 from vfstream.config import Config
 from vfstream.door.events import Decided, HealthChanged, PresenceChanged, Prompted
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 DECISION_SECONDS = 5
 """How long a decision holds."""
 
-Part = Literal["store", "broker", "unlock", "audio"]
+Part = Literal["store", "broker", "unlock", "reader", "audio"]
 """What can be at fault. Of several problems, the status shows the first in this order."""
-_PARTS: tuple[Part, ...] = ("store", "broker", "unlock", "audio")
+_PARTS: tuple[Part, ...] = get_args(Part)
 _WARNING_SECONDS = 10.0
 
 

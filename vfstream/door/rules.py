@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from itertools import pairwise
 from typing import Literal
 
@@ -11,7 +12,7 @@ from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason
 
 PROMPT_DIGITS = 5
 
-ClaimKind = Literal["name", "card", "anyone"]
+ClaimKind = Literal["name", "card", "pin", "anyone"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Claim:
     id: str
     speaker: str | None = None
     card: str | None = field(default=None, repr=False)
+    pin: str | None = field(default=None, repr=False)
+    card_spellings: tuple[str, ...] = field(default=(), repr=False)
+    """Other numbers that the same scan may stand for."""
 
     @property
     def kind(self) -> ClaimKind:
@@ -51,6 +55,10 @@ class Rules:
     adapt: bool = True
     false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE
     lockout: Policy = field(default_factory=Policy)
+    from_store: bool = False
+    """Whether the store's grants say who may pass, in place of `allow`."""
+    zone: tzinfo | None = None
+    """Of weekly hours; None is the machine's."""
 
     def person(self, claim: Claim) -> str | None:
         """Whom the claim names, by a card or outright."""
