@@ -10,6 +10,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech,
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, FrontEnd, Tdnn, Utterance, join
 from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
+from vfstream.engine.playback import AnswerAfterPlayback
 from vfstream.engine.scoring import LOOK_SECONDS, System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
@@ -101,6 +103,24 @@ class Attempt:
             raise VfstreamError("a further prompt can only follow an Again from a prompted attempt")
         self._prompts.append(digits)
         self._answer, self._front_end = DigitAnswer(digits, self._likeliest), self._new_front_end()
+
+    def expect_playback(self, seconds: float) -> None:
+        """Before an answer's audio: its first `seconds` may hold the prompt, spoken by the door."""
+
+        def score(utterance: Utterance) -> float:
+            return _best(self._new_accumulator().add(utterance))[1]
+
+        if isinstance(self._answer, DigitAnswer):
+            self._answer = AnswerAfterPlayback(self._prompts[-1], self._likeliest, seconds, score, self._bounds)
+
+    def right_so_far(self) -> bool:
+        """Whether the unfinished answer is the prompt's first digits, so that the rest is worth waiting for."""
+        return isinstance(self._answer, DigitAnswer) and self._answer.right_so_far()
+
+    def skip(self, seconds: float) -> Verdict | Again | None:
+        """No audio has come for this long, which counts as silence. The answer may go on."""
+        ended, self._front_end = self._front_end, self._new_front_end()
+        return self.feed_frames(chain(ended.drain(), [None] * round(seconds / BLOCK_SECONDS)))
 
     def feed(self, samples: Samples) -> Verdict | Again | None:
         """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
