@@ -127,7 +127,8 @@ def test_listening_and_expiry_start_after_playback():
 
 def test_playback_that_never_reports_ends_by_the_clock():
     machine, _ = visit(replace(RULES, say_seconds=5))
-    assert kinds(machine.handle(Tick(), 5)) == [Listen]
+    (listen,) = machine.handle(Tick(), 5)
+    assert (listen.since, listen.playback_seconds, listen.until) == (0, 5, 15)
 
 
 def test_a_visit_that_is_long_overdue_is_an_error():

@@ -23,6 +23,15 @@ class Listening:
 
 
 @dataclass(frozen=True)
+class Extended:
+    """The newest prompt expires later than was said."""
+
+    door: str
+    id: str
+    expires: float
+
+
+@dataclass(frozen=True)
 class Decided:
     door: str
     id: str
@@ -50,7 +59,7 @@ class HealthChanged:
     problem: str | None
 
 
-Event = Prompted | Listening | Decided | PresenceChanged | HealthChanged
+Event = Prompted | Listening | Extended | Decided | PresenceChanged | HealthChanged
 
 DoorState = Literal["idle", "speaking", "listening", "watching"]
 

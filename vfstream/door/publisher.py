@@ -5,9 +5,9 @@ import time
 from typing import Literal, get_args
 
 from vfstream.config import Config
-from vfstream.door.events import Decided, HealthChanged, PresenceChanged, Prompted
+from vfstream.door.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
 from vfstream.door.services import Services
-from vfstream.door.visit import Prompt, Reject
+from vfstream.door.visit import Extend, Prompt, Reject
 from vfstream.engine.outcome import Presence, Verdict
 from vfstream.mqtt import messages
 from vfstream.mqtt.presets import say_message
@@ -45,6 +45,12 @@ class DoorPublisher(SourceObserver):
             self._client.send(*say_message(say, self.topic, door=self._name, digits=prompt.digits, token=prompt.token))
         log.debug("%s: prompt for claim %r", self._name, event.id)
         self._services.metrics.prompts.labels(self._name).inc()
+        self._services.notify(event)
+
+    def extended(self, extend: Extend) -> None:
+        """On a topic of its own: a controller takes each message on `prompt` for new digits."""
+        event = Extended(self._name, extend.claim.id, time.time() + extend.until - time.monotonic())
+        self._client.send(f"{self.topic}/extended", messages.extended(event))
         self._services.notify(event)
 
     def reject(self, reject: Reject) -> None:

@@ -18,6 +18,7 @@ from vfstream.door.visit import (
     Claimed,
     EndAnswer,
     Event,
+    Extend,
     Failed,
     Listen,
     Match,
@@ -46,10 +47,10 @@ class DoorSession:
     def __init__(
         self, rules: Rules, door: DoorConfig, services: Services, publisher: DoorPublisher, source: AudioSource
     ) -> None:
-        self.machine = VisitStateMachine(rules)
         self.claims = ClaimQueue(rules.door, publisher, self._claim_arrived)
         self._rules = rules
         self._playback_topic = playback_topic(door.say) if door.say else None
+        self.machine = VisitStateMachine(rules, playback_reported=bool(self._playback_topic))
         self._services = services
         self._publisher = publisher
         self._source = source
@@ -143,6 +144,9 @@ class DoorSession:
                 case Listen() if self._worker:
                     self._worker.listen(action)
                     self._services.notify(Listening(self._rules.door, action.claim.id))
+                case Extend() if self._worker:
+                    self._worker.extend(action.until)
+                    await self._extend(action)
                 case EndAnswer() if self._worker:
                     self._worker.end_answer(last=action.last)
                 case Reject(ends_visit=False):
@@ -164,6 +168,15 @@ class DoorSession:
             return Admitted(await store.admit(self._rules, admit))
         except Exception as error:
             return Failed(Reason.ERROR, explain(error))
+
+    async def _extend(self, extend: Extend) -> None:
+        try:
+            if await self._services.store.renew(self._rules.door, extend.until - time.monotonic()):
+                self._publisher.extended(extend)
+            else:
+                await self._handle(Failed(Reason.BUSY, "another node has taken the door"))
+        except Exception as error:
+            await self._handle(Failed(Reason.ERROR, explain(error)))
 
     async def _end_visit(self, outcome: Match | Reject) -> None:
         worker, self._worker = self._worker, None

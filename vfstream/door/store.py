@@ -121,6 +121,10 @@ class DoorStore:
         """Takes the door's lease and gives the strikes, or returns why not."""
         return await self.call(partial(self._admit, rules, admit))
 
+    async def renew(self, door: str, seconds: float) -> bool:
+        """Keeps the door's lease for an answer that has `seconds` left. False if another node holds it."""
+        return await self.call(partial(self._store.leases.acquire, door, self.node, seconds + SCORING_SECONDS))
+
     async def record(self, door: str, reject: Reject, *, follows_accept: bool = False) -> bool:
         """False if another daemon of this name has decided the claim. After an error it is recorded later."""
         rejection = _Rejection(door, reject, time.time(), follows_accept)

@@ -4,7 +4,8 @@ All that a door knows about the visit in progress is in `Visit`. Invariants:
 - Every claim ends in exactly one Match or Reject, and a door has one visit at a time.
 - A prompt costs a strike before it is issued (Admit), so a crash or a walk-away costs one too. Only right digits
   carry the strike over to the next prompt.
-- Listen comes after the prompt has been shown or spoken. Only a verdict on that prompt's answer can end in a Match.
+- Listen takes no audio from before the prompt. Only a verdict on that prompt's answer can end in a Match.
+- An answer's time grows only with speech, and by `MAX_EXTENSION_SECONDS` at most.
 - A Match opens nothing. `commit.py` decides whether it becomes an accept.
 
 All times are monotonic, in seconds.
@@ -19,9 +20,17 @@ from vfstream.door.lockout import Subject
 from vfstream.door.rules import Claim, Rules, new_prompt
 from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.outcome import Again, Reason, Verdict
+from vfstream.engine.playback import SHORTEST_PLAYBACK_SECONDS
 
 SCORING_SECONDS = 10.0
 """How long after an answer's end its verdict may come."""
+NEXT_DIGIT_SECONDS = 5.0
+"""The time that is left, at least, after a right digit."""
+MAX_EXTENSION_SECONDS = 20.0
+
+_FIRST_DIGITS_SECONDS = 3.0
+"""The time that is left, at least, when somebody starts to speak."""
+_MIN_EXTENSION_SECONDS = 0.5
 
 
 # Events. Those about an answer carry its prompt's digits, so that a late one cannot count for the next answer.
@@ -58,8 +67,16 @@ class SpeechStarted:
 
 
 @dataclass(frozen=True)
+class RightSoFar:
+    """More has been said, and the answer is the prompt's first digits."""
+
+    digits: str | None
+
+
+@dataclass(frozen=True)
 class StreamStopped:
     digits: str | None
+    right_so_far: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,7 +100,7 @@ class Failed:
     detail: str
 
 
-Event = Claimed | Admitted | PlaybackEnded | SpeechStarted | StreamStopped | Scored | Tick | Failed
+Event = Claimed | Admitted | PlaybackEnded | SpeechStarted | RightSoFar | StreamStopped | Scored | Tick | Failed
 
 
 @dataclass(frozen=True)
@@ -103,7 +120,7 @@ class Prompt:
     claim: Claim
     digits: str
     seconds: float
-    """Until it expires, at the latest."""
+    """Until it expires, unless it is extended."""
     token: str
 
 
@@ -114,6 +131,16 @@ class Listen:
     claim: Claim
     digits: str | None
     since: float | None
+    until: float
+    playback_seconds: float = 0.0
+    """For so long after `since`, the audio may hold the door's own voice."""
+
+
+@dataclass(frozen=True)
+class Extend:
+    """Listen until a later time, keep the door for that long, and say so."""
+
+    claim: Claim
     until: float
 
 
@@ -152,7 +179,7 @@ class Reject:
             raise ValueError("a rejection cannot carry an accepted verdict")
 
 
-Action = Admit | Prompt | Listen | EndAnswer | Match | Reject
+Action = Admit | Prompt | Listen | Extend | EndAnswer | Match | Reject
 
 
 class Phase(Enum):
@@ -170,6 +197,9 @@ class Visit:
     phase: Phase = Phase.ADMITTING
     prompts: tuple[str, ...] = ()
     token: str = ""
+    prompted_at: float = 0.0
+    latest: float = 0.0
+    """To which the answer's deadline can be extended."""
     speech: bool = False
     """Whether the current answer holds any."""
     last_answer: bool = False
@@ -180,7 +210,8 @@ class Visit:
 
 
 class VisitStateMachine:
-    def __init__(self, rules: Rules, prompt: Callable[[], str] = new_prompt) -> None:
+    def __init__(self, rules: Rules, prompt: Callable[[], str] = new_prompt, *, playback_reported: bool = True) -> None:
+        self._playback_reported = playback_reported
         self._rules = rules
         self._new_prompt = prompt
         self.visit: Visit | None = None
@@ -212,8 +243,11 @@ class VisitStateMachine:
                 return self._listen(visit, now, since=event.arrived)
             case SpeechStarted(visit.digits) if answering:
                 visit.speech = True
-            # A sender that gates its audio may have let a noise through; the person has until the prompt expires.
-            case StreamStopped(visit.digits) if visit.phase is Phase.LISTENING and visit.speech:
+                return self._extend(visit, now + min(_FIRST_DIGITS_SECONDS, self._rules.answer_seconds))
+            case RightSoFar(visit.digits):
+                return self._extend(visit, now + NEXT_DIGIT_SECONDS)
+            # A sender that gates its audio also stops after a noise, and in a pause between digits.
+            case StreamStopped(visit.digits, right_so_far=False) if visit.phase is Phase.LISTENING and visit.speech:
                 return self._end_answer(visit, now, last=False)
             case Tick() if now >= visit.deadline:
                 return self._expired(visit, now)
@@ -244,16 +278,28 @@ class VisitStateMachine:
         prompt = Prompt(visit.claim, visit.digits, self._rules.say_seconds + self._rules.answer_seconds, visit.token)
         if not self._rules.say_seconds:
             return [*self._listen(visit, now), prompt]
-        visit.phase, visit.deadline = Phase.SPEAKING, now + self._rules.say_seconds
+        wait = self._rules.say_seconds
+        wait = wait if self._playback_reported else min(wait, SHORTEST_PLAYBACK_SECONDS)
+        visit.phase, visit.deadline, visit.prompted_at = Phase.SPEAKING, now + wait, now
         return [prompt]
 
-    def _listen(self, visit: Visit, now: float, *, since: float | None = None) -> list[Action]:
+    def _listen(self, visit: Visit, now: float, *, since: float | None = None, playback: float = 0.0) -> list[Action]:
         visit.phase, visit.deadline = Phase.LISTENING, now + self._rules.answer_seconds
-        return [Listen(visit.claim, visit.digits, since, visit.deadline)]
+        visit.latest = visit.deadline + MAX_EXTENSION_SECONDS
+        return [Listen(visit.claim, visit.digits, since, visit.deadline, playback)]
+
+    def _extend(self, visit: Visit, until: float) -> list[Action]:
+        until = min(until, visit.latest)
+        if visit.phase is not Phase.LISTENING or not visit.digits or until < visit.deadline + _MIN_EXTENSION_SECONDS:
+            return []
+        visit.deadline = until
+        return [Extend(visit.claim, until)]
 
     def _expired(self, visit: Visit, now: float) -> list[Action]:
         if visit.phase is Phase.SPEAKING:
-            return self._listen(visit, now)
+            # No report has come, so the engine has to tell the answer from the door's own voice.
+            playback = self._rules.say_seconds
+            return self._listen(visit, visit.prompted_at + playback, since=visit.prompted_at, playback=playback)
         if visit.phase is Phase.LISTENING and now < visit.deadline + SCORING_SECONDS:
             # Silence ends the visit: nobody is there to read another prompt.
             return self._end_answer(visit, now, last=not visit.speech)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from vfstream.config.section import read_secret
-from vfstream.door.events import Decided, HealthChanged, PresenceChanged, Prompted
+from vfstream.door.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
 from vfstream.door.rules import Claim
 from vfstream.engine.outcome import Verdict
 from vfstream.errors import VfstreamError
@@ -84,6 +84,10 @@ def iso(time: float) -> str:
 
 def prompt(event: Prompted) -> str:
     return json.dumps({"id": event.id, "digits": event.digits, "expires": iso(event.expires)})
+
+
+def extended(event: Extended) -> str:
+    return json.dumps({"id": event.id, "expires": iso(event.expires)})
 
 
 def decision_fields(

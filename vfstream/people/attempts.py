@@ -38,6 +38,19 @@ class Attempt:
         """After `Again`: the digits of the next answer."""
         self._inner.prompt(digits)
 
+    def expect_playback(self, seconds: float) -> None:
+        """Before an answer's audio: its first `seconds` may hold the prompt, spoken by a loudspeaker."""
+        self._inner.expect_playback(seconds)
+
+    def right_so_far(self) -> bool:
+        """Whether the unfinished answer is the prompt's first digits, so that the rest is worth waiting for."""
+        return self._inner.right_so_far()
+
+    def skip(self, seconds: float) -> Verdict | Again | None:
+        """No audio has come for this long, which counts as silence. The answer may go on."""
+        outcome = self._inner.skip(seconds)
+        return None if outcome is None else self._settle(outcome)
+
     def pause(self) -> Verdict | Again:
         """This answer's recording has ended."""
         return self._settle(self._inner.pause())
