@@ -84,6 +84,15 @@ class ToneAttempt:
                 return self._judge(heard, block)
         return self._verdict
 
+    def expect_playback(self, seconds):
+        pass
+
+    def right_so_far(self):
+        return False
+
+    def skip(self, seconds):
+        return self._verdict
+
     def pause(self):
         return self.finish() if len(self._prompts) == 3 else self._verdict or Again(prompt_ok=False)
 
