@@ -14,7 +14,7 @@ LAYERS = [
     ("audio",),
     ("engine",),
     ("papers",),
-    ("door.rules", "door.lockout", "door.visit", "door.events"),
+    ("door.hours", "door.rules", "door.lockout", "door.visit", "door.events"),
     ("models", "store", "systemd", "backoff"),
     ("config",),
     ("metrics", "mqtt"),

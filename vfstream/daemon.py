@@ -26,7 +26,9 @@ from vfstream.store import Store
 
 log = logging.getLogger(__name__)
 
-RELOADED = frozenset({"doors", "false_accept_rate", "adapt", "lockout", "audit", "insecure_unlock_without_login"})
+RELOADED = frozenset(
+    {"doors", "false_accept_rate", "adapt", "lockout", "timezone", "audit", "insecure_unlock_without_login"}
+)
 """The keys that a reload applies. The others need a restart."""
 
 _MAX_EVENTS = 1000

@@ -57,7 +57,6 @@ doors:
     lines = [line.partition("vfstream.yaml:")[2] for line in str(error.value).splitlines()]
     assert {line.rsplit(": ", line.count(": ") - 1)[0] for line in lines} == {
         "2: mqtt.port",
-        "4: doors.front.allow",
         "5: doors.front.alow",
         "6: doors.front.audio.rate",
         "9: doors.back.allow",

@@ -124,6 +124,6 @@ def test_lines_for_the_journal_have_a_priority_and_no_time(tmp_path):
 
 
 def test_a_bad_config_exits_with_a_message(cli, tmp_path):
-    (tmp_path / "c.yaml").write_text("doors: {front: {}}")
+    (tmp_path / "c.yaml").write_text("doors: {front: {alow: all}}")
     result = cli("run", "--config", tmp_path / "c.yaml")
-    assert (result.returncode, "c.yaml:1: doors.front.allow: required" in result.stderr) == (2, True)
+    assert (result.returncode, "c.yaml:1: doors.front.alow: unknown" in result.stderr) == (2, True)

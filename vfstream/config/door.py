@@ -92,8 +92,8 @@ class AudioConfig(Section):
 
 class DoorConfig(Section):
     audio: AudioConfig = AudioConfig()
-    allow: Annotated[tuple[Person, ...] | None, BeforeValidator(_everyone)]
-    """None is everyone who is enrolled."""
+    allow: Annotated[tuple[Person, ...] | None, BeforeValidator(_everyone)] = ()
+    """None is everyone who is enrolled. Without the key, the store's grants count."""
     mode: Literal["door", "background", "assist"] = "door"
     challenge: Literal["digits", "none"] = "digits"
     claims: Annotated[tuple[ClaimKind, ...] | None, BeforeValidator(_listed)] = None
@@ -112,13 +112,18 @@ class DoorConfig(Section):
     block_strangers: bool = False
 
     @property
+    def from_store(self) -> bool:
+        return "allow" not in self.model_fields_set
+
+    @property
     def claim_kinds(self) -> frozenset[ClaimKind]:
         if self.mode != "door":
             return frozenset()
         if self.claims is not None:
             return frozenset(self.claims)
-        # Taking the last card off a door must not open it to names.
-        return frozenset({"card" if "cards" in self.model_fields_set else "name"})
+        if "cards" in self.model_fields_set:  # taking the last card off a door must not open it to names
+            return frozenset({"card"})
+        return frozenset({"name", "card", "pin"} if self.from_store else {"name"})
 
     def rules(self, name: str, *, adapt: bool) -> Rules:
         speaking = self.say.seconds if self.say else 0.0
@@ -127,6 +132,7 @@ class DoorConfig(Section):
         return Rules(
             door=name,
             allow=None if self.allow is None else frozenset(self.allow),
+            from_store=self.from_store,
             claims=self.claim_kinds,
             cards={card_key(card): person for card, person in (self.cards or {}).items()},
             prompted=self.challenge == "digits",
@@ -154,8 +160,6 @@ class DoorConfig(Section):
             found.append((("unlock",), f"with `challenge: none` a recording of the owner opens this lock; {fix}"))
         if self.challenge == "none" and self.say:
             found.append((("say",), "there is no prompt to say with `challenge: none`"))
-        if self.claims and "card" in self.claims and "cards" not in self.model_fields_set:
-            found.append((("claims",), "`card` needs `cards`"))
         holders: dict[str, str] = {}
         for card, person in (self.cards or {}).items():
             if not card_key(card):

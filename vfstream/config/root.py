@@ -2,8 +2,10 @@
 
 import os
 import socket
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
@@ -12,6 +14,7 @@ from vfstream.config.door import DoorConfig, FalseAcceptRate
 from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic, beside_config, credential_hint, switch
 from vfstream.config.web import WebConfig
 from vfstream.door.lockout import Policy
+from vfstream.door.rules import Rules
 from vfstream.store.store import RETENTION_DAYS, RETENTION_ROWS
 
 MAX_DOORS = 5000
@@ -25,11 +28,19 @@ def _model(value: str, info: ValidationInfo) -> str:
     return value if value == "none" else str(beside_config(Path(value), info))
 
 
+def _zone(value: object) -> object:
+    try:
+        return ZoneInfo(value) if isinstance(value, str) else value
+    except (KeyError, ValueError, OSError):
+        raise ValueError("this is not a time zone; write one such as Europe/Berlin") from None
+
+
 class LockoutConfig(Section):
     failures: int = Field(default=Policy.failures, ge=1)
     first_seconds: float = Field(default=Policy.first_seconds, gt=0)
     max_seconds: float = Field(default=Policy.max_seconds, gt=0, le=86400)
     decay_seconds: float = Field(default=Policy.decay_seconds, ge=1)
+    answers_per_day: int | None = Field(default=None, ge=12)
 
     @property
     def policy(self) -> Policy:
@@ -61,6 +72,8 @@ class Config(Section):
     calibration: File | None = None
     false_accept_rate: FalseAcceptRate = 0.001
     adapt: bool = True
+    timezone: Annotated[ZoneInfo | None, BeforeValidator(_zone)] = None
+    """Of weekly hours and of dates; None is the machine's."""
     lockout: LockoutConfig = LockoutConfig()
     audit: AuditConfig = AuditConfig()
     home_assistant: Annotated[HomeAssistantConfig | None, BeforeValidator(switch)] = None
@@ -71,6 +84,15 @@ class Config(Section):
     @property
     def status_topic(self) -> str:
         return f"{self.mqtt.base_topic}/node/{self.node}/status"
+
+    def rules(self, name: str) -> Rules:
+        door = self.doors[name]
+        return replace(
+            door.rules(name, adapt=self.adapt),
+            false_accept_rate=door.false_accept_rate or self.false_accept_rate,
+            lockout=self.lockout.policy,
+            zone=self.timezone,
+        )
 
     def door_topic(self, door: str) -> str:
         """What the door's own topics start with."""

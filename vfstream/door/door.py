@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 from vfstream.config import Config
 from vfstream.door.events import DoorState, DoorView
@@ -26,11 +25,7 @@ class Door:
     def __init__(self, name: str, config: Config, services: Services) -> None:
         self.name = name
         self.config = door = config.doors[name]
-        rules = replace(
-            door.rules(name, adapt=config.adapt),
-            false_accept_rate=door.false_accept_rate or config.false_accept_rate,
-            lockout=config.lockout.policy,
-        )
+        rules = config.rules(name)
         self.publisher = DoorPublisher(name, config, services)
         self.source = open_source(config, name, services.client, self.publisher)
         self.session = DoorSession(rules, door, services, self.publisher, self.source)
