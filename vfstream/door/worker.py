@@ -10,13 +10,24 @@ from functools import partial
 
 from vfstream.audio.units import RATE, Samples
 from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, WorkerPool, split_into_jobs
-from vfstream.door.visit import Event, Failed, Listen, Scored, SpeechStarted, StreamStopped
+from vfstream.door.visit import (
+    NEXT_DIGIT_SECONDS,
+    Event,
+    Failed,
+    Listen,
+    RightSoFar,
+    Scored,
+    SpeechStarted,
+    StreamStopped,
+)
 from vfstream.engine.outcome import Again, Progress, Reason, Verdict
 from vfstream.errors import explain
 from vfstream.people import Attempt
 from vfstream.sources.source import AudioSource, AudioSubscription
 
 _DISPLAY_SECONDS = 1.0
+_GAP_SECONDS = 1.0
+"""Audio that lags this far behind the clock during playback has had a gap."""
 
 
 @dataclass
@@ -25,9 +36,14 @@ class _Answer:
 
     digits: str | None
     until: float
+    reached: float = 0.0
+    """The time up to which the attempt has had audio, or has been told of a gap."""
+    playback_ends: float = 0.0
     samples: int = 0
     speech_before: float | None = 0.0
     """The attempt's seconds of speech at its start; None once more has been reported."""
+    speech_checked: float = 0.0
+    """The attempt's seconds of speech that can earn no more time."""
     scored: bool = False
 
 
@@ -59,6 +75,9 @@ class AttemptWorker:
         self._answer = _Answer(action.digits, action.until)
         if self._subscription and action.digits:
             self._put(partial(self._next_prompt, self._answer, action.digits), time.monotonic())
+        if action.playback_seconds and action.since is not None:
+            self._answer.reached, self._answer.playback_ends = action.since, action.since + action.playback_seconds
+            self._put(partial(self.attempt.expect_playback, action.playback_seconds), time.monotonic())
         self._subscription = self._listening.enter_context(self._source.subscribe(self, since=action.since))
 
     def extend(self, until: float) -> None:
@@ -83,6 +102,10 @@ class AttemptWorker:
         room = MAX_BACKLOG_SECONDS * RATE - self._answer.samples
         if now > self._answer.until or self._answer.scored or room < 0:
             return
+        lag = now - len(samples) / RATE - self._answer.reached
+        if self._answer.reached < self._answer.playback_ends and lag > _GAP_SECONDS:
+            self._skip(lag)
+        self._answer.reached += len(samples) / RATE
         self._answer.samples += len(samples)
         for part in split_into_jobs(samples[:room]):
             self._put(partial(self.attempt.feed, part), now)
@@ -90,11 +113,18 @@ class AttemptWorker:
             self.on_fault(f"an answer holds more than {MAX_BACKLOG_SECONDS} s of audio")
 
     def on_stop(self) -> None:
-        self._put(partial(StreamStopped, self._answer.digits), time.monotonic())
+        digits = self._answer.digits
+        if digits:
+            self._skip(self._source.audio.gap_seconds)
+        self._put(lambda: StreamStopped(digits, self.attempt.right_so_far()), time.monotonic())
 
     def on_fault(self, problem: str) -> None:
         self._answer.until = 0.0
         self._put(partial(Failed, Reason.AUDIO_FAULT, problem), time.monotonic())
+
+    def _skip(self, seconds: float) -> None:
+        self._answer.reached += seconds
+        self._put(partial(self.attempt.skip, seconds), time.monotonic())
 
     def _put(self, step: Callable[[], Event | Verdict | Again | None], arrived: float, *, always: bool = False) -> None:
         self._queue.put(partial(self._run, self._answer, step, arrived, always))
@@ -113,6 +143,8 @@ class AttemptWorker:
             result = step()
             displayed = result is None and time.monotonic() < self._displayed_until
             self._progress = self.attempt.glance() if displayed else self.attempt.progress
+            if result is None and self._earns_time(answer, arrived):
+                self._loop.call_soon_threadsafe(self._deliver, RightSoFar(answer.digits))
         except Exception as error:
             result = Failed(Reason.ERROR, explain(error))
         if answer.speech_before is not None and self._progress.speech_seconds > answer.speech_before:
@@ -122,6 +154,16 @@ class AttemptWorker:
             answer.scored = not isinstance(result, StreamStopped)
             event = Scored(answer.digits, result, arrived) if isinstance(result, Verdict | Again) else result
             self._loop.call_soon_threadsafe(self._deliver, event)
+
+    def _earns_time(self, answer: _Answer, arrived: float) -> bool:
+        """Checked only near the deadline, so that an ordinary answer does not pay for it."""
+        speech = self._progress.speech_seconds
+        if answer.until - arrived > NEXT_DIGIT_SECONDS or speech <= answer.speech_checked:
+            answer.speech_checked = speech
+        elif self.attempt.right_so_far():
+            answer.speech_checked = speech
+            return True
+        return False
 
     def _deliver(self, event: Event) -> None:
         if self._closed:
