@@ -57,7 +57,7 @@ class SayConfig(Section):
     done_topic: Topic | None = None
     """Playback has ended when a message here holds the prompt's $token."""
     seconds: float = Field(default=5.0, gt=0, le=60)
-    """Listening starts after this long at the latest."""
+    """Playback has ended after this long at the latest."""
 
     def conflicts(self) -> Conflicts:
         needed, unused = {

@@ -26,7 +26,7 @@ def unlock_message(unlock: UnlockConfig, *, door: str, claim_id: str, speaker: s
 def say_message(say: SayConfig, door_topic: str, *, door: str, digits: str, token: str) -> Message:
     # Commas make a synthesiser read digits, not one large number.
     text = Template(say.text).substitute(digits=", ".join(digits))
-    return _spoken(say, door_topic, text, door=door, digits=digits, token=token)
+    return text_message(say, door_topic, text, door=door, token=token, digits=digits, listen=True)
 
 
 def result_message(say: SayConfig, door_topic: str, *, door: str, speaker: str | None) -> Message | None:
@@ -34,12 +34,15 @@ def result_message(say: SayConfig, door_topic: str, *, door: str, speaker: str |
     if not (template := say.rejected if speaker is None else say.accepted):
         return None
     text = Template(template).substitute(door=door, speaker=speaker)
-    return _spoken(say, door_topic, text, door=door, digits="", token=secrets.token_hex(16))
+    return text_message(say, door_topic, text, door=door, token=secrets.token_hex(16))
 
 
-def _spoken(say: SayConfig, door_topic: str, text: str, *, door: str, digits: str, token: str) -> Message:
+def text_message(
+    say: SayConfig, door_topic: str, text: str, *, door: str, token: str, digits: str = "", listen: bool = False
+) -> Message:
+    """With `listen`, a voice satellite sends what is said next, without a wake word."""
     if say.preset == "assist":
-        return Message(say.topic or f"{door_topic}/say", json.dumps({"message": text, "listen": bool(digits)}))
+        return Message(say.topic or f"{door_topic}/say", json.dumps({"message": text, "listen": listen}))
     if say.preset == "hermes":
         return Message(say.topic or "hermes/tts/say", json.dumps({"text": text, "siteId": say.site, "id": token}))
     if say.preset == "home-assistant":
