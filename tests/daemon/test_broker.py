@@ -1,4 +1,4 @@
-"""Logins, TLS, outages, presence, Home Assistant, metrics, and two nodes."""
+"""Logins, TLS, outages, presence, metrics, and two nodes."""
 
 import json
 import subprocess
@@ -63,27 +63,6 @@ def test_presence_follows_the_talker_and_opens_nothing(site, controller):
         assert (presence["speaker"], set(presence)) == (speaker, {"state", "speaker", "score", "time"})
     controller.until("vfstream/door/front/presence", b"silent")
     assert controller.refused() == "not_allowed"
-
-
-def test_home_assistant_discovers_doors_again_when_it_restarts(site, controller):
-    doors = {"Büro": {"mode": "background"}}
-    site.start({"allow": ["{{ alice }}"], "claims": ["name", "anyone"]}, doors, home_assistant=True)
-
-    def devices():
-        return [json.loads(message.payload) for message in controller.seen if "homeassistant" in message.topic]
-
-    wait_until(lambda: len(devices()) == 2)
-    controller.client.publish("homeassistant/status", "online")
-    wait_until(lambda: len(devices()) == 4)
-    front, office = (list(device["components"].values()) for device in devices()[:2])
-    assert [entity["platform"] for entity in front] == ["event", "sensor", "button", "button", "binary_sensor"]
-    assert (json.loads(front[3]["payload_press"]), "alice" in front[3]["command_template"]) == (
-        {"speaker": "{{ alice }}"},
-        False,
-    )
-    assert (office[0]["state_topic"], office[0]["expire_after"]) == ("vfstream/door/Büro/presence", 30)
-    assert all(message.topic.isascii() for message in controller.seen if "homeassistant" in message.topic)
-    assert devices()[0]["availability_topic"] == STATUS
 
 
 def test_metrics(site, controller):

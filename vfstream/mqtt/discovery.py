@@ -1,0 +1,187 @@
+"""Keeps Home Assistant's devices in step with a node's doors and the store's people.
+
+The broker's retained discovery messages are the record of what was announced, also by an earlier run. A message
+belongs to the node whose status it names as its availability, and only that node removes it.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Container, Hashable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import aiomqtt
+
+from vfstream.config import Config
+from vfstream.mqtt.client import MqttClient
+from vfstream.mqtt.connection import Connection
+from vfstream.mqtt.homeassistant import Device, device, is_entity
+from vfstream.store import Store, StoreError
+
+POLL_SECONDS = 2.0
+SETTLE_SECONDS = 0.3
+REPLAY_SECONDS = 3.0
+"""Home Assistant drops part of a device's message if it is still busy with the one before."""
+
+_OLD_EVENT = {"decision": {"platform": "event"}}
+"""An earlier release announced it, and automations on it unlock at each restart. It goes even if it cannot be read."""
+
+
+class Discovery:
+    """Belongs to the event loop's thread. It does nothing without the config's `home_assistant`."""
+
+    def __init__(
+        self,
+        config: Callable[[], Config],
+        client: MqttClient,
+        store: Store,
+        call: Callable[[Callable[[], Any]], Awaitable[Any]],
+        send_statuses: Callable[[], None],
+    ) -> None:
+        """`call` runs a job on a thread of the store."""
+        self._config = config
+        self._client = client
+        self._store = store
+        self._call = call
+        self._send_statuses = send_statuses
+        self._wake = asyncio.Event()
+        self._connection: Connection | None = None
+        self._wanted_for: tuple[Config, Hashable] | None = None
+        self._wanted: dict[str, Device] = {}
+        self._retained: dict[str, Device] = {}
+        """By topic, what the broker holds, as far as this node has seen or sent it."""
+        self._sent: dict[str, Device] = {}
+        self._removed: dict[str, Device] = {}
+        """With the components that have gone since Home Assistant last came online."""
+        self._restarted = self._wiped = False
+
+    def refresh(self) -> None:
+        """After a change of the config or the connection."""
+        self._wake.set()
+
+    async def run(self) -> None:
+        if (settings := self._config().home_assistant) is None:
+            return
+        with self._client.subscribed(f"{settings.prefix}/status", self._status_changed):
+            while True:
+                with suppress(aiomqtt.MqttError, StoreError):  # the statuses report both
+                    await self._step(settings.prefix)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await self._wake.wait()
+                await asyncio.sleep(SETTLE_SECONDS)
+
+    async def _step(self, prefix: str) -> None:
+        woken = self._wake.is_set()
+        self._wake.clear()
+        if not (self._client.connected and (connection := self._client.connection)):
+            return
+        if connection is not self._connection:
+            await connection.watch(f"{prefix}/device/+/config", partial(self._seen, f"{prefix}/device/vfstream_"))
+            await connection.round_trip(POLL_SECONDS)  # the retained messages come before its reply
+            self._connection, self._sent = connection, {}
+        config, version = self._config(), await self._call(self._store.roster.version)
+        if (config, version) != self._wanted_for:
+            self._wanted = await self._call(partial(self._devices, config, prefix))
+            self._wanted_for, woken = (config, version), True
+        if self._restarted:
+            self._restarted = False
+            await self._replay_removed()
+            self._sent = {}
+            self._announce()
+            self._removed = {}
+        elif woken:
+            self._announce()
+        if self._wiped:
+            self._wiped = False
+            self._send_statuses()
+
+    def _devices(self, config: Config, prefix: str) -> dict[str, Device]:
+        """On a thread of the store."""
+        enrolled = [stamp.name for stamp in self._store.roster.stamps()]
+        devices = [
+            device(config, name, enrolled if door.allow is None else door.allow) for name, door in config.doors.items()
+        ]
+        return {f"{prefix}/device/{each['device']['identifiers'][0]}/config": each for each in devices}
+
+    def _announce(self) -> None:
+        for topic, old in list(self._retained.items()):
+            if topic not in self._wanted and _owner(old) == self._config().status_topic:
+                self._note_removed(topic, old, {})
+                self._remove(topic, old)
+        for topic, new in self._wanted.items():
+            if topic in self._retained:
+                self._note_removed(topic, self._retained[topic], new["components"])
+            # Home Assistant keeps a component that a message leaves out, and removes one that has only its platform.
+            gone = self._removed[topic]["components"] if topic in self._removed else {}
+            removals = _OLD_EVENT | {key: {"platform": component["platform"]} for key, component in gone.items()}
+            message = new | {"components": new["components"] | _without(removals, new["components"])}
+            if message != self._sent.get(topic):
+                self._client.send(topic, json.dumps(message), retain=True)
+                self._sent[topic], self._retained[topic] = message, new
+
+    def _note_removed(self, topic: str, old: Device, kept: dict[str, Any]) -> None:
+        if gone := _without(old["components"], kept):
+            earlier = self._removed[topic]["components"] if topic in self._removed else {}
+            self._removed[topic] = old | {"components": earlier | gone}
+
+    def _remove(self, topic: str, old: Device) -> None:
+        for key in ("problem", "lockout"):
+            state = old["components"].get(key, {}).get("state_topic")
+            if isinstance(state, str) and state.startswith(f"{self._config().mqtt.base_topic}/door/"):
+                self._client.send(state, "", retain=True)
+        self._client.send(topic, "", retain=True)
+        del self._retained[topic]
+        self._sent.pop(topic, None)
+
+    async def _replay_removed(self) -> None:
+        """Home Assistant may have been down for a removal, and it removes only what it has discovered since it started.
+
+        So the entities are announced once more, as never available, for `_announce` to remove.
+        """
+        own, replayed = self._config().status_topic, False
+        for topic, old in self._removed.items():
+            gone = _without(old["components"], self._wanted[topic]["components"] if topic in self._wanted else ())
+            entities = {key: _without(c, ["availability"]) for key, c in gone.items() if is_entity(c)}
+            if entities and (topic in self._wanted or topic not in self._retained):
+                never = [{"topic": own, "payload_available": "never"}]
+                replay = _without(old, ["availability_topic"]) | {"availability": never, "components": entities}
+                self._client.send(topic, json.dumps(replay))
+                self._retained.setdefault(topic, replay)
+                replayed = True
+        if replayed:
+            await asyncio.sleep(REPLAY_SECONDS)
+
+    def _status_changed(self, payload: bytes) -> None:
+        if payload == b"online":
+            self._restarted = True
+            self._wake.set()
+
+    def _seen(self, own_kind: str, topic: str, payload: bytes) -> None:
+        if not topic.startswith(own_kind):
+            return
+        if seen := _read_device(payload):
+            self._retained[topic] = seen
+        else:
+            self._retained.pop(topic, None)
+            # Another node has stopped serving a door that this one serves too, or a user has deleted the device.
+            self._wiped |= self._sent.pop(topic, None) is not None
+        self._wake.set()
+
+
+def _read_device(payload: bytes) -> Device | None:
+    """Without the components that it removes. None for an empty message, or anything else that is not a device."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        seen: Device = json.loads(payload)
+        _owner(seen)
+        return seen | {"components": {key: c for key, c in seen["components"].items() if c["platform"] and len(c) > 1}}
+    return None
+
+
+def _owner(announced: Device) -> object:
+    return announced.get("availability_topic") or announced["availability"][0]["topic"]
+
+
+def _without(mapping: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}
