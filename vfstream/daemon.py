@@ -20,7 +20,7 @@ from vfstream.errors import VfstreamError
 from vfstream.metrics import Metrics
 from vfstream.models.loading import load_engine
 from vfstream.mqtt.client import MqttClient
-from vfstream.mqtt.homeassistant import discovery
+from vfstream.mqtt.discovery import Discovery
 from vfstream.people import People
 from vfstream.store import Store
 
@@ -44,7 +44,6 @@ class Daemon:
         self.engine = engine or load_engine(config.model, system=config.system, calibration=config.calibration)
         self.doors: dict[str, Door] = {}
         self.metrics = Metrics()
-        self._discovered: dict[str, str] = {}
         self._was_connected = False
         self._life = self._live()
 
@@ -116,11 +115,12 @@ class Daemon:
                     doors[name].session.claims.put_undecided(claim_id)
             if config.metrics:
                 stack.enter_context(self.metrics.served(config.metrics))
-            if config.home_assistant:
-                stack.enter_context(self.client.subscribed(f"{config.home_assistant.prefix}/status", self._ha_status))
+            self._discovery = Discovery(
+                lambda: self.config, self.client, store, self.services.store.call, self._update_statuses
+            )
             stack.enter_context(self.people.rebuilding())
             async with asyncio.TaskGroup() as self._tasks, AsyncExitStack() as running:
-                for job in (self.client.run(), self.services.store.run(), self._prune()):
+                for job in (self.client.run(), self.services.store.run(), self._prune(), self._discovery.run()):
                     running.callback(self._tasks.create_task(job).cancel)
                 running.push_async_callback(self._stop)
                 await self._replace_doors(doors)
@@ -156,7 +156,7 @@ class Daemon:
         for name in removed:
             self.client.send(f"{config.door_topic(name)}/status", "", retain=True)
             self.metrics.door_healthy.remove(name)
-        self._discover()
+        self._discovery.refresh()
 
     async def _stop(self) -> None:
         await self._replace_doors({})
@@ -176,7 +176,7 @@ class Daemon:
     def _connection_changed(self) -> None:
         if self.connected and not self._was_connected:
             self.metrics.broker_connections.inc()
-            self._discover()
+            self._discovery.refresh()
         self._was_connected = self.connected
         self.metrics.broker_connected.set(self.connected)
         if self.connected:
@@ -188,13 +188,3 @@ class Daemon:
     def _update_statuses(self) -> None:
         for door in self.doors.values():
             door.update_status()
-
-    def _ha_status(self, payload: bytes) -> None:
-        if payload == b"online":
-            self._discover()
-
-    def _discover(self) -> None:
-        messages = discovery(self.config)
-        for topic, payload in (dict.fromkeys(self._discovered, "") | messages).items():  # an empty one removes a door
-            self.client.send(topic, payload, retain=True)
-        self._discovered = messages

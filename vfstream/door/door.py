@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from vfstream.config import Config
+from vfstream.door.assist import AssistProxy
 from vfstream.door.events import DoorState, DoorView
 from vfstream.door.presence import PresenceMonitor
 from vfstream.door.publisher import DoorPublisher
@@ -15,6 +16,7 @@ from vfstream.engine.outcome import Reason
 from vfstream.mqtt.client import refusal
 from vfstream.sources.opening import open_source
 from vfstream.sources.subscribers import monitor
+from vfstream.sources.wyoming import WyomingSource
 
 _CONNECTION_LOST = "the connection to the broker was lost"
 
@@ -33,6 +35,9 @@ class Door:
         """A reload leaves the door alone while these stay the same."""
         background = door.mode == "background"
         self._presence = PresenceMonitor(rules, services, self.publisher, self.source) if background else None
+        self._assist = None
+        if door.mode == "assist" and isinstance(self.source, WyomingSource):
+            self._assist = AssistProxy(door, services, self.publisher, self.source)
         self._services = services
         self._subscriptions = ExitStack()
         self._topics: list[str | None] = []
@@ -43,7 +48,7 @@ class Door:
     def view(self) -> DoorView:
         phase = self.session.machine.phase
         state: DoorState = "idle" if phase is None else "speaking" if phase is Phase.SPEAKING else "listening"
-        state = "watching" if self._presence else state
+        state = "watching" if self._presence or self._assist else state
         return DoorView(state, self.publisher.problem, self.source.level_db, self.session.progress)
 
     @contextmanager
@@ -66,7 +71,7 @@ class Door:
         self._topics = [*self.session.subscribe(self._subscriptions), self.source.topic]
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
-        jobs = [self.session.run(), self.source.run(), *([self._presence.run()] if self._presence else [])]
+        jobs = [self.session.run(), self.source.run(), *(part.run() for part in (self._presence, self._assist) if part)]
         self._tasks = [tasks.create_task(job, name=f"door {self.name}") for job in jobs]
         self.update_status()
 
