@@ -14,6 +14,7 @@ from vfstream.cli import (
     doctor,
     enroll,
     evaluate,
+    init,
     log,
     model,
     people,
@@ -32,7 +33,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for _module in (demo, run, doctor, enroll, verify, people, log, backup, devices, model, evaluate, train, reproduce):
+for _module in (
+    demo,
+    init,
+    run,
+    doctor,
+    enroll,
+    verify,
+    people,
+    log,
+    backup,
+    devices,
+    model,
+    evaluate,
+    train,
+    reproduce,
+):
     app.add_typer(_module.app)
 
 

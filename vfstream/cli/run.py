@@ -46,6 +46,7 @@ def run(
     if check:
         for name, door in read_config().doors.items():
             allowed = "everyone" if door.allow is None else ", ".join(door.allow) or "nobody"
+            allowed = "the store's grants" if door.from_store else allowed
             claims = f"claims by {', '.join(sorted(door.claim_kinds)) or 'nothing'}, challenge {door.challenge}"
             job = claims if door.mode == "door" else door.mode
             typer.echo(f"{name}: {door.audio.source} audio, {job}{', unlocks' if door.unlock else ''}; {allowed}")

@@ -90,6 +90,21 @@ class AudioConfig(Section):
         return found
 
 
+class ReaderConfig(Section):
+    preset: Literal["esp-rfid"] | None = None
+    topic: Topic
+    """With a preset, the device's base topic."""
+    field: str | None = Field(default=None, min_length=1)
+    """Of a JSON message, with dots between levels. Without it, the whole message is the card's number."""
+    hostname: str | None = None
+    """Of one esp-rfid board, where several share the topic."""
+
+    def conflicts(self) -> Conflicts:
+        if self.preset and self.field:
+            return [(("field",), f"does not apply to the preset {self.preset}")]
+        return [(("hostname",), "applies only to the preset esp-rfid")] if self.hostname and not self.preset else []
+
+
 class DoorConfig(Section):
     audio: AudioConfig = AudioConfig()
     allow: Annotated[tuple[Person, ...] | None, BeforeValidator(_everyone)] = ()
@@ -101,6 +116,7 @@ class DoorConfig(Section):
     answer_seconds: float = Field(default=10.0, gt=0, le=60)
     false_accept_rate: FalseAcceptRate | None = None
     hmac_key_file: File | None = None
+    reader: ReaderConfig | None = None
     unlock: UnlockConfig | None = None
     say: SayConfig | None = None
     insecure_unlock_without_challenge: bool = False
@@ -121,7 +137,7 @@ class DoorConfig(Section):
             return frozenset()
         if self.claims is not None:
             return frozenset(self.claims)
-        if "cards" in self.model_fields_set:  # taking the last card off a door must not open it to names
+        if self.reader or "cards" in self.model_fields_set:  # taking the last card off a door must not open it to names
             return frozenset({"card"})
         return frozenset({"name", "card", "pin"} if self.from_store else {"name"})
 
@@ -160,6 +176,8 @@ class DoorConfig(Section):
             found.append((("unlock",), f"with `challenge: none` a recording of the owner opens this lock; {fix}"))
         if self.challenge == "none" and self.say:
             found.append((("say",), "there is no prompt to say with `challenge: none`"))
+        if self.reader and "card" not in self.claim_kinds:
+            found.append((("reader",), "its scans would all be refused; add `card` to `claims`"))
         holders: dict[str, str] = {}
         for card, person in (self.cards or {}).items():
             if not card_key(card):

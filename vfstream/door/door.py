@@ -9,6 +9,7 @@ from vfstream.door.assist import AssistProxy
 from vfstream.door.events import DoorState, DoorView
 from vfstream.door.presence import PresenceMonitor
 from vfstream.door.publisher import DoorPublisher
+from vfstream.door.reader import CardReader
 from vfstream.door.services import Services
 from vfstream.door.session import DoorSession
 from vfstream.door.visit import Failed, Phase
@@ -69,6 +70,10 @@ class Door:
         if self.source.continuous or self._presence:
             self._subscriptions.enter_context(self.monitor())
         self._topics = [*self.session.subscribe(self._subscriptions), self.source.topic]
+        if reader := self.config.reader:
+            self._topics += CardReader(self.name, reader, self.session, self.publisher, self._services).subscribe(
+                self._subscriptions
+            )
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
         jobs = [self.session.run(), self.source.run(), *(part.run() for part in (self._presence, self._assist) if part)]
