@@ -1,0 +1,25 @@
+FROM debian:bookworm-slim
+
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates libportaudio2 python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+RUN useradd --system --uid 8470 --user-group --groups audio --home-dir /data vfstream \
+    && install --directory --mode 700 --owner vfstream --group vfstream /data
+
+COPY pyproject.toml README.md LICENSE /src/
+COPY config /src/config
+COPY systemd /src/systemd
+COPY vfstream /src/vfstream
+RUN python3 -m venv /opt/vfstream \
+    && /opt/vfstream/bin/pip install --no-cache-dir "/src[postgresql]" \
+    && ln -s /opt/vfstream/bin/vfstream /usr/local/bin/vfstream
+
+# The config, its secrets, the store and the model all live in the volume.
+USER vfstream
+ENV HOME=/data
+WORKDIR /data
+VOLUME /data
+# The daemon touches the file every 5 s while its engine, broker and store work.
+HEALTHCHECK --interval=15s --start-period=60s CMD find /tmp/healthy -newermt "30 seconds ago" | grep -q .
+ENTRYPOINT ["vfstream"]
+CMD ["run", "--config", "config.yaml", "--health-file", "/tmp/healthy"]
