@@ -4,7 +4,7 @@ A noise gate, a mel filterbank, and a small time-delay neural network (TDNN) tha
 phonetic features.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -67,10 +67,17 @@ class Utterance:
     """The TDNN's output for every two hops: the log odds of speech, then the phonetic features."""
     augmentations: tuple["Utterance", ...] = ()
     """For enrolment: the same hops in simulated environments, the last of them over a telephone."""
+    _results: dict[object, Floats] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def speech_seconds(self) -> float:
         return int(np.count_nonzero(self.speech)) / HOPS_PER_SECOND
+
+    def once(self, compute: Callable[["Utterance"], Floats]) -> Floats:
+        """`compute(self)`, kept, so that speech that is scored again does not go through a network again."""
+        if compute not in self._results:
+            self._results[compute] = compute(self)
+        return self._results[compute]
 
     def steps(self, kept: range | Indices) -> "Utterance":
         """These 20 ms steps alone, without spans."""

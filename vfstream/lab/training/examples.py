@@ -9,10 +9,10 @@ from scipy import fft, ndimage
 from vfstream.audio.augmentation import Rng
 from vfstream.audio.filterbank import BANDS, Filterbank, normalised
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS
-from vfstream.audio.resample import resample
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Indices, Mask, Samples
 from vfstream.engine.frontend import BLOCK_STEPS, INPUT_WIDTH, Context
 from vfstream.lab.training.data import EnvironmentSampler
+from vfstream.lab.training.variety import VoiceChange, any_voice
 
 SPEEDS = (0.9, 1.0, 1.1)
 """Each speed of a voice counts as a speaker of its own."""
@@ -90,8 +90,10 @@ def _playback_steps(source: CleanSpeech, steps: int, rng: Rng) -> Indices:
     return playback
 
 
-def examples(material: Sequence[CleanSpeech], sampler: EnvironmentSampler, count: int, rng: Rng) -> Examples:
-    """Excerpts of 3.5 s. One in twenty is noise alone."""
+def examples(
+    material: Sequence[CleanSpeech], sampler: EnvironmentSampler, count: int, rng: Rng, *, varied: bool = False
+) -> Examples:
+    """Excerpts of 3.5 s. One in twenty is noise alone. `varied` voices are nobody's, so they have no speaker."""
     made = Examples(
         np.zeros((count, _STEPS, INPUT_WIDTH), np.float16),
         np.zeros((count, _STEPS), np.bool_),
@@ -102,19 +104,20 @@ def examples(material: Sequence[CleanSpeech], sampler: EnvironmentSampler, count
     weights = np.array([source.speech.sum() ** 0.7 for source in material])
     for row, speaker in enumerate(rng.choice(len(material), count, p=weights / weights.sum())):
         source, speed, environment = material[speaker], int(rng.integers(len(SPEEDS))), sampler.any_kind(rng)
-        playback = _playback_steps(source, int(_STEPS * SPEEDS[speed]) + 2, rng)
+        change = any_voice(rng) if varied else VoiceChange(*[SPEEDS[speed]] * 3)
+        playback = _playback_steps(source, int(_STEPS * change.tempo) + 2, rng)
         if rng.random() < 0.05:
             playback[:] = -1
         steps = source.samples[: len(source.speech) * _STEP].reshape(-1, _STEP)
         played = (steps[playback] * (playback >= 0)[:, None]).ravel()
-        augmented = environment.augment(resample(played, int(RATE * SPEEDS[speed]))[: _BLOCKS * BLOCK], rng)
+        augmented = environment.augment(change.apply(played)[: _BLOCKS * BLOCK], rng)
         energies = Filterbank().push(augmented)
         made.inputs[row] = _inputs(energies)
-        playback = playback[((np.arange(_STEPS) + 0.5) * SPEEDS[speed]).astype(int)]
+        playback = playback[((np.arange(_STEPS) + 0.5) * change.tempo).astype(int)]
         made.speech[row] = source.speech[playback] & (playback >= 0)
         made.targets[row] = source.targets[playback]
         spoken = energies[np.repeat(ndimage.binary_dilation(made.speech[row], iterations=2), STEP_HOPS)]
-        if len(spoken) >= _VOICE_HOPS // 2:
+        if not varied and len(spoken) >= _VOICE_HOPS // 2:
             made.voices[row] = np.resize(normalised(spoken, RANGE_DB), (_VOICE_HOPS, BANDS))
             made.speakers[row] = speaker * len(SPEEDS) + speed
     return made

@@ -1,6 +1,7 @@
 """Trains the front end's TDNN and the speaker network, with PyTorch."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,6 +20,9 @@ _BATCH = 64
 _NON_SPEECH = 8
 _POOLED = 384
 _EMBEDDING = 128
+_LEARNING_RATE = 4e-3
+_WEIGHT_SPREAD = 0.12
+"""Of a restored layer. Batch normalisation hides its scale, and the larger that is, the less an update changes."""
 
 
 class _Tdnn(nn.Module):
@@ -42,6 +46,21 @@ class _Tdnn(nn.Module):
         output: Tensor = self.out(frames)
         return output
 
+    @torch.no_grad()
+    def restore(self, arrays: Arrays, frames: Tensor) -> None:
+        """Undoes `export`. The statistics that it folded away are measured again, on `frames`."""
+        saved = {name: torch.from_numpy(array).float() for name, array in arrays.items()}
+        self.out.weight.copy_(saved["weight_out"].T)
+        self.out.bias.copy_(saved["bias_out"])
+        hooks = []
+        for index, (linear, norm) in enumerate(zip(self.linears, self.norms, strict=True)):
+            scale = saved[f"weight{index}"].std(dim=0) / _WEIGHT_SPREAD + 1e-6
+            linear.weight.copy_((saved[f"weight{index}"] / scale).T)
+            hooks.append(norm.register_forward_pre_hook(partial(_unfold, scale, saved[f"bias{index}"])))
+        self(frames)
+        for hook in hooks:
+            hook.remove()
+
     def export(self) -> dict[str, np.ndarray]:
         arrays = {"weight_out": self.out.weight.T, "bias_out": self.out.bias}
         for index, (linear, norm) in enumerate(zip(self.linears, self.norms, strict=True)):
@@ -55,6 +74,11 @@ def _fold(linear: nn.Linear, norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
     return linear.weight.T * scale, norm.bias - norm.running_mean * scale
 
 
+def _unfold(scale: Tensor, bias: Tensor, norm: nn.BatchNorm1d, inputs: tuple[Tensor, ...]) -> None:
+    norm.weight.copy_(scale * inputs[0].std(dim=0))
+    norm.bias.copy_(bias + scale * inputs[0].mean(dim=0))
+
+
 def _saved(value: Tensor) -> np.ndarray:
     return np.ascontiguousarray(value.detach().half().numpy())
 
@@ -65,8 +89,8 @@ def _fit(parameters: Iterable[Tensor], loss: Callable[[float], Tensor], updates:
     hidden = [tensor for tensor in tensors if tensor.ndim == 2 and tensor.shape[0] <= _POOLED]
     rest = [tensor for tensor in tensors if not any(tensor is other for other in hidden)]
     optimisers = [
-        torch.optim.Muon(hidden, lr=4e-3, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(rest, lr=4e-3, weight_decay=0.01, fused=True),
+        torch.optim.Muon(hidden, lr=_LEARNING_RATE, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, lr=_LEARNING_RATE, weight_decay=0.01, fused=True),
     ]
     for update in range(updates):
         done = update / updates
@@ -74,17 +98,24 @@ def _fit(parameters: Iterable[Tensor], loss: Callable[[float], Tensor], updates:
             value = loss(done)
         torch.autograd.backward(value)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = 4e-3 * min(done * 30 + 0.02, 1, (1 - done) / 0.7)
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(done * 30 + 0.02, 1, (1 - done) / 0.7)
             optimiser.step()
             optimiser.zero_grad()
         report(update + 1, value.item())
 
 
-def train_front_end(examples: Examples, non_speech: Floats, updates: int, report: Report) -> Arrays:
-    """For each step: the odds that it is speech, and what it would be without room, noise and microphone."""
+def train_front_end(
+    examples: Examples, non_speech: Floats, updates: int, report: Report, start: Arrays | None = None
+) -> Arrays:
+    """For each step: the odds that it is speech, and what it would be without room, noise and microphone.
+
+    Training continues from the weights `start`, if there are any.
+    """
     torch.manual_seed(0)
     network = _Tdnn(INPUT_WIDTH, 144, 1 + PHONETIC + CEPSTRA, (1, 1, 2, 3, 5))
     inputs, speech, targets = map(torch.from_numpy, (examples.inputs, examples.speech, examples.targets))
+    if start:
+        network.restore(start, inputs[: 4 * _BATCH].float())
 
     def loss(_: float) -> Tensor:
         rows = torch.randint(len(inputs), (_BATCH,))
