@@ -12,6 +12,7 @@ from vfstream.sources.pipe import CommandSource, NamedPipeSource
 from vfstream.sources.source import AudioSource, SourceObserver
 from vfstream.sources.subscribers import Recording, record
 from vfstream.sources.topic import TopicSource
+from vfstream.sources.wyoming import WyomingSource
 
 _COMMAND_SPEED = 20.0
 """A command has no clock to keep, so it reads a virtual microphone this many times faster than real time."""
@@ -28,6 +29,8 @@ def open_source(
         return MicrophoneSource(audio, observer, max_speed)
     if audio.source == "pipe":
         return NamedPipeSource(audio, observer) if audio.path else CommandSource(audio, observer)
+    if audio.source == "wyoming":
+        return WyomingSource(audio, observer, door)
     return AudioSource(audio, observer)
 
 

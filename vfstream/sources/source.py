@@ -56,6 +56,8 @@ class AudioSource:
     """Where the audio comes through the broker."""
     continuous = False
     """Whether audio should arrive between visits too."""
+    quiet_seconds = 0.0
+    """How long a working source may leave a recording waiting."""
 
     def __init__(self, audio: AudioConfig, observer: SourceObserver) -> None:
         self.audio = audio

@@ -45,7 +45,7 @@ class Recording(Monitor):
     async def read(self, seconds: float = 10.0) -> Samples:
         """The next samples, at the engine's rate. VfstreamError after a fault, or if none come in `seconds`."""
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(max(seconds, self.source.quiet_seconds)):
                 block = await self._blocks.get()
         except TimeoutError:
             block = self.source.problem or "no audio arrives from this door; check that its microphone is sending"

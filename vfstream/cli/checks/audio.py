@@ -8,6 +8,7 @@ import numpy as np
 
 from vfstream.audio.units import RATE, Samples
 from vfstream.cli.checks import Finding
+from vfstream.cli.checks.wyoming import check_satellite
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
 from vfstream.sources.opening import recording_of
@@ -29,6 +30,8 @@ async def check_doors(config: Config, names: Sequence[str], seconds: float) -> l
 
     async def check(name: str) -> Finding:
         async with room:
+            if config.doors[name].audio.source == "wyoming":
+                return await check_satellite(name, config.doors[name])
             return await _check_door(config, name, seconds)
 
     return await asyncio.gather(*map(check, names))
