@@ -13,6 +13,7 @@ app = typer.Typer()
 
 class Part(StrEnum):
     NETWORKS = "networks"
+    FRONTEND = "frontend"
     PAPERS = "papers"
     CALIBRATION = "calibration"
 
@@ -38,6 +39,8 @@ def train(
     training = Training(clips, out, lambda line: typer.echo(line, err=True))
     if Part.NETWORKS in parts:
         training.networks()
+    if Part.FRONTEND in parts:
+        training.front_end()
     if Part.PAPERS in parts:
         training.papers()
     if Part.CALIBRATION in parts:

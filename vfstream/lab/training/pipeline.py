@@ -21,6 +21,7 @@ from vfstream.models import loading
 from vfstream.papers import experiments
 
 if TYPE_CHECKING:
+    from vfstream.lab.training.examples import CleanSpeech
     from vfstream.models.network import Network
 
 ENSEMBLES = {"neural": ("onnx",), "builtin": ("small", loading.GMM_EXPERT)}
@@ -43,22 +44,40 @@ class Training:
         self._clips, self._out, self._say = clips, out, say
 
     def networks(self) -> None:
-        try:
-            from vfstream.lab.training import examples, networks, teacher
-        except ImportError as error:
-            raise VfstreamError(f"{error}: training the networks needs `pip install '.[train]'`") from error
+        sources, report = self._sources, self._report
+        from vfstream.lab.training import examples, networks
 
-        def report(update: int, loss: float) -> None:
-            if not update % 200:
-                self._say(f"  update {update}, loss {loss:.2f}")
-
-        self._say(f"Encoding the speech with {teacher.MODEL}")
-        sources = examples.sources(self._voices, teacher.encode(self._voices))
         made = examples.examples(sources, self._sampler, _EXAMPLES, np.random.default_rng(0))
         non_speech = examples.non_speech(self._sampler, _EXAMPLES // 8, np.random.default_rng(2))
         self._write("frontend", networks.train_front_end(made, non_speech, _FRONT_END_UPDATES, report))
         self._write("speaker_tdnn", networks.train_speaker_network(made, _SPEAKER_UPDATES, report))
         self._write("ubm", projections.fit_ubm(self._utterances[0]))
+
+    def front_end(self) -> None:
+        """The second stage: continues from the front end's weights, on more kinds of voice, room and noise."""
+        sources = self._sources
+        from vfstream.lab.training import examples, networks, variety
+
+        sampler = variety.VariedSampler(self._clips, self._talkers)
+        made = examples.examples(sources, sampler, _EXAMPLES // 2, np.random.default_rng(3), varied=True)
+        non_speech = examples.non_speech(sampler, _EXAMPLES // 16, np.random.default_rng(4))
+        start = self._load("frontend")
+        self._write(
+            "frontend", networks.train_front_end(made, non_speech, _FRONT_END_UPDATES // 2, self._report, start)
+        )
+
+    def _report(self, update: int, loss: float) -> None:
+        if not update % 200:
+            self._say(f"  update {update}, loss {loss:.2f}")
+
+    @cached_property
+    def _sources(self) -> list["CleanSpeech"]:
+        try:
+            from vfstream.lab.training import examples, teacher
+        except ImportError as error:
+            raise VfstreamError(f"{error}: training the networks needs `pip install '.[train]'`") from error
+        self._say(f"Encoding the speech with {teacher.MODEL}")
+        return examples.sources(self._voices, teacher.encode(self._voices))
 
     def papers(self) -> None:
         for name, arrays in experiments.train(self._clips).items():
@@ -108,9 +127,13 @@ class Training:
         self._say("Reading the training speech")
         return voices(self._clips)
 
+    @property
+    def _talkers(self) -> list[Samples]:
+        return [voice for voice in self._voices if len(voice) > _BABBLE_SECONDS * RATE]
+
     @cached_property
     def _sampler(self) -> EnvironmentSampler:
-        return EnvironmentSampler(self._clips, [voice for voice in self._voices if len(voice) > _BABBLE_SECONDS * RATE])
+        return EnvironmentSampler(self._clips, self._talkers)
 
     @cached_property
     def _tdnn(self) -> Tdnn:
