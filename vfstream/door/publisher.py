@@ -10,7 +10,7 @@ from vfstream.door.services import Services
 from vfstream.door.visit import Extend, Prompt, Reject
 from vfstream.engine.outcome import Presence, Verdict
 from vfstream.mqtt import messages
-from vfstream.mqtt.presets import say_message
+from vfstream.mqtt.presets import result_message, say_message
 from vfstream.sources.source import SourceObserver
 
 log = logging.getLogger(__name__)
@@ -37,10 +37,13 @@ class DoorPublisher(SourceObserver):
         self._chunks = services.metrics.audio_chunks.labels(name)
         self._problems: dict[Part, str | None] = {}
         self._warned: dict[str, float] = {}
+        self._prompted: str | None = None
+        """The id of the claim that is being answered."""
 
     def prompt(self, prompt: Prompt) -> None:
         event = Prompted(self._name, prompt.claim.id, prompt.digits, time.time() + prompt.seconds)
         self._client.send(f"{self.topic}/prompt", messages.prompt(event))
+        self._prompted = event.id
         if say := self._say:
             self._client.send(*say_message(say, self.topic, door=self._name, digits=prompt.digits, token=prompt.token))
         log.debug("%s: prompt for claim %r", self._name, event.id)
@@ -72,6 +75,14 @@ class DoorPublisher(SourceObserver):
         if audio_arrived is not None:
             metrics.decision_delay.labels(self._name).inc(max(0, time.monotonic() - audio_arrived))
         self._services.notify(event)
+        self._say_result(event)
+
+    def _say_result(self, event: Decided) -> None:
+        """Another claim's rejection is not spoken over a visit."""
+        if self._say and self._prompted in (None, event.id):
+            self._prompted, speaker = None, event.speaker if event.accepted else None
+            if message := result_message(self._say, self.topic, door=self._name, speaker=speaker):
+                self._client.send(*message)
 
     def presence(self, presence: Presence) -> None:
         event = PresenceChanged(self._name, presence, time.time())
