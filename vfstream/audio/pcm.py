@@ -1,10 +1,12 @@
 """Sample formats on the wire: raw PCM, G.711, and WAV chunks."""
 
+import re
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vfstream.audio.units import Samples
 from vfstream.errors import VfstreamError
@@ -26,7 +28,19 @@ _WAV_ENCODINGS: dict[tuple[int, int], Encoding] = {
 _EXTENSIBLE = 0xFFFE
 _MAX_WAV_SECTIONS = 16
 _MAX_FLOAT = 100.0  # full scale is 1; far beyond it, the bytes are not floats
-_SWITCH_RATIO = 4.0  # in energy: channels of about one level must not take turns
+_CONTAINERS = {
+    "Ogg": rb"OggS\0",
+    "FLAC": rb"fLaC[\0\x80]",
+    "MP3": rb"ID3[\2-\4]\0",
+    "WebM or Matroska": rb"\x1a\x45\xdf\xa3",
+    "MP4": rb"\0\0\0.ftyp",
+    "AIFF": rb"FORM....AIF",
+    "AU": rb"\.snd\0",
+    "CAF": rb"caff\0",
+    "AMR": rb"#!AMR",
+    "big-endian or 64-bit WAV": rb"(?:RIFX|RF64)....WAVE",
+}
+_CONTAINER = re.compile(b"|".join(b"(%s)" % start for start in _CONTAINERS.values()), re.DOTALL)
 
 
 class Format(NamedTuple):
@@ -56,7 +70,7 @@ def _byte_tables() -> dict[Encoding, Samples]:
     }
 
 
-_BYTE_TABLES = _byte_tables()
+BYTE_TABLES = _byte_tables()
 
 
 def decode(data: bytes | bytearray, layout: Format) -> Samples:
@@ -77,7 +91,7 @@ def decode(data: bytes | bytearray, layout: Format) -> Samples:
             if not (np.abs(samples) <= _MAX_FLOAT).all():
                 raise VfstreamError("the audio holds NaN, infinite or huge samples; check audio.format")
         case encoding:
-            samples = _BYTE_TABLES[encoding][np.frombuffer(data, np.uint8, count)]
+            samples = BYTE_TABLES[encoding][np.frombuffer(data, np.uint8, count)]
     return samples.reshape(-1, layout.channels)
 
 
@@ -85,45 +99,45 @@ def is_wav(payload: bytes) -> bool:
     return payload[:4] == b"RIFF" and payload[8:12] == b"WAVE"
 
 
+def refuse_container(payload: bytes) -> None:
+    """For a message that should hold raw samples."""
+    if (found := _CONTAINER.match(payload)) and found.lastindex:
+        name = list(_CONTAINERS)[found.lastindex - 1]
+        raise VfstreamError(f"the audio is not in the declared format: it is {name}; send raw samples or WAV chunks")
+
+
+def wav_sections(payload: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The name, the start and the declared size of each section, as far as the payload goes."""
+    position = 12
+    for _ in range(_MAX_WAV_SECTIONS):
+        if position + 8 > len(payload):
+            return
+        name, size = struct.unpack_from("<4sI", payload, position)
+        yield name, position + 8, size
+        position += 8 + size + size % 2
+
+
 def read_wav(payload: bytes) -> tuple[Format, bytes]:
     """The format and the samples of a WAV chunk, by its real length: ESP32 satellites declare a wrong one."""
-    layout, position = None, 12
-    try:
-        for _ in range(_MAX_WAV_SECTIONS):
-            name, size = struct.unpack_from("<4sI", payload, position)
-            position += 8
+    layout = None
+    with suppress(struct.error):
+        for name, position, size in wav_sections(payload):
             if name == b"fmt ":
                 layout = _wav_format(payload, position)
             elif name == b"data" and layout:
                 end = position + size + size % 2
                 tagged = payload[end : end + 4] in (b"LIST", b"id3 ", b"ID3 ")
                 return layout, payload[position : position + size if tagged else None]
-            position += size + size % 2
-    except struct.error:
-        pass
     raise VfstreamError("a WAV chunk has a broken header")
 
 
 def _wav_format(payload: bytes, position: int) -> Format:
-    tag, channels, rate, bits = struct.unpack_from("<HHI6xH", payload, position)
+    tag, channels, rate, frame_bytes, bits = struct.unpack_from("<HHI4xHH", payload, position)
     if tag == _EXTENSIBLE:
         (tag,) = struct.unpack_from("<H", payload, position + 24)
+    if tag == 1 and channels and frame_bytes in (2 * channels, 3 * channels, 4 * channels):
+        # Such as 24 bits in 32. With 8, 16 or 32 bits, another frame size is a mistake in the header.
+        bits = bits if bits in (8, 16, 32) else 8 * frame_bytes // channels
     if (tag, bits) not in _WAV_ENCODINGS or not 1 <= channels <= MAX_CHANNELS:
         raise VfstreamError(f"a WAV chunk of format {tag} with {bits} bits and {channels} channels is not supported")
     return Format(_WAV_ENCODINGS[tag, bits], rate, channels)
-
-
-class LoudestChannel:
-    """Mono from one stream. A mix would halve a stream with a dead channel and cancel an inverted one."""
-
-    def __init__(self, channels: int) -> None:
-        self._energy: NDArray[np.float64] = np.zeros(channels)
-        self._channel: int | None = None
-
-    def pick(self, frames: Samples) -> Samples:
-        if len(self._energy) > 1 and len(frames):
-            with np.errstate(invalid="ignore"):  # NaN goes on to the engine, which refuses it
-                self._energy += frames.var(axis=0, dtype=np.float64) * len(frames)
-            if self._channel is None or self._energy.max() > _SWITCH_RATIO * self._energy[self._channel]:
-                self._channel = int(self._energy.argmax())
-        return np.ascontiguousarray(frames[:, self._channel or 0])

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from vfstream.audio.faults import SignalCheck
 from vfstream.audio.floor import BLOCK
-from vfstream.audio.pcm import Format, LoudestChannel, decode, is_wav, read_wav
-from vfstream.audio.resample import Resampler
+from vfstream.audio.mono import MonoConverter
+from vfstream.audio.pcm import Format, decode, is_wav, read_wav, refuse_container
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
 
@@ -30,6 +31,7 @@ class Stream:
 
     def push(self, payload: bytes) -> Samples | None:
         """Whole blocks, if the message completes any. After a VfstreamError the stream is of no further use."""
+        refuse_container(payload)
         layout, data = read_wav(payload) if is_wav(payload) else (self._raw, payload)
         if layout != self.layout:
             self._begin(layout)
@@ -41,13 +43,19 @@ class Stream:
         samples = self._convert(layout, last=False)
         whole = len(samples) - len(samples) % BLOCK
         self._samples = samples[whole:].copy()
-        self._wanted_bytes = (BLOCK - len(self._samples)) * layout.rate // RATE * self._frame_bytes
+        wanted = (BLOCK - len(self._samples)) * layout.rate // RATE - len(self._converter.waiting)
+        self._wanted_bytes = max(wanted, 1) * self._frame_bytes
         return samples[:whole] if whole else None
 
     @property
     def missing_bytes(self) -> int:
         """No fewer than these complete the next block."""
         return self._wanted_bytes - len(self._bytes)
+
+    @property
+    def check(self) -> SignalCheck | None:
+        """It sees the samples at the stream's own rate, from the first message on."""
+        return self._converter.check if self.layout else None
 
     def end(self) -> Samples:
         """What is left over when the stream stops."""
@@ -56,8 +64,7 @@ class Stream:
     def _begin(self, layout: Format) -> None:
         if self.layout is not None:
             raise VfstreamError(f"the audio changed from {self.layout} to {layout}; do two devices send it?")
-        self._resampler = Resampler(layout.rate)
-        self._channel = LoudestChannel(layout.channels)
+        self._converter = MonoConverter(layout.rate, layout.channels)
         self._frame_bytes = layout.frame_bytes
         self._wanted_bytes = BLOCK * layout.rate // RATE * layout.frame_bytes
         self.layout = layout
@@ -68,7 +75,7 @@ class Stream:
         frames = decode(self._bytes, layout)
         del self._bytes[: len(frames) * self._frame_bytes]
         self.frames += len(frames)
-        samples = self._resampler.push(self._channel.pick(frames), last=last)
+        samples = self._converter.push(frames, last=last)
         return np.concatenate([self._samples, samples]) if len(self._samples) else samples
 
     def _align(self, layout: Format) -> None:

@@ -1,69 +1,167 @@
-"""Audio files of any rate, width and channel count, as the engine's samples."""
+"""Audio and video files of any rate, width and channel count, as the engine's samples."""
 
+import mmap
 import os
-from collections.abc import Generator
-from contextlib import closing
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from io import BufferedReader
+from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
+from typing import BinaryIO, cast
 
+import av
 import numpy as np
-import soundfile
+from av.audio.frame import AudioFrame
 
-from vfstream.audio.pcm import LoudestChannel
-from vfstream.audio.resample import Resampler
+from vfstream.audio.faults import SignalCheck
+from vfstream.audio.mono import MonoConverter
+from vfstream.audio.pcm import is_wav, wav_sections
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
+from vfstream.sources.decoding import audio_stream, to_samples
 
 MAX_SECONDS = 3600.0
 """The longest recording that is read whole: 230 MB of samples."""
 
 _BLOCK_SECONDS = 2
 _MAX_CHANNELS = 64
-
-
-class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        """soundfile seeks after each read, which makes the MP3 decoder lose its bit reservoir and print errors."""
-        return False
+_LOOKAHEAD_SECONDS = 8.0
+_MAX_LOOKAHEAD_SAMPLES = 4 << 20
+_CONTAINERS = (
+    *("wav", "w64", "aiff", "au", "caf", "nistsphere", "ircam", "voc", "avr", "iff", "epaf", "pvf", "sox", "wve"),
+    *("flac", "wv", "ape", "tta", "shn", "ogg", "mp3", "aac", "loas", "ac3", "eac3", "amr", "qcp", "dss", "oma"),
+    *("mov", "matroska", "asf", "avi", "flv", "mpeg", "mpegts", "mxf", "nut", "rm", "dhav"),
+)
+"""FFmpeg's demuxers. None of them opens another file or an address, as playlists do."""
+_OPTIONS = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "none"}
+_HEADER_BYTES = 1 << 16
+_WAV_TAG = re.compile(rb"\0?(?:[A-Za-z_][A-Za-z0-9 ]{3}...\0|TAG|ID3[\2-\4]|APETAGEX)", re.DOTALL)
+_OGG_LINK = b"OggS\0\2"
 
 
 def read_audio(path: str | os.PathLike[str], *, max_seconds: float = MAX_SECONDS) -> Samples:
     """A whole recording, mono at 16 kHz."""
-    blocks, length = [], 0
-    with closing(read_blocks(path)) as reader:
-        for block in reader:
-            blocks.append(block)
-            length += len(block)
-            if length > max_seconds * RATE:
-                raise VfstreamError(f"{path}: longer than the limit of {max_seconds:g} seconds; cut it shorter")
-    return np.concatenate(blocks)
+    return _join(read_blocks(path), path, max_seconds)
 
 
-def read_blocks(path: str | os.PathLike[str]) -> Generator[Samples, None, None]:
-    """The same samples as `read_audio`, about two seconds at a time, from a file or a pipe of any length."""
+def read_checked(path: str | os.PathLike[str], *, max_seconds: float = MAX_SECONDS) -> tuple[Samples, str | None]:
+    """Like `read_audio`, with the first fault that the signal check finds at the file's own rate."""
+    faults: list[str] = []
+    return _join(read_blocks(path, on_fault=faults.append), path, max_seconds), next(iter(faults), None)
+
+
+def read_blocks(
+    path: str | os.PathLike[str], *, on_fault: Callable[[str], object] | None = None
+) -> Generator[Samples, None, None]:
+    """The same samples as `read_audio`, a few seconds at a time, from a file or a pipe of any length.
+
+    `on_fault` is told what the signal check finds, before the block that it is found in.
+    """
     try:
-        # libsndfile closes the descriptor even when it refuses the file, so it gets one of its own.
-        with Path(path).open("rb") as file, _ForwardReader(os.dup(file.fileno())) as sound:
-            yield from _decode(sound)
+        with Path(path).open("rb", _HEADER_BYTES) as file, closing(_frames(cast(BufferedReader, file))) as frames:
+            for block, check in _convert(frames):
+                if on_fault and (fault := check.fault()):
+                    on_fault(fault)
+                yield block
+    except av.FFmpegError as error:
+        raise VfstreamError(
+            f"{path}: cannot be read as audio ({error.strerror}). "
+            "WAV, FLAC, Ogg, MP3, M4A, WebM, NIST SPHERE and most videos work; playlists and raw samples do not"
+        ) from error
     except OSError as error:
         raise VfstreamError(f"{path}: {error.strerror}") from error
-    except soundfile.LibsndfileError as error:
-        raise VfstreamError(
-            f"{path}: cannot be read as audio ({error.error_string.rstrip('.')}). "
-            "WAV, FLAC, Ogg, MP3 and uncompressed NIST SPHERE work; ffmpeg converts other formats"
-        ) from error
     except VfstreamError as error:
         raise VfstreamError(f"{path}: {error}") from error
 
 
-def _decode(sound: soundfile.SoundFile) -> Generator[Samples, None, None]:
-    if sound.channels > _MAX_CHANNELS:
-        raise VfstreamError(f"{sound.channels} channels are more than the limit of {_MAX_CHANNELS}")
-    resampler = Resampler(sound.samplerate)
-    loudest = LoudestChannel(sound.channels)
-    empty = True
-    while len(block := sound.read(_BLOCK_SECONDS * sound.samplerate, dtype="float32", always_2d=True)):
-        empty = False
-        yield resampler.push(loudest.pick(block))
-    if empty:
+def _join(blocks: Generator[Samples, None, None], path: str | os.PathLike[str], max_seconds: float) -> Samples:
+    kept, length = [], 0
+    with closing(blocks):
+        for block in blocks:
+            kept.append(block)
+            length += len(block)
+            if length > max_seconds * RATE:
+                raise VfstreamError(f"{path}: longer than the limit of {max_seconds:g} seconds; cut it shorter")
+    return np.concatenate(kept)
+
+
+def _convert(frames: Iterable[AudioFrame]) -> Iterator[tuple[Samples, SignalCheck]]:
+    converter = None
+    for (rate, channels, _), run in groupby(frames, lambda f: (f.rate, f.layout.nb_channels, f.format.name)):
+        if channels > _MAX_CHANNELS:
+            raise VfstreamError(f"{channels} channels are more than the limit of {_MAX_CHANNELS}")
+        lookahead = min(_LOOKAHEAD_SECONDS, _MAX_LOOKAHEAD_SAMPLES / max(rate * channels, 1))
+        converter = MonoConverter(rate, channels, step_seconds=lookahead)
+        batch, length = [], 0
+        for frame in run:
+            if length >= _BLOCK_SECONDS * rate:
+                yield converter.push(to_samples(batch)), converter.check
+                batch, length = [], 0
+            batch.append(frame)
+            length += frame.samples
+        yield converter.push(to_samples(batch), last=True), converter.check
+    if converter is None:
         raise VfstreamError("the file holds no samples")
-    yield resampler.push(np.zeros(0, np.float32), last=True)
+
+
+def _frames(file: BufferedReader) -> Generator[AudioFrame, None, None]:
+    header = file.peek(_HEADER_BYTES)
+    # FFmpeg would read 32 packets of each WAV to see whether it hides DTS, which is most of a short file's time.
+    options = _OPTIONS | {"max_probe_packets": "1", "ignore_length": "1" if _ends_in_samples(file, header) else "0"}
+    start: int | None = 0
+    while start is not None:
+        # Without a name, the content alone decides the format.
+        seeking = {"seek": file.seek, "tell": file.tell} if file.seekable() and not start else {}
+        reader = cast(BinaryIO, SimpleNamespace(read=file.read1, **seeking))
+        with av.open(reader, "r", container_options=options, metadata_errors="replace") as container:
+            stream, position = audio_stream(container), None
+            decoder = _decoder(stream, header)
+            try:
+                for packet in container.demux(stream):
+                    position = packet.pos or position
+                    with suppress(av.InvalidDataError):  # such as the last packet of a file that was cut off
+                        yield from decoder.decode(packet)
+                return
+            except av.FFmpegError as error:
+                if container.format.name == "ogg" and position:
+                    start = _seek_next_link(file, start + position)
+                elif isinstance(error, av.InvalidDataError) and not file.peek(1):
+                    return
+                else:
+                    raise
+
+
+def _ends_in_samples(file: BufferedReader, header: bytes) -> bool:
+    """Whether a WAV goes on after its declared length with more samples, not with tags."""
+    for name, start, size in wav_sections(header) if is_wav(header) else ():
+        if name == b"data":
+            if file.seekable():
+                rest = os.pread(file.fileno(), 16, start + size)
+                return len(rest) > 1 and not _WAV_TAG.match(rest)
+            return size % 2 == 0 and 8 + int.from_bytes(header[4:8], "little") <= start + size
+    return False
+
+
+def _decoder(stream: av.AudioStream, header: bytes) -> av.AudioCodecContext:
+    """FFmpeg takes a WAV with 24 bits in 32 for floats, and reads a big-endian one as little-endian."""
+    own = stream.codec_context
+    name = own.name.replace("pcm_f24le", "pcm_s32le")
+    if header.startswith(b"RIFX") and name.startswith("pcm_"):
+        name = name.replace("le", "be")
+    if name == own.name:
+        return own
+    decoder = av.CodecContext.create(name, "r")
+    assert isinstance(decoder, av.AudioCodecContext)
+    decoder.sample_rate, decoder.layout = own.sample_rate, own.layout
+    return decoder
+
+
+def _seek_next_link(file: BufferedReader, after: int) -> int | None:
+    """FFmpeg stops where a chained Ogg file changes its format, so the rest is opened as a file of its own."""
+    if not file.seekable():
+        raise VfstreamError("the Ogg stream is damaged or changes its format; save it as a file first")
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        start = content.find(_OGG_LINK, after)
+    return file.seek(start) if start >= 0 else None

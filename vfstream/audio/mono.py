@@ -1,0 +1,91 @@
+"""From the channels of a file or a stream, at its own rate, to the engine's samples."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vfstream.audio.faults import SignalCheck
+from vfstream.audio.offset import OffsetRemover
+from vfstream.audio.resample import Resampler
+from vfstream.audio.units import Samples
+
+_FRAMES_PER_SECOND = 25
+_BAND = slice(10, 136)  # 250 to 3400 Hz
+_LAG_FRAMES = 2
+_STEADY_DB = 2.5  # steady noise seldom changes by more
+_MAX_CHANGE_DB = 10.0  # so that a click counts for no more than a syllable
+_DECAY = 0.998  # for each frame: a memory of 20 s
+_KEEP = 0.7  # of the best score: channels that hold the same speech must not take turns
+_MIN_SCORE = 3.0
+_GARBAGE_POWER = 0.25**2
+
+
+class ChannelSelector:
+    """Takes the channel with speech. A mix would halve a stream with a dead channel and cancel an inverted one.
+
+    The broadband level of speech rises and falls with each syllable. That of hum, hiss or a tone does not, however
+    loud it is.
+    """
+
+    def __init__(self, frame: int, channels: int) -> None:
+        self._window = np.hanning(frame).astype(np.float32)
+        self._levels: NDArray[np.float32] | None = None
+        self._scores: NDArray[np.float64] = np.zeros(channels)
+        self._channel: int | None = None
+
+    def push(self, samples: Samples) -> int:
+        """The channel to take for these (samples, channels), which are themselves part of the evidence."""
+        size, channels = len(self._window), len(self._scores)
+        if channels == 1 or len(samples) < size:
+            return self._channel or 0
+        frames = np.nan_to_num(samples[: len(samples) // size * size].T, posinf=0, neginf=0).reshape(channels, -1, size)
+        frames = frames - frames.mean(axis=2, keepdims=True)
+        with np.errstate(invalid="ignore", over="ignore"):
+            power = np.abs(np.fft.rfft(frames * self._window)[..., _BAND]) ** 2 / size
+            levels = 10 * np.log10(power + 1e-6 * power.max(axis=2, keepdims=True) + 1e-12).mean(axis=2)
+            before = levels[:, :1].repeat(_LAG_FRAMES, axis=1) if self._levels is None else self._levels
+            series = np.concatenate([before, levels], axis=1)
+            changes = np.abs(levels - series[:, :-_LAG_FRAMES]).clip(_STEADY_DB, _MAX_CHANGE_DB) - _STEADY_DB
+            usable = frames.var(axis=(1, 2)) < _GARBAGE_POWER
+        self._levels = series[:, -_LAG_FRAMES:]
+        self._scores = self._scores * _DECAY ** levels.shape[1] + np.nan_to_num(changes).sum(axis=1)
+        likely = self._scores >= _KEEP * self._scores.max() - _MIN_SCORE
+        if self._channel is None or not likely[self._channel]:
+            self._channel = int(np.lexsort([-levels.max(axis=1), ~usable, ~likely])[0])
+        return self._channel
+
+
+class MonoConverter:
+    """Selects a channel, shows it to the signal check, removes its offset and resamples it.
+
+    It works in steps of a fixed length, so that chunk size cannot change the result.
+    """
+
+    def __init__(self, rate: int, channels: int, *, step_seconds: float = 0.08) -> None:
+        """The channel is selected anew for each step, so a longer one looks further ahead, and waits for it."""
+        self._resampler = Resampler(rate)
+        self._rate = rate
+        self._frame = rate // _FRAMES_PER_SECOND
+        self._step = self._frame * (max(1, round(step_seconds * _FRAMES_PER_SECOND)) if channels > 1 else 1)
+        self._selector = ChannelSelector(self._frame, channels)
+        self._channel = 0
+        self._offset = OffsetRemover(self._frame)
+        self.check = SignalCheck(rate)
+        self.waiting: Samples = np.zeros((0, channels), np.float32)
+        """The start of the next step."""
+
+    def push(self, samples: Samples, *, last: bool = False) -> Samples:
+        """The engine's samples that are ready after these (samples, channels). `last` ends the stream."""
+        if len(self.waiting):
+            samples = np.concatenate([self.waiting, samples])
+        ready = len(samples) if last else len(samples) - len(samples) % self._step
+        self.waiting = samples[ready:]
+        step = self._step if samples.shape[1] > 1 else max(ready, 1)
+        parts = [self._convert(samples[start : min(start + step, ready)]) for start in range(0, max(ready, 1), step)]
+        return self._resampler.push(np.concatenate(parts), last=last)
+
+    def _convert(self, samples: Samples) -> Samples:
+        if (channel := self._selector.push(samples)) != self._channel:
+            self._channel, self._offset, self.check = channel, OffsetRemover(self._frame), SignalCheck(self._rate)
+        mono = np.ascontiguousarray(samples[:, channel])
+        self.check.push(mono)
+        return self._offset.push(mono)
