@@ -1,9 +1,11 @@
 """The papers' systems behind the engine and the command line."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from servers import require
 
 from vfstream.engine.outcome import Reason
 from vfstream.models.loading import load_engine
@@ -19,6 +21,7 @@ def arabic(protocol):
 
 @pytest.mark.parametrize("spec", ["cohort", "cohort:concatenation:mfcc+macv", "crossmatch"])
 def test_one_person_is_let_in_and_chunk_size_changes_nothing(spec, arabic):
+    require("crossmatch" not in spec or find_spec("hmmlearn"), "hmmlearn")
     engine = load_engine(system=spec)
     candidates = {OWNER: engine.enrol(arabic.takes(OWNER))}
     rng = np.random.default_rng(0)
@@ -39,6 +42,7 @@ def test_one_person_is_let_in_and_chunk_size_changes_nothing(spec, arabic):
 
 
 def test_one_store_serves_each_system_without_enrolling_again(cli, arabic, tmp_path):
+    require(find_spec("hmmlearn"), "hmmlearn")
     store, rows = ("--store", tmp_path / "store.db"), arabic.rows("enroll", speaker=OWNER)
     files, prompts = [arabic.folder / row["path"] for row in rows], ",".join(row["prompt"] for row in rows)
     assert cli("enroll", OWNER, *files, "--prompts", prompts, "--model", "none", *store).returncode == 0

@@ -1,5 +1,7 @@
 """The word model, and the streaming decoder with hmmlearn as its oracle."""
 
+import sys
+from importlib.util import find_spec
 from itertools import pairwise
 
 import numpy as np
@@ -7,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
+from servers import require
 
 from vfstream.engine.viterbi import Viterbi, entries
-from vfstream.errors import EnrolmentError
+from vfstream.errors import EnrolmentError, ModelError
 from vfstream.papers.hmm import STATES, Decoder, checked, fit_hmm, hmm_scores, stack, train
 
 WORDS = np.random.default_rng(0).normal(size=(2, STATES, 12))
@@ -19,6 +22,11 @@ def token(word, seed):
     rng = np.random.default_rng(seed)
     frames = np.repeat(WORDS[word], rng.integers(3, 12, STATES), axis=0)
     return frames + rng.normal(0, 0.5, frames.shape)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _hmmlearn():
+    require(find_spec("hmmlearn"), "hmmlearn")
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +79,9 @@ def test_a_broken_model_is_refused(name, value):
     getattr(model, name)[2, 2] = value
     with pytest.raises(EnrolmentError, match="no usable model"):
         checked(model)
+
+
+def test_a_missing_hmmlearn_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hmmlearn.hmm", None)
+    with pytest.raises(ModelError, match="pip install hmmlearn"):
+        fit_hmm([token(0, 0)])

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import soundfile
+from servers import require
 
 from vfstream.papers import build
 from vfstream.papers.cohort import RECIPES, Recipe
@@ -75,6 +77,7 @@ def link(source, target, paths):
 
 
 def test_crossmatch_prints_every_table(cli, shared, tmp_path):
+    require(find_spec("hmmlearn"), "hmmlearn")
     english = shared / "corpus/clips/digits/english"
     link(english, tmp_path, english.glob("[gjl]*/?_[01]?.flac"))
     report = json.loads(cli("reproduce", "crossmatch", tmp_path, "--json").stdout)
@@ -95,6 +98,7 @@ def test_crossmatch_prints_every_table(cli, shared, tmp_path):
 
 
 def test_no_model_learns_from_a_test_token_or_a_later_session():
+    require(find_spec("hmmlearn"), "hmmlearn")
     speakers = np.random.default_rng(0).normal(size=(3, 10, 20, 12))
     changed = speakers.copy()
     changed[:, [3, 6]] *= -1  # the second session's test token, and the fourth's update
@@ -115,6 +119,7 @@ def test_a_wrong_name_is_an_identification_error():
 
 
 def test_training_gives_arrays_that_build_every_system(shared, tmp_path, monkeypatch):
+    require(find_spec("hmmlearn"), "hmmlearn")
     clips = shared / "corpus/clips"
     patterns = ["train/libri/ls10[34]*", "train/commands/00*", "train/speechocean/so00*", "digits/*/??0[12]"]
     link(clips, tmp_path, [path for pattern in patterns for path in clips.glob(f"{pattern}/**/*.opus")])

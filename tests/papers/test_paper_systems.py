@@ -1,9 +1,11 @@
 """The papers' systems with their shipped models, on real speech."""
 
 from importlib.resources import files
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from servers import require
 
 from vfstream.audio.augmentation import Environment
 from vfstream.audio.units import RATE
@@ -21,6 +23,7 @@ QUIET = Environment(snr_db=50)
 
 
 def system(spec):
+    require("crossmatch" not in spec or find_spec("hmmlearn"), "hmmlearn")
     return build(spec, lambda name: np.load(files("vfstream") / "models" / f"{name}.npz"))
 
 

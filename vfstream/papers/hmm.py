@@ -9,7 +9,7 @@ import numpy as np
 from vfstream.audio.units import Floats
 from vfstream.engine.mixture import coefficients, expand
 from vfstream.engine.viterbi import Viterbi
-from vfstream.errors import EnrolmentError
+from vfstream.errors import EnrolmentError, ModelError
 
 STATES = 5
 _STEPS = 5
@@ -34,7 +34,13 @@ def stretched(token: Floats) -> Floats:
 
 def train(tokens: Sequence[Floats]) -> Any:
     """hmmlearn's model of the tokens, by Baum-Welch from an even split."""
-    from hmmlearn.hmm import GaussianHMM
+    try:
+        from hmmlearn.hmm import GaussianHMM
+    except ImportError as error:
+        raise ModelError(
+            "the crossmatch system needs hmmlearn, which has no wheel for Python 3.14 or later: "
+            "with a C++ compiler installed, run `pip install hmmlearn`"
+        ) from error
 
     # It warns of little data and of a likelihood that the priors hold back. Both are expected.
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
