@@ -169,10 +169,3 @@ def _button(topic: str, label: str, claim: dict[str, str]) -> Component:
 def _slug(name: str, identity: str) -> str:
     """Ids may hold only ASCII letters, digits, _ and -. The hash keeps apart names that differ in the rest."""
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name)}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-
-
-def discovery(config: Config) -> dict[str, str]:
-    """Payloads by topic, for a daemon that does not run `Discovery`."""
-    prefix = config.home_assistant.prefix if config.home_assistant else None
-    devices = [device(config, name, door.allow or ()) for name, door in config.doors.items() if prefix]
-    return {f"{prefix}/device/{each['device']['identifiers'][0]}/config": json.dumps(each) for each in devices}

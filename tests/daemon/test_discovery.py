@@ -1,0 +1,81 @@
+"""Home Assistant's discovery messages. The folder `home_assistant` has the tests against a real Home Assistant."""
+
+import json
+
+from servers import wait_until
+
+from vfstream.config import load_config
+
+STATUS = "vfstream/node/one/status"
+
+
+def devices(controller):
+    """The newest message for each device that has not been removed, by its name."""
+    newest = {m.topic: m.payload for m in list(controller.seen) if m.topic.startswith("homeassistant/device/vfstream")}
+    return {device["device"]["name"]: device for device in map(json.loads, filter(None, newest.values()))}
+
+
+def labels(controller, door="front"):
+    components = devices(controller).get(door, {}).get("components", {})
+    return [component["name"] for component in components.values() if "name" in component]
+
+
+def removals(controller, door="front"):
+    return [c["platform"] for c in devices(controller)[door]["components"].values() if len(c) == 1]
+
+
+def test_doors_are_announced_again_when_home_assistant_restarts(site, controller):
+    doors = {"Büro": {"mode": "background"}}
+    site.start({"allow": ["{{ alice }}"], "claims": ["name", "anyone"]}, doors, home_assistant=True)
+    wait_until(lambda: len(devices(controller)) == 2)
+    assert all(message.topic.isascii() for message in controller.seen if "homeassistant" in message.topic)
+    controller.seen.clear()
+    controller.client.publish("homeassistant/status", "online")
+    wait_until(lambda: len(devices(controller)) == 2)
+    assert labels(controller) == ["Lockout", "Prompt", "Start", "Start for {{ alice }}", "Audio"]
+    assert labels(controller, "Büro") == ["Presence", "Talker", "Audio"]
+    front = devices(controller)["front"]
+    assert front["availability"] == [{"topic": STATUS}]
+    [button] = [c for c in front["components"].values() if c.get("name") == "Start for {{ alice }}"]
+    assert json.loads(button["payload_press"]) == {"speaker": "{{ alice }}"}
+    assert "alice" not in button["command_template"]
+    assert not any(c.get("state_topic", "").endswith("/decision") for c in front["components"].values())
+
+
+def test_buttons_follow_the_store(site, controller):
+    site.start(home_assistant=True)
+    wait_until(lambda: "Start for bob" in labels(controller))
+    site.people.delete("bob")
+    wait_until(lambda: "Start for bob" not in labels(controller))
+    assert sorted(removals(controller)) == ["button", "device_automation", "event"]
+
+
+def test_what_went_while_the_daemon_was_stopped_is_removed_and_nothing_of_others(site, controller):
+    controller.client.publish("homeassistant/device/lamp/config", "{}", retain=True)
+    other = site.start({}, {"garage": {}}, home_assistant=True, node="two")
+    wait_until(lambda: len(devices(controller)) == 2)
+    other.stop()
+    first = site.start({"allow": ["alice", "bob"]}, {"back": {}}, home_assistant=True)
+    wait_until(lambda: "back" in devices(controller) and "Start for carol" not in labels(controller))
+    first.stop()
+
+    site.start({"allow": ["alice"]}, home_assistant=True)
+    wait_until(lambda: "back" not in devices(controller) and "Start for bob" not in labels(controller))
+    assert "button" in removals(controller)
+    assert controller.all("vfstream/door/back/status")[-1] == b""
+    assert set(devices(controller)) == {"front", "garage"}
+    assert controller.all("homeassistant/device/lamp/config") == [b"{}"]
+
+
+def test_a_door_that_two_nodes_serve_stays_when_one_drops_it(site, controller):
+    site.start({}, {"back": {}}, home_assistant=True, node="two")
+    wait_until(lambda: len(devices(controller)) == 2)
+    node = site.start({}, {"back": {}}, home_assistant=True)
+
+    def owner():
+        return devices(controller).get("back", {}).get("availability")
+
+    wait_until(lambda: owner() == [{"topic": STATUS}])
+    node.run(node.daemon.reload(load_config(site.write(home_assistant=True))))
+    wait_until(lambda: owner() == [{"topic": "vfstream/node/two/status"}])
+    wait_until(lambda: b'"ok"' in controller.all("vfstream/door/back/status")[-1])
