@@ -1,0 +1,29 @@
+"""An integration for the tests: a login, and a lock, a media player and a satellite that note what they are told."""
+
+import json
+from datetime import timedelta
+from pathlib import Path
+
+
+async def note(hass, kind, text):
+    def write():
+        with Path(hass.config.path("notes")).open("a") as notes:
+            notes.write(json.dumps([kind, text]) + "\n")
+
+    await hass.async_add_executor_job(write)
+
+
+async def async_setup(hass, config):
+    async def take_note(call):
+        await note(hass, call.data["kind"], call.data["text"])
+
+    user = await hass.auth.async_create_system_user("tests", group_ids=["system-admin"])
+    login = await hass.auth.async_create_refresh_token(user, access_token_expiration=timedelta(days=1))
+    await note(hass, "token", hass.auth.async_create_access_token(login))
+    hass.services.async_register("stand_in", "note", take_note)
+    return True
+
+
+async def async_setup_entry(hass, entry):
+    await hass.config_entries.async_forward_entry_setups(entry, ["assist_satellite", "lock", "media_player"])
+    return True
