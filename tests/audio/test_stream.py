@@ -134,4 +134,4 @@ def test_pace_names_a_steady_wrong_rate_and_ignores_stalls_and_bursts(declared, 
     for block in range(14):
         frames = block * declared * 16 // 100 * max(1, speed // declared if speed < 1e6 else 1)
         pace.mark(frames, frames / speed + jitter[block] + stall * (block > 6))
-    assert pace.other_rate(declared) == seen
+    assert pace.rate(declared) in ([seen] if seen else [None, declared])

@@ -51,7 +51,9 @@ def test_an_idle_door_fetches_no_audio(site, controller):
 
 def test_a_door_that_always_listens_reports_a_dead_microphone(site, controller):
     site.start({"audio": {"always": True, "gap_seconds": 0.1}})
-    assert controller.problem("no audio")["problem"] == "no audio arrives on vfstream/door/front/audio"
+    problem = controller.problem("no audio")["problem"]
+    assert problem.startswith("no audio arrives on vfstream/door/front/audio")
+    assert "ACL" in problem
 
 
 def test_nan_voids_the_visit_and_nothing_is_stored(site, controller):

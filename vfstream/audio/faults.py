@@ -8,7 +8,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from vfstream.audio.pcm import BYTE_TABLES, Encoding
+from vfstream.audio.pcm import BYTE_TABLES, WRONG_FORMAT, Encoding
 from vfstream.audio.units import RATE, Floats, Mask, Samples
 
 WINDOW_SECONDS = 10.0
@@ -19,14 +19,14 @@ WRAPPED = (
     "the audio is overloaded: its samples overflow and wrap round; "
     "lower the gain, or check that the format's samples are signed or unsigned as declared"
 )
+OVERLOADS = (CLIPPED, WRAPPED)
 RECTIFIED = "the audio is rectified: one half of its waveform is cut off or folded; check the microphone's bias"
-_WRONG = "the audio is not in the declared format"
-BYTE_ORDER = f"{_WRONG}: its samples look big-endian; send them in little-endian byte order"
-NOISE = f"{_WRONG}: it is noise at full scale, as when compressed audio or another sample format is read as PCM"
-ONE_BYTE = f"{_WRONG}: it looks like one byte a sample (mulaw, alaw or u8), not two"
-INTERLEAVED = f"{_WRONG}: its samples come from several signals in turn; check the channels and the bits a sample"
-REPEATED = f"{_WRONG}: each sample comes twice, as when stereo is read as mono; check the channels and the rate"
-SWAPPED = f"{_WRONG}: its samples are swapped in pairs, as some I2S drivers deliver them"
+BYTE_ORDER = f"{WRONG_FORMAT}: its samples look big-endian; send them in little-endian byte order"
+NOISE = f"{WRONG_FORMAT}: it is noise at full scale, as when compressed audio or another format is read as PCM"
+ONE_BYTE = f"{WRONG_FORMAT}: it looks like one byte a sample (mulaw, alaw or u8), not two"
+INTERLEAVED = f"{WRONG_FORMAT}: its samples take turns; check the channels and the bits a sample"
+REPEATED = f"{WRONG_FORMAT}: each sample comes twice, as when stereo is read as mono; check the channels"
+SWAPPED = f"{WRONG_FORMAT}: its samples are swapped in pairs, as some I2S drivers deliver them"
 _LAW_NAMES: dict[Encoding, str] = {"mulaw": "µ-law (mulaw)", "alaw": "A-law (alaw)", "u8": "8-bit PCM (u8)"}
 
 _FRAME_SECONDS = 0.04
@@ -79,9 +79,9 @@ class SignalCheck:
         if last > first:
             samples = np.concatenate(self._pending, dtype=np.float32)
             self._pending, self._start = deque([samples[last:].copy()]), self._start + last
-            frames = samples[first:last].reshape(-1, self._frame)[-self._window :]
+            fresh = samples[first:last].reshape(-1, self._frame)[-self._window :]
             with np.errstate(all="ignore"):  # NaN is the engine's to refuse
-                new = [_measure(frames[at : at + _BATCH_FRAMES]) for at in range(0, len(frames), _BATCH_FRAMES)]
+                new = [_measure(fresh[at : at + _BATCH_FRAMES]) for at in range(0, len(fresh), _BATCH_FRAMES)]
             self._frames = np.concatenate([self._frames, *new])[-self._window :]
         frames = self._frames[self._frames["spread"] > 0]
         if len(frames) < _MIN_FRAMES:
@@ -141,7 +141,7 @@ def _compare_laws(words: NDArray[np.int16], exact: Mask, found: NDArray[np.void]
 
     The model is that each sample is predicted from the one before, with a Laplacian error.
     """
-    for law in np.flatnonzero((_CODES[:, words[:, :16]] >= 0).all(axis=2).any(axis=1)):
+    for law in np.flatnonzero(np.any((_CODES[:, words[:, :16]] >= 0).all(axis=2), axis=1)):
         codes = _CODES[law, words]
         rows = exact & (codes >= 0).all(axis=1)
         values, steps = _LAWS[:, codes[rows]], _STEPS[:, codes[rows]]
@@ -166,7 +166,7 @@ def _wrong_format(frames: NDArray[np.void]) -> str | None:
     if _most(other := frames["best_law"] != frames["declared_law"]):
         names = list(_LAW_NAMES.values())
         best, declared = (names[np.bincount(frames[key][other]).argmax()] for key in ("best_law", "declared_law"))
-        return f"{_WRONG}: it looks more like {best} than {declared}"
+        return f"{WRONG_FORMAT}: it looks more like {best} than {declared}"
     if _most(frames["bytes"] & (frames["declared_law"] < 0)):
         return ONE_BYTE
     return None

@@ -6,33 +6,64 @@ from statistics import median
 
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000)
 _TOLERANCE = 0.025
+_FAST = 1.3
+_FAST_TOLERANCE = 0.08
+"""A network can slow a stream down, but cannot keep it fast. So a fast one may be far less steady, and still count."""
+_BURST = 7.0
+"""No wrong rate makes a stream this many times faster than real time: it is a recording."""
 _MIN_SECONDS = 1.2
-_STEP_SECONDS = 0.1
+_MIN_FAST_SECONDS = 0.3
+_MIN_POINTS = 5
+_STEP_SECONDS = 0.05
 _POINTS = 24
 
 
 class Pace:
     """Bursts and stalls are normal on a network. Only a steady pace that matches a usual rate counts as one."""
 
-    def __init__(self) -> None:
+    def __init__(self, frames: int = 0) -> None:
+        """`frames` have arrived before it begins."""
+        self._before = frames
         self._points: deque[tuple[float, int]] = deque(maxlen=_POINTS)
+        self._began: float | None = None
+        self._seconds = 0.0
+        self._frames = 0
 
     def mark(self, frames: int, now: float) -> None:
         """`frames` have arrived in all by `now`, in seconds."""
+        if self._began is None:
+            self._began = now
+        self._seconds, self._frames = now - self._began, frames - self._before
         if not self._points or now - self._points[-1][0] >= _STEP_SECONDS:
             self._points.append((now, frames))
 
-    def other_rate(self, declared: int) -> int | None:
-        """The rate that the stream seems to have, if that is not the declared one."""
+    def rate(self, declared: int, *, final: bool = False) -> int | None:
+        """The rate that the stream seems to have, if one shows. A `final` look makes do with less of a fast stream."""
         points = list(self._points)
-        if len(points) < 5 or points[-1][0] - points[0][0] < _MIN_SECONDS:
+        if len(points) < _MIN_POINTS or self._seconds < (_MIN_FAST_SECONDS if final else _MIN_SECONDS):
             return None
         middle = len(points) // 2
         speeds = [_speed(points[: middle + 1]), _speed(points[middle:])]
-        for rate in (declared, *_USUAL_RATES):
-            if all(abs(speed / rate - 1) < _TOLERANCE for speed in speeds):
-                return None if rate == declared else rate
-        return None
+
+        def error(rate: int) -> float:
+            return max(abs(speed / rate - 1) for speed in speeds)
+
+        if error(declared) < _TOLERANCE:
+            return declared
+        if (rate := min(_USUAL_RATES, key=error)) > _FAST * declared:
+            steady = abs(_speed(points) / rate - 1) < _FAST_TOLERANCE and error(rate) < 2 * _FAST_TOLERANCE
+        else:
+            steady = error(rate) < _TOLERANCE and self._seconds >= _MIN_SECONDS
+        return rate if steady else None
+
+    def is_suspect(self, declared: int) -> bool:
+        """Whether the stream is too fast so far, and too young to tell a wrong rate from catching up."""
+        points = list(self._points)
+        return self._seconds < _MIN_SECONDS and len(points) > 1 and _FAST < _speed(points) / declared < _BURST
+
+    def is_burst(self, declared: int) -> bool:
+        """Whether all of it came at once, so that its pace says nothing."""
+        return self._frames > _BURST * declared * (self._seconds + _STEP_SECONDS)
 
 
 def _speed(points: list[tuple[float, int]]) -> float:

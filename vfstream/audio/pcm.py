@@ -13,6 +13,7 @@ from vfstream.errors import VfstreamError
 
 Encoding = Literal["s16le", "s24le", "s32le", "f32le", "u8", "mulaw", "alaw"]
 MAX_CHANNELS = 8
+WRONG_FORMAT = "the audio is not in the declared format"
 
 _WIDTHS: dict[Encoding, int] = {"s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4, "u8": 1, "mulaw": 1, "alaw": 1}
 _WAV_ENCODINGS: dict[tuple[int, int], Encoding] = {
@@ -103,7 +104,7 @@ def refuse_container(payload: bytes) -> None:
     """For a message that should hold raw samples."""
     if (found := _CONTAINER.match(payload)) and found.lastindex:
         name = list(_CONTAINERS)[found.lastindex - 1]
-        raise VfstreamError(f"the audio is not in the declared format: it is {name}; send raw samples or WAV chunks")
+        raise VfstreamError(f"{WRONG_FORMAT}: it is {name}; send raw samples or WAV chunks")
 
 
 def wav_sections(payload: bytes) -> Iterator[tuple[bytes, int, int]]:

@@ -94,7 +94,8 @@ def _convert(frames: Iterable[AudioFrame]) -> Iterator[tuple[Samples, SignalChec
             raise VfstreamError(f"{channels} channels are more than the limit of {_MAX_CHANNELS}")
         lookahead = min(_LOOKAHEAD_SECONDS, _MAX_LOOKAHEAD_SAMPLES / max(rate * channels, 1))
         converter = MonoConverter(rate, channels, step_seconds=lookahead)
-        batch, length = [], 0
+        batch: list[AudioFrame] = []
+        length = 0
         for frame in run:
             if length >= _BLOCK_SECONDS * rate:
                 yield converter.push(to_samples(batch)), converter.check

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from vfstream.config.door import AudioConfig
 from vfstream.errors import VfstreamError
 from vfstream.sources.capture import CHUNKS_PER_SECOND
-from vfstream.sources.pipe import START_SECONDS, ReopeningSource, output_of, read_timeout
+from vfstream.sources.pipe import ReopeningSource, output_of, wav_chunks
 from vfstream.sources.source import SourceObserver
 
-_WAV_HEADER_BYTES = 44
 _FASTEST_CLOCK = 1.01
 
 
@@ -47,11 +46,9 @@ class MicrophoneSource(ReopeningSource):
         device = [audio.device] if audio.device else []
         name = f"the microphone {audio.device!r}" if audio.device else "the microphone"
         async with output_of([*program, str(audio.rate), str(audio.channels), *device], name) as output:
-            seconds, due = START_SECONDS, None
-            while True:
-                async with read_timeout(name, seconds):
-                    header = await output.readexactly(_WAV_HEADER_BYTES)
-                    self.feed(header + await output.readexactly(int.from_bytes(header[-4:], "little")))
-                seconds, due = audio.gap_seconds, (due or loop.time()) + self._chunk_seconds
+            due = None
+            async for chunk in wav_chunks(output, name, audio.gap_seconds):
+                self.feed(chunk)
+                due = (due or loop.time()) + self._chunk_seconds
                 if due > loop.time() + 2 / CHUNKS_PER_SECOND:
                     await asyncio.sleep(due - loop.time())

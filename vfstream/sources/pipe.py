@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import signal
 import stat
 import subprocess
@@ -18,6 +19,7 @@ from vfstream.sources.source import AudioSource
 START_SECONDS = 30.0
 """How long a program may take to send its first audio."""
 
+_WAV_HEADER_BYTES = 44
 _READ_BYTES = 1 << 16
 _PATH_CHECK_SECONDS = 0.5
 _EXIT_SECONDS = 1.0
@@ -99,21 +101,37 @@ async def read_timeout(name: str, seconds: float) -> AsyncIterator[None]:
         raise VfstreamError(f"{name} has sent no audio for {seconds:g} s; is the device unplugged?") from None
 
 
+async def wav_chunks(output: asyncio.StreamReader, name: str, gap_seconds: float) -> AsyncIterator[bytes]:
+    """From one of our own programs, which write plain headers. The end of the output is an EOFError."""
+    seconds = START_SECONDS
+    while True:
+        async with read_timeout(name, seconds):
+            header = await output.readexactly(_WAV_HEADER_BYTES)
+            samples = await output.readexactly(int.from_bytes(header[-4:], "little"))
+        yield header + samples
+        seconds = gap_seconds
+
+
 @asynccontextmanager
-async def output_of(command: Sequence[str], name: str) -> AsyncIterator[asyncio.StreamReader]:
+async def output_of(command: Sequence[str], name: str, *, secret: str = "") -> AsyncIterator[asyncio.StreamReader]:
     """Runs a program for the length of the block. An EOFError in the block becomes its last line of errors.
+
+    `secret` is its standard input, which other users cannot see as they can its arguments.
 
     It does not use asyncio's subprocesses, whose end waits for every child that has inherited one of the pipes.
     """
     try:
         process = subprocess.Popen(  # noqa: ASYNC220
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
         )
     except (OSError, ValueError) as error:
         raise VfstreamError(f"cannot run {name}: {error}") from error
+    assert process.stdin
     assert process.stdout
     assert process.stderr
     try:
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(secret.encode()[: select.PIPE_BUF])  # so little cannot block
         async with _reader(process.stdout) as output, _reader(process.stderr) as errors:
             tail = bytearray()
             collecting = asyncio.create_task(_keep_tail(errors, tail))

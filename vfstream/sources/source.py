@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from vfstream.audio.faults import OVERLOADS, WINDOW_SECONDS, SignalCheck
 from vfstream.audio.pace import Pace
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import Samples
@@ -21,7 +22,11 @@ MAX_BYTES_PER_SECOND = 32 << 20
 """Past either, the source is ignored for FLOOD_SECONDS: all doors share one connection and one event loop."""
 FLOOD_SECONDS = 5.0
 MAX_HISTORY_BYTES = 4 << 20
+WRONG_RATE_SECONDS = 600.0
+"""A wrong rate stands for this long, unless a stream shows the right one: it does not show in every answer."""
 
+_PACE_WAIT_SECONDS = 1.5
+_PACE_STOPPED_SECONDS = 0.3
 _FAULT_SECONDS = 2.0  # a fault shows for this long at least, so that the status cannot flap
 _CHUNK_OVERHEAD_BYTES = 100
 
@@ -62,6 +67,11 @@ class AudioSource:
     def __init__(self, audio: AudioConfig, observer: SourceObserver) -> None:
         self.audio = audio
         self.problem: str | None = None
+        self.fault: str | None = None
+        """What the last `check` found."""
+        self._answer_fault: str | None = None
+        self._wrong_rate: str | None = None
+        self._wrong_rate_until = self._playback_until = 0.0
         self._observer = observer
         self._subscriptions: tuple[AudioSubscription, ...] = ()
         self._history: deque[tuple[float, bytes]] | None = None
@@ -133,21 +143,73 @@ class AudioSource:
             subscription.reset()
             subscription.subscriber.on_fault(problem)
 
-    def report(self, problem: str | None) -> None:
+    def report(self, problem: str | None, *, at_once: bool = False) -> None:
         """Sets the problem that the door's status shows."""
         now = time.monotonic()
-        if self.problem is None or now - self._fault_at > _FAULT_SECONDS:
+        if self.problem is None or now - self._fault_at > _FAULT_SECONDS or (at_once and problem != self.problem):
             self.problem, self._fault_at = problem, now
             self._observer.audio_problem(problem)
         elif problem == self.problem:
             self._fault_at = now
 
-    def check(self) -> str | None:
+    def begin_answer(self, playback_seconds: float = 0.0) -> None:
+        """Before an answer's subscription: what was wrong with earlier sounds does not count against it.
+
+        The door's own loudspeaker may overload its microphone, so after playback only the engine judges overload,
+        on the answer's own samples.
+        """
+        self._check_rate(final=False)
+        for subscription in self._subscriptions:
+            subscription.restart_checks()
+        self._answer_fault = None
+        self._playback_until = time.monotonic() + playback_seconds + WINDOW_SECONDS if playback_seconds else 0.0
+
+    def check(self, *, final: bool = False) -> str | None:
         """Why the audio that the subscribers get must not be trusted, if it must not. It updates the status."""
-        problem = next(filter(None, (subscription.problem() for subscription in self._subscriptions)), None)
-        if problem or any(subscription.received for subscription in self._subscriptions):
-            self.report(problem)
-        return problem
+        self._check_rate(final=final)
+        excused = (None, *OVERLOADS) if time.monotonic() < self._playback_until else (None,)
+        faults = (subscription.signal_fault() for subscription in self._subscriptions)
+        signal_fault = next((fault for fault in faults if fault not in excused), None)
+        self._answer_fault = self._answer_fault or signal_fault
+        # A wrong width also makes the rate wrong, and is the better thing to name.
+        self.fault = signal_fault or self._wrong_rate or (self._answer_fault if final else None)
+        if self.fault or any(subscription.received for subscription in self._subscriptions):
+            self.report(self.fault, at_once=final)
+        return self.fault
+
+    async def confirm(self) -> str | None:
+        """The check before an accept. It counts all that was found during the answer.
+
+        A short answer can end before a wrong rate shows, so it waits for a stream that is too fast so far.
+        """
+        deadline = time.monotonic() + _PACE_WAIT_SECONDS
+        while time.monotonic() < min(deadline, self._chunk_at + _PACE_STOPPED_SECONDS):
+            if not any(subscription.pace.is_suspect(subscription.rate) for subscription in self._subscriptions):
+                break
+            await asyncio.sleep(0.05)
+        return self.check(final=True)
+
+    def _check_rate(self, *, final: bool) -> None:
+        now, right, wrong = time.monotonic(), False, None
+        for subscription in self._subscriptions:
+            declared = subscription.rate
+            seen = subscription.pace.rate(declared, final=final)
+            right |= seen == declared or (final and subscription.pace.is_burst(declared))
+            if seen not in (None, declared):
+                wrong = f"audio arrives at about {seen} samples a second, not {declared}; check audio.rate and channels"
+        if wrong:
+            self._wrong_rate, self._wrong_rate_until = wrong, now + WRONG_RATE_SECONDS
+        elif right or now > self._wrong_rate_until:
+            self._wrong_rate = None
+
+    @property
+    def silence_hint(self) -> str:
+        """Completes a message that no audio came."""
+        if self.topic is None:
+            return ""
+        return (
+            f" on {self.topic}; check the device, and the broker's ACL, since forbidden messages are dropped silently"
+        )
 
     @property
     def level_db(self) -> float | None:
@@ -200,14 +262,16 @@ class AudioSubscription:
         self.newest: Samples | None = None
         """The last samples of a stream that is running."""
         self.received = False
+        self.rate = source.audio.rate
+        self.pace = Pace()
+        """Like `rate`, that of the running stream, or else of the last one."""
+        self._check: SignalCheck | None = None
         self._source = source
         self._gap_seconds = source.audio.gap_seconds
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._chunk_at = 0.0
         self._stream = Stream(source.audio.layout)
-        self._pace = Pace()
-        self._last_problem: str | None = None
 
     def feed(self, chunk: bytes, now: float) -> None:
         self._chunk_at = now
@@ -218,18 +282,21 @@ class AudioSubscription:
         except VfstreamError as error:
             self._source.fail(str(error))
             return
-        if samples is not None:
-            self.newest, self.received = samples, True
-            self._pace.mark(self._stream.frames, now)
+        if samples is not None and (layout := self._stream.layout):
+            if self.newest is None:
+                self.rate, self.pace = layout.rate, Pace()
+            self.newest, self.received, self._check = samples, True, self._stream.check
+            self.pace.mark(self._stream.frames, now)
             self.subscriber.on_audio(samples, now)
 
-    def problem(self) -> str | None:
-        """What is wrong with the running stream, or else was with the last one."""
-        if (layout := self._stream.layout) is None:
-            return self._last_problem
-        if seen := self._pace.other_rate(layout.rate):
-            return f"audio arrives at about {seen} samples a second, not {layout.rate}; check audio.rate and channels"
-        return None
+    def signal_fault(self) -> str | None:
+        """What is wrong with the samples of the running stream, or else was with those of the last one."""
+        return self._check.fault() if self._check else None
+
+    def restart_checks(self) -> None:
+        self.pace = Pace(self._stream.frames)
+        if self._check:
+            self._check.restart()
 
     def flush(self) -> None:
         """Hands over the last part of a block. What comes after it is a new stream."""
@@ -241,12 +308,10 @@ class AudioSubscription:
         self.reset()
 
     def reset(self) -> None:
-        self._last_problem = self.problem()
         if self._timer:
             self._timer.cancel()
         self._timer = self.newest = None
         self._stream = Stream(self._source.audio.layout)
-        self._pace = Pace()
 
     def _check_gap(self) -> None:
         # One timer for each gap_seconds is far cheaper than one for each chunk.

@@ -48,7 +48,8 @@ class Recording(Monitor):
             async with asyncio.timeout(max(seconds, self.source.quiet_seconds)):
                 block = await self._blocks.get()
         except TimeoutError:
-            block = self.source.problem or "no audio arrives from this door; check that its microphone is sending"
+            hint = self.source.silence_hint or "; check that its microphone is sending"
+            block = self.source.problem or f"no audio arrives from this door{hint}"
         if isinstance(block, str):
             raise VfstreamError(block)
         self._backlog -= len(block)

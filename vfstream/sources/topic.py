@@ -26,7 +26,7 @@ class TopicSource(AudioSource):
         while self.continuous:
             await asyncio.sleep(seconds)
             if time.monotonic() - self._chunk_at >= seconds:
-                self.report(f"no audio arrives on {self.topic}")
+                self.report(f"no audio arrives{self.silence_hint}")
 
     def _demand_changed(self) -> None:
         # The broker is told only of the net change.

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from vfstream.audio.faults import OVERLOADS
+from vfstream.audio.pcm import WRONG_FORMAT
 from vfstream.audio.units import RATE, Samples
 from vfstream.cli.checks import Finding
 from vfstream.cli.checks.wyoming import check_satellite
@@ -21,6 +23,7 @@ _MAX_CLIPPED = 0.002
 _FIXES = {
     "microphone": "Check audio.device, that no running daemon holds it, and that this user is in the group `audio`.",
     "pipe": "Try audio.command, or whatever writes to audio.path, by hand.",
+    "rtsp": "Check audio.url and its password, and that the camera's audio is switched on.",
     "mqtt": "Check the device's topic and format, and that the broker's ACL lets it write and the daemon read.",
 }
 
@@ -49,15 +52,23 @@ async def _check_door(config: Config, name: str, seconds: float) -> Finding:
                         blocks.append(await recording.read(_START_SECONDS + seconds))
                         if len(blocks) == 1:
                             limit.reschedule(asyncio.get_running_loop().time() + seconds)
-            if problem := recording.source.check():
-                return Finding(check, "fault", problem, "Set audio.rate, format and channels to what the device sends.")
+            if problem := recording.source.check(final=True):
+                return Finding(check, "fault", problem, _advice(problem, fix))
     except VfstreamError as error:
-        return Finding(check, "fault", str(error), fix)
+        return Finding(check, "fault", str(error), _advice(str(error), fix))
     if not blocks:
         if topic:
             fix = f"That is normal for a device that sends only after a prompt. {fix}"
         return Finding(check, "warning" if topic else "fault", f"no audio came from {topic or 'it'}", fix)
     return _check_level(check, np.concatenate(blocks))
+
+
+def _advice(problem: str, otherwise: str) -> str:
+    if problem in OVERLOADS:
+        return "Lower its gain until speech peaks near -12 dBFS. If nobody shouted, check audio.format."
+    if WRONG_FORMAT in problem or "audio.rate" in problem:
+        return "Set audio.rate, format and channels to what the device sends."
+    return otherwise
 
 
 def _check_level(check: str, samples: Samples) -> Finding:
