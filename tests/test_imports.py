@@ -29,7 +29,7 @@ HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 CORE = [part for parts in LAYERS[:5] for part in parts]
 OUTSIDE = {
     *("asyncio", "os", "pathlib", "shutil", "socket", "sqlite3", "subprocess", "tempfile", "time"),
-    *("aiohttp", "aiomqtt", "sounddevice", "soundfile", "sqlalchemy"),
+    *("aiohttp", "aiomqtt", "av", "sounddevice", "soundfile", "sqlalchemy"),
 }
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from vfstream.engine.enrolment import MAX_TAKE_SECONDS
 from vfstream.engine.outcome import Take
+from vfstream.errors import EnrolmentError
 from vfstream.models.loading import load_engine
 from vfstream.people import People
-from vfstream.sources.files import read_audio
+from vfstream.sources.files import read_checked
 from vfstream.store import Store
 
 
@@ -30,4 +31,8 @@ def open_store(
 
 def read_take(path: str | os.PathLike[str], digits: str = "") -> Take:
     """An enrolment recording from a file. `digits` are those said in it, in order."""
-    return Take(read_audio(path, max_seconds=MAX_TAKE_SECONDS), digits, os.fspath(path))
+    samples, fault = read_checked(path, max_seconds=MAX_TAKE_SECONDS)
+    take = Take(samples, digits, os.fspath(path))
+    if fault:  # resampling may have hidden it from enrolment's own check
+        raise EnrolmentError(f"{take.label}: {fault}", take)
+    return take

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from vfstream.audio.pcm import MAX_CHANNELS, Encoding, Format
 from vfstream.audio.resample import MAX_RATE, MIN_RATE
 from vfstream.config.actions import SayConfig, UnlockConfig
+from vfstream.config.rtsp import RtspUrl, rtsp_conflicts
 from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic
 from vfstream.config.wyoming import ASSIST_KEYS, ListenHost, Networks, Server, listening_conflicts
 from vfstream.door.rules import ClaimKind, Rules, card_key
@@ -20,6 +21,7 @@ _SOURCE_KEYS = {
     "hermes": {"site", "always"},
     "microphone": {"device", "rate", "channels"},
     "pipe": {"command", "path", *_LAYOUT},
+    "rtsp": {"url", "password_file"},
     "panel": {"rate"},
     "wyoming": {"host", "port", "allow_from"},
 }
@@ -55,7 +57,7 @@ FalseAcceptRate = Annotated[float, AfterValidator(_fraction)]
 
 
 class AudioConfig(Section):
-    source: Literal["mqtt", "hermes", "microphone", "pipe", "panel", "wyoming"] = "mqtt"
+    source: Literal["mqtt", "hermes", "microphone", "pipe", "rtsp", "panel", "wyoming"] = "mqtt"
     rate: int = Field(default=16000, ge=MIN_RATE, le=MAX_RATE)
     format: Encoding = "s16le"
     channels: int = Field(default=1, ge=1, le=MAX_CHANNELS)
@@ -67,6 +69,9 @@ class AudioConfig(Section):
     command: tuple[str, ...] | None = Field(default=None, min_length=1, repr=False)
     path: File | None = None
     """A named pipe."""
+    url: RtspUrl | None = Field(default=None, repr=False)
+    password_file: File | None = None
+    """For the user in `url`."""
     host: ListenHost = "127.0.0.1"
     port: Port | None = None
     allow_from: Networks = ()
@@ -85,6 +90,8 @@ class AudioConfig(Section):
             found.append((("site",), "required for `source: hermes`"))
         if self.source == "pipe" and (self.command is None) == (self.path is None):
             found.append((("source",), "a pipe needs either `command` or `path`"))
+        if self.source == "rtsp":
+            found += rtsp_conflicts(self.url, self.password_file)
         if self.source == "wyoming":
             found += listening_conflicts(self.host, self.port, self.allow_from)
         return found

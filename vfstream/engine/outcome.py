@@ -65,6 +65,8 @@ class Verdict:
     """The answer, when it won by so wide a margin that the voiceprint may learn from it."""
     misread_by: str | None = None
     """With WRONG_PROMPT: whose voice read the wrong digits, if the voice alone would have passed."""
+    detail: str = ""
+    """With AUDIO_FAULT: what is wrong with the audio, and how to put it right."""
 
     @property
     def accepted(self) -> bool:

@@ -23,6 +23,7 @@ _MAX_NAMED = 10
 def check_config(config: Config, path: Path) -> Iterator[Finding]:
     keys = [door.hmac_key_file for door in config.doors.values() if door.hmac_key_file]
     secrets = [config.mqtt.password_file, config.mqtt.tls.key_file if config.mqtt.tls else None, *keys]
+    secrets += [door.audio.password_file for door in config.doors.values()]
     try:
         for key in keys:
             read_key(key)
