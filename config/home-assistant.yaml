@@ -1,4 +1,5 @@
-# A home with doors that have no screen. Each door shows up in Home Assistant as a device.
+# A home with Home Assistant, where each door shows up as a device. See docs/home-assistant.md and docs/assist.md.
+# The doors that unlock take a card first, and the voice confirms it: `vfstream grant` and `vfstream card add` set people up.
 mqtt:
   host: homeassistant.local
   username: vfstream
@@ -7,18 +8,19 @@ mqtt:
 home_assistant: true
 
 doors:
-  front:                       # an RTSP doorbell
-    audio:
-      source: pipe
-      command: [ffmpeg, -v, error, -rtsp_transport, tcp, -i, "rtsp://doorbell.local/stream",
-                -vn, -ac, 1, -ar, 16000, -f, s16le, "-"]
-    allow: [alice, bob]
-    claims: [name, anyone]     # `anyone` lets a claim leave the name out
-    say: {preset: home-assistant, media_player: media_player.doorbell, seconds: 5}
-    unlock: {preset: nuki-hub, topic: nukihub, action: unlatch}
+  front:                       # an RTSP doorbell, which speaks through blueprints/media-player.yaml
+    audio: {source: rtsp, url: "rtsp://doorbell.local/stream"}
+    reader: {topic: readers/front}  # add the readers' and the lock's topics to the broker's ACL
+    say: {preset: home-assistant, media_player: media_player.doorbell, accepted: "Welcome, $speaker", rejected: Sorry}
+    unlock: {preset: nuki-hub, topic: locks/front, action: unlatch}
 
-  garage:                      # a Hermes or ESP32 voice satellite
-    audio: {source: hermes, site: garage}
-    allow: [alice]
-    say: {preset: hermes, site: garage, seconds: 8}
-    unlock: {topic: garage/relay/set, payload: PULSE}
+  porch:                       # a voice satellite, through blueprints/satellite.yaml; blueprints/unlock.yaml opens the lock
+    audio: {source: wyoming, host: 0.0.0.0, port: 10311, allow_from: [192.0.2.10]}  # Home Assistant's address
+    reader: {topic: readers/porch}
+    say: {preset: assist, accepted: "Welcome, $speaker", rejected: Sorry}
+
+  kitchen:                     # says who spoke each command, and opens nothing
+    mode: assist
+    audio: {source: wyoming, host: 0.0.0.0, port: 10310, allow_from: [192.0.2.10]}
+    speech_to_text: tcp://homeassistant.local:10300
+    allow: all
