@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= 2
+HOME_ASSISTANT ?= $(HOME)/.cache/vfstream/home-assistant
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: demo test lint install dev wheel clean
+.PHONY: demo test test-home-assistant lint install dev wheel clean
 
 demo: install
 	$(BIN)/vfstream demo $(ARGS)
@@ -13,6 +14,11 @@ demo: install
 # A file's tests stay in one worker, so that its fixtures are made once. WORKERS=0 runs all in one process.
 test: dev
 	$(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+
+# It needs micromamba, and takes about three minutes.
+test-home-assistant: dev
+	scripts/install_home_assistant.sh $(HOME_ASSISTANT)
+	VFSTREAM_HOME_ASSISTANT=$(HOME_ASSISTANT) $(BIN)/python -m pytest tests/daemon/home_assistant $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
