@@ -40,6 +40,9 @@ class PresenceMonitor:
             self._restart(Talker.SILENT)
 
     def on_audio(self, samples: Samples, now: float) -> None:
+        if self._source.fault:  # nobody is verified on audio that the door reports as wrong
+            self._restart(Talker.UNSURE)
+            return
         if self._queued - self._scored > MAX_BACKLOG_SECONDS * RATE:
             self._publisher.dropped("backlog", "dropped audio, which arrives faster than it can be scored")
             self._restart(Talker.UNSURE)

@@ -78,6 +78,7 @@ class AttemptWorker:
         if action.playback_seconds and action.since is not None:
             self._answer.reached, self._answer.playback_ends = action.since, action.since + action.playback_seconds
             self._put(partial(self.attempt.expect_playback, action.playback_seconds), time.monotonic())
+        self._source.begin_answer(action.playback_seconds)
         self._subscription = self._listening.enter_context(self._source.subscribe(self, since=action.since))
 
     def extend(self, until: float) -> None:
@@ -90,8 +91,7 @@ class AttemptWorker:
             self._subscription.flush()
             self._answer.until = 0.0
         if not self._answer.samples:
-            topic = self._source.topic
-            self._source.report(f"no audio came during a visit{f' on {topic}' if topic else ''}")
+            self._source.report(f"no audio came during a visit{self._source.silence_hint}")
         self._put(self.attempt.finish if last else self.attempt.pause, time.monotonic(), always=last)
 
     def close(self) -> None:

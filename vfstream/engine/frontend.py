@@ -12,6 +12,7 @@ import numpy as np
 
 from vfstream.audio.filterbank import BANDS, Filterbank
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS, NoiseFloor
+from vfstream.audio.offset import OffsetRemover
 from vfstream.audio.resample import Resampler
 from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, STEP_HOPS, Arrays, Floats, Indices, Mask, Samples
 from vfstream.errors import VfstreamError
@@ -195,6 +196,7 @@ class FrontEnd:
 
     def __init__(self, tdnn: Tdnn, rate: int = RATE, *, prompted: bool = False) -> None:
         self._resampler = Resampler(rate)
+        self._offset = OffsetRemover(BLOCK // 4)
         self._floor = NoiseFloor()
         self._frames = FrameExtractor(tdnn)
         self._block = np.empty(BLOCK, np.float32)
@@ -235,6 +237,7 @@ class FrontEnd:
     def _process(self, block: Samples) -> Utterance | None:
         if not np.abs(block).max() < _LOUDEST:
             raise BadSamplesError("the audio holds samples that are NaN or infinite")
+        block = self._offset.push(block)
         levels = (_FOURS @ self._floor.push(block)).tolist()
         if max(levels) > _GATE:
             self._gate_blocks = 2
