@@ -37,7 +37,7 @@ _CONTAINERS = (
 """FFmpeg's demuxers. None of them opens another file or an address, as playlists do."""
 _OPTIONS = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "none"}
 _HEADER_BYTES = 1 << 16
-_WAV_TAG = re.compile(rb"\0?(?:[A-Za-z_][A-Za-z0-9 ]{3}...\0|TAG|ID3[\2-\4]|APETAGEX)", re.DOTALL)
+_WAV_TAG = re.compile(rb"[A-Za-z_][A-Za-z0-9 ]{3}...\0|TAG|ID3[\2-\4]|APETAGEX", re.DOTALL)
 _OGG_LINK = b"OggS\0\2"
 
 
@@ -108,13 +108,15 @@ def _convert(frames: Iterable[AudioFrame]) -> Iterator[tuple[Samples, SignalChec
 
 
 def _frames(file: BufferedReader) -> Generator[AudioFrame, None, None]:
-    header = file.peek(_HEADER_BYTES)
-    # FFmpeg would read 32 packets of each WAV to see whether it hides DTS, which is most of a short file's time.
-    options = _OPTIONS | {"max_probe_packets": "1", "ignore_length": "1" if _ends_in_samples(file, header) else "0"}
+    """Recordings that were joined end to end are opened one by one, where FFmpeg stops after the first."""
     start: int | None = 0
     while start is not None:
+        header = os.pread(file.fileno(), _HEADER_BYTES, start) if file.seekable() else file.peek()
+        stale, following = _after_wav_samples(file, header, start)
+        # FFmpeg would read 32 packets of each WAV to see whether it hides DTS, which is most of a short file's time.
+        options = _OPTIONS | {"max_probe_packets": "1", "ignore_length": str(int(stale))}
         # Without a name, the content alone decides the format.
-        seeking = {"seek": file.seek, "tell": file.tell} if file.seekable() and not start else {}
+        seeking = {"seek": file.seek, "tell": file.tell} if file.seekable() and not start and not following else {}
         reader = cast(BinaryIO, SimpleNamespace(read=file.read1, **seeking))
         with av.open(reader, "r", container_options=options, metadata_errors="replace") as container:
             stream, position = audio_stream(container), None
@@ -124,25 +126,23 @@ def _frames(file: BufferedReader) -> Generator[AudioFrame, None, None]:
                     position = packet.pos or position
                     with suppress(av.InvalidDataError):  # such as the last packet of a file that was cut off
                         yield from decoder.decode(packet)
-                return
             except av.FFmpegError as error:
                 if container.format.name == "ogg" and position:
-                    start = _seek_next_link(file, start + position)
-                elif isinstance(error, av.InvalidDataError) and not file.peek(1):
-                    return
-                else:
+                    following = _next_ogg_link(file, start + position)
+                elif not isinstance(error, av.InvalidDataError) or file.peek(1):
                     raise
+        start = following and file.seek(following)
 
 
-def _ends_in_samples(file: BufferedReader, header: bytes) -> bool:
-    """Whether a WAV goes on after its declared length with more samples, not with tags."""
-    for name, start, size in wav_sections(header) if is_wav(header) else ():
+def _after_wav_samples(file: BufferedReader, header: bytes, start: int) -> tuple[bool, int | None]:
+    """Whether a WAV's declared length is stale, so that samples follow it and not tags; and where another WAV does."""
+    for name, position, size in wav_sections(header) if is_wav(header) else ():
         if name == b"data":
-            if file.seekable():
-                rest = os.pread(file.fileno(), 16, start + size)
-                return len(rest) > 1 and not _WAV_TAG.match(rest)
-            return size % 2 == 0 and 8 + int.from_bytes(header[4:8], "little") <= start + size
-    return False
+            if not file.seekable():
+                return size % 2 == 0 and 8 + int.from_bytes(header[4:8], "little") <= position + size, None
+            rest = os.pread(file.fileno(), 16, end := start + position + size + size % 2)
+            return (False, end) if is_wav(rest) else (bool(rest) and not _WAV_TAG.match(rest), None)
+    return False, None
 
 
 def _decoder(stream: av.AudioStream, header: bytes) -> av.AudioCodecContext:
@@ -159,10 +159,10 @@ def _decoder(stream: av.AudioStream, header: bytes) -> av.AudioCodecContext:
     return decoder
 
 
-def _seek_next_link(file: BufferedReader, after: int) -> int | None:
-    """FFmpeg stops where a chained Ogg file changes its format, so the rest is opened as a file of its own."""
+def _next_ogg_link(file: BufferedReader, after: int) -> int | None:
+    """FFmpeg stops where a chained Ogg file changes its format."""
     if not file.seekable():
         raise VfstreamError("the Ogg stream is damaged or changes its format; save it as a file first")
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         start = content.find(_OGG_LINK, after)
-    return file.seek(start) if start >= 0 else None
+    return start if start >= 0 else None

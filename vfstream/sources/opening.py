@@ -9,6 +9,7 @@ from vfstream.errors import VfstreamError
 from vfstream.mqtt.client import MqttClient
 from vfstream.sources.microphone import MicrophoneSource
 from vfstream.sources.pipe import CommandSource, NamedPipeSource
+from vfstream.sources.rtsp import RtspSource
 from vfstream.sources.source import AudioSource, SourceObserver
 from vfstream.sources.subscribers import Recording, record
 from vfstream.sources.topic import TopicSource
@@ -29,6 +30,8 @@ def open_source(
         return MicrophoneSource(audio, observer, max_speed)
     if audio.source == "pipe":
         return NamedPipeSource(audio, observer) if audio.path else CommandSource(audio, observer)
+    if audio.source == "rtsp":
+        return RtspSource(audio, observer)
     if audio.source == "wyoming":
         return WyomingSource(audio, observer, door)
     return AudioSource(audio, observer)
