@@ -14,6 +14,7 @@ from itertools import chain
 
 import numpy as np
 
+from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import Floats, Samples
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Segment
 from vfstream.engine.digits import DigitModel
@@ -56,6 +57,8 @@ class Attempt:
         self._wide = bounds_among(system, false_accept_rate / _ADAPTATION_STRICTNESS, len(able)).accept
         self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompt is not None)
         self._front_end = self._new_front_end()
+        self._input_check, self._speech_check = SignalCheck(rate), SignalCheck()
+        """Of all that is fed, to explain an answer in which no speech was found; and of the speech that is scored."""
         self._new_accumulator = partial(
             system.accumulator, [p.arrays for p in able.values()], [p.arrays for p in cohort]
         )
@@ -102,6 +105,7 @@ class Attempt:
         if self._answer:
             raise VfstreamError("a further prompt can only follow an Again from a prompted attempt")
         self._prompts.append(digits)
+        self._speech_check.restart()
         self._answer, self._front_end = DigitAnswer(digits, self._likeliest), self._new_front_end()
 
     def expect_playback(self, seconds: float) -> None:
@@ -126,6 +130,7 @@ class Attempt:
         """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
         if self._answer is None:
             return self._verdict
+        self._input_check.push(np.array(samples, np.float32))
         blocks = self._front_end.push(samples)
         return self.feed_frames(blocks) if blocks else None
 
@@ -143,6 +148,12 @@ class Attempt:
         self.pause()
         return self._give_up() if self._verdict is None else self._verdict
 
+    def fail(self, fault: str) -> Verdict:
+        """The audio cannot be trusted, for the reason given. A verdict that has been reached stands."""
+        if self._verdict is None:
+            self._verdict = replace(self._decide(Reason.AUDIO_FAULT), detail=fault)
+        return self._verdict
+
     def _likeliest(self, parts: Sequence[Utterance]) -> DigitModel:
         if len(self._names) == 1:
             return self._digits(0)
@@ -154,8 +165,8 @@ class Attempt:
     def _guarded(self, step: Callable[[], Verdict | Again | None]) -> Verdict | Again | None:
         try:
             return step() if self._verdict is None else self._verdict
-        except BadSamplesError:
-            return self._decide(Reason.AUDIO_FAULT)
+        except BadSamplesError as error:
+            return self.fail(str(error))
         except Exception:
             log.exception("scoring failed")
             return self._decide(Reason.ERROR)
@@ -176,6 +187,8 @@ class Attempt:
         self._front_end = self._new_front_end()
         if segment := self._answer.end():
             return self._look(segment)
+        if fault := self._input_check.fault():
+            return self.fail(fault)
         if not self._prompts:
             return None
         self._speech_seconds = self._total_speech_seconds()
@@ -183,6 +196,9 @@ class Attempt:
         return self._ask_again()
 
     def _look(self, segment: Segment) -> Verdict | Again | None:
+        self._speech_check.push(segment.utterance.samples)
+        if fault := self._speech_check.fault():
+            return self.fail(fault)
         self._speech_seconds += segment.utterance.speech_seconds
         if self._prompts:
             self._answer = None
