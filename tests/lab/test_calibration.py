@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from vfstream.engine.scoring import CONDITIONS, EVIDENCE, REJECT_BELOW, Calibration
+from vfstream.engine.calibration import REJECT_BELOW
 from vfstream.errors import ModelError
 from vfstream.lab.lists import read_protocol
 from vfstream.lab.scoring import cohorts_by_person, enrol_all, score
@@ -13,22 +13,26 @@ from vfstream.lab.training import fusion
 from vfstream.models import loading
 
 
-def gaussian_looks(rng, count):
-    """One look a visit, whose true log likelihood ratio is 3 x - 4.5 for its first piece of evidence x."""
+def gaussian_scores(rng, count):
+    """One look a visit, whose true log likelihood ratio is 3 x - 4.5."""
     owner = rng.random(count) < 0.2
-    evidence = rng.standard_normal((count, 1, len(EVIDENCE)))
-    evidence[owner, 0, 0] += 3
-    return fusion.Looks(evidence, rng.standard_normal((count, len(CONDITIONS))), owner, np.zeros(count, int))
+    return rng.standard_normal(count) + 3 * owner, owner, np.zeros(count, int)
 
 
 def test_the_fit_finds_the_true_likelihood_ratio_and_holds_its_rate():
     rng = np.random.default_rng(0)
-    fitted = fusion.fit(Calibration.blank([], np.zeros(0), np.zeros(0)), gaussian_looks(rng, 40_000))
-    fresh = gaussian_looks(rng, 200_000)
-    scores = fitted.score(fresh.evidence, fresh.conditions)
-    assert np.abs(scores - (3 * fresh.evidence[:, 0, 0] - 4.5)).mean() < 0.3
+    scale = fusion.fit_scale(*gaussian_scores(rng, 40_000))
+    raw, owner, _ = gaussian_scores(rng, 200_000)
+    assert np.abs(scale.apply(raw) - (3 * raw - 4.5)).mean() < 0.3
     for rate in 0.01, 0.001:
-        assert rate / 8 < np.mean(scores[~fresh.owner] >= fitted.bounds(rate).accept) < rate
+        assert rate / 8 < np.mean(scale.apply(raw[~owner]) >= scale.bounds(rate).accept) < rate
+
+
+def test_a_pair_of_similar_voices_in_the_list_raises_the_threshold_past_them():
+    raw, owner, look = gaussian_scores(np.random.default_rng(0), 20_000)
+    raw[np.flatnonzero(~owner)[:40]] = 5
+    scale = fusion.fit_scale(raw, owner, look)
+    assert np.mean(scale.apply(raw[~owner]) >= scale.bounds(0.001).accept) <= 0.001
 
 
 def test_a_visit_peaks_at_its_best_look_before_a_rejection():
@@ -90,7 +94,11 @@ def test_a_calibration_is_for_its_own_models_alone(model_path, tmp_path):
     with pytest.raises(ModelError, match="not the speaker model"):
         loading.load_engine(str(model_path), calibration=loading.SHIPPED / "builtin.npz")
     shipped = loading.shipped("builtin")
-    for change, cause in ({"basis": shipped["basis"] + 1}, "other built-in"), ({"format": np.array(9)}, "format is 9"):
+    for change, cause in [
+        ({"basis": shipped["basis"] + 1}, "other built-in"),
+        ({"format": np.array(9)}, "format is 9"),
+        ({"format": np.array(1)}, "earlier release.*`vfstream calibrate`"),
+    ]:
         loading.write_arrays(tmp_path / "changed.npz", shipped | change)
         with pytest.raises(ModelError, match=cause):
             loading.load_engine("none", calibration=tmp_path / "changed.npz")
@@ -120,10 +128,10 @@ def test_another_onnx_model_works_once_it_is_calibrated_and_not_before(cli, few_
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {graph}'), model)
     with pytest.raises(ModelError, match="vfstream train"):
         loading.load_engine(str(model))
-    monkeypatch.setattr("vfstream.lab.training.simulation.CONDITIONS", ("away", "telephone"))
+    monkeypatch.setattr("vfstream.lab.training.simulation.CONDITIONS", ("telephone",))
     done = cli("train", few_clips, "--out", tmp_path, "--model", model, "--part", "calibration")
     assert done.returncode == 0, done.stderr
     engine = loading.load_engine(str(model), calibration=tmp_path / "neural.npz")
     assert list(engine.system.ensemble.projections) == ["onnx"]
     assert engine.system.bounds(0.001).accept >= engine.system.bounds(0.1).accept
-    assert len(list(tmp_path.glob("held-out/*/*.npz"))) == 6
+    assert len(list(tmp_path.glob("held-out/*/*.npz"))) == 3

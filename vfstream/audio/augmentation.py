@@ -59,6 +59,11 @@ def coloured_noise(count: int, rng: Rng) -> Samples:
     return _samples(_spectrum(rng.standard_normal(size, np.float32), size) * shape, count)
 
 
+def change_speed(samples: Samples, speed: float) -> Samples:
+    """As a tape played so many times as fast: the pitch and the formants move with it."""
+    return resample(samples, round(RATE * speed))
+
+
 def power(samples: Samples) -> float:
     return float(samples @ samples) / len(samples) + 1e-20
 

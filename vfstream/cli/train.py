@@ -79,6 +79,6 @@ def calibrate(
     )
     write_arrays(out, fitted.to_arrays())
     typer.echo(
-        f"Wrote {out}. The list supports false accept rates down to {fitted.rates[0]:.3%}. Give the file as "
-        "--calibration, or as `calibration` in the config, and check it with `vfstream eval` on other recordings."
+        f"Wrote {out}. Give the file as --calibration, or as `calibration` in the config, and check it with "
+        "`vfstream eval` on other recordings."
     )

@@ -8,7 +8,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
 
@@ -25,7 +25,8 @@ from vfstream.engine.scoring import LOOK_SECONDS, System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 
-MAX_PROMPTS = 3
+MAX_PROMPTS = 4
+"""The last is given only while the evidence favours the owner and is still rising."""
 PROMPT_DIGITS = range(4, 11)
 MAX_SPEECH_SECONDS = 9.0
 """Of free speech. Still unsure by then is a rejection."""
@@ -36,6 +37,24 @@ _NOISE_SECONDS = 0.1
 _GLANCE_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RecordedAnswer:
+    """What the prompt check makes of a whole recording. Attempts on one claim can share it."""
+
+    segment: Segment | None
+    """None if it holds too little speech."""
+    blocks: int
+    speech_seconds: float
+
+    @classmethod
+    def read(cls, prompt: str, digits: DigitModel, blocks: Sequence[Utterance | None]) -> "RecordedAnswer":
+        answer = DigitAnswer(prompt, lambda _: digits)
+        for count, frames in enumerate(blocks, 1):
+            if segment := answer.feed(frames):
+                return cls(segment, count, answer.speech_seconds)
+        return cls(answer.end(), len(blocks), answer.speech_seconds)
 
 
 class Attempt:
@@ -67,6 +86,8 @@ class Attempt:
         self._prompts: list[str] = []
         self._passed: list[bool] = []
         self._score: float | None = None
+        self._rising = False
+        self._misread_by: str | None = None
         self._speech_seconds = 0.0
         self._blocks = 0
         self._glanced: Progress | None = None
@@ -138,6 +159,13 @@ class Attempt:
         """Like `feed`, for audio that a `FrontEnd` has been through, so that one recording can serve many claims."""
         return self._guarded(lambda: self._feed_frames(blocks))
 
+    def feed_answer(self, answer: RecordedAnswer) -> Verdict | Again | None:
+        """Like `feed` and then `pause`, for the whole answer of one candidate to the current prompt."""
+        if self._answer is None:
+            return self._verdict
+        self._blocks += answer.blocks
+        return self._guarded(lambda: self._end_answer(answer.segment, answer.speech_seconds))
+
     def pause(self) -> Verdict | Again:
         """This answer's recording has ended. Without a prompt, `Again` asks for more speech."""
         outcome = self._guarded(self._pause)
@@ -185,13 +213,16 @@ class Attempt:
         if (outcome := self._feed_frames(self._front_end.drain())) is not None:
             return outcome
         self._front_end = self._new_front_end()
-        if segment := self._answer.end():
+        return self._end_answer(self._answer.end(), self._answer.speech_seconds)
+
+    def _end_answer(self, segment: Segment | None, speech_seconds: float) -> Verdict | Again | None:
+        if segment:
             return self._look(segment)
         if fault := self._input_check.fault():
             return self.fail(fault)
         if not self._prompts:
             return None
-        self._speech_seconds = self._total_speech_seconds()
+        self._speech_seconds += speech_seconds
         self._passed.append(False)
         return self._ask_again()
 
@@ -206,11 +237,15 @@ class Attempt:
         if not segment.prompt_ok:
             # Scored apart, only to turn a plain stranger away without two more prompts.
             if not any(self._passed):
-                self._score = _best(self._new_accumulator().add(segment.utterance))[1]
+                leader, self._score = _best(self._new_accumulator().add(segment.utterance))
                 if self._score < self._bounds.reject:
                     return self._decide(Reason.NO_MATCH)
+                if self._score >= self._bounds.accept:
+                    self._misread_by = self._names[leader]
             return self._ask_again()
+        before = self._score if self._score is not None and any(self._passed[:-1]) else 0
         leader, self._score = _best(self._accumulator.add(segment.utterance))
+        self._rising = self._score > max(before, 0)
         if self._score >= self._bounds.accept:
             learn = self._passed == [True] and self._score >= self._wide
             take = Take(segment.utterance.samples, self._prompts[0], "an accepted answer") if learn else None
@@ -223,7 +258,8 @@ class Attempt:
 
     def _ask_again(self) -> Verdict | Again:
         self._answer = None
-        return Again(self._passed[-1]) if len(self._prompts) < MAX_PROMPTS else self._give_up()
+        allowed = MAX_PROMPTS if self._rising and self._passed[-1] else MAX_PROMPTS - 1
+        return Again(self._passed[-1]) if len(self._prompts) < allowed else self._give_up()
 
     def _give_up(self) -> Verdict:
         if self._score is None:
@@ -236,7 +272,8 @@ class Attempt:
     def _decide(self, reason: Reason, speaker: str | None = None, adaptation: Take | None = None) -> Verdict:
         prompt_ok = self._passed[:1] == [True] if self._prompts else None
         seconds = round(self._total_speech_seconds(), 2), round(self._blocks * BLOCK_SECONDS, 2)
-        self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation)
+        misread_by = self._misread_by if reason is Reason.WRONG_PROMPT else None
+        self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation, misread_by=misread_by)
         self._speech_seconds, self._answer = self._total_speech_seconds(), None
         return self._verdict
 

@@ -23,7 +23,7 @@ __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "E
 
 MAX_ADAPTATION_TAKES = 6
 
-_RECIPE = 1
+_RECIPE = 2
 """Raise it when a change of code gives the same recordings another voiceprint."""
 
 

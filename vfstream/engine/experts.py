@@ -1,4 +1,4 @@
-"""The experts, each of which turns speech into a vector, and the measures of the audio's quality.
+"""The experts, each of which turns speech into a vector.
 
 The neural expert runs CAM++, another ONNX model, or the small network that the package ships.
 """
@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from vfstream.audio.filterbank import BANDS, CENTRES_HZ, normalised
+from vfstream.audio.filterbank import BANDS, normalised
 from vfstream.audio.units import STEP_HOPS, Arrays, Floats
 from vfstream.engine.frontend import Tdnn, Utterance
 from vfstream.engine.mixture import coefficients, expand
@@ -27,12 +27,6 @@ _CEPSTRAL_FLOOR = np.float32(10 ** (-22 / 10))
 """Under the mean energy. So high a floor hides most noise, and costs clean speech little."""
 _RELEVANCE = 3
 _COSINES = np.cos(np.pi * (np.arange(BANDS)[:, None] + 0.5) * np.arange(_CEPSTRA) / BANDS).astype(np.float32) / 6
-
-MEASURES = ("contrast", "narrow", "clarity", "brevity")
-
-_QUALITY_BANDS = np.array(
-    [(CENTRES_HZ > 300) & (CENTRES_HZ < 3400), (CENTRES_HZ > 4600) & (CENTRES_HZ < 6500)], np.float32
-).T
 
 
 class Expert(Protocol):
@@ -129,24 +123,3 @@ class GmmSupervector:
     def vector(self, statistics: Floats) -> Floats:
         shifts: Floats = statistics[:, 1:] * self._scales / np.sqrt(statistics[:, :1] + _RELEVANCE)
         return shifts.ravel()
-
-
-class Quality:
-    """Says how far each expert can be trusted, and is shaped like one. Its `MEASURES` lie within about one of zero."""
-
-    def statistics(self, utterance: Utterance) -> Floats:
-        bands = utterance.energies @ _QUALITY_BANDS
-        middle, high = bands[utterance.speech].mean(axis=0)
-        quiet = np.partition(bands[:, 0], len(bands) // 10)[len(bands) // 10]
-        contrast_db = 10 * np.log10(middle / (quiet + 1e-4 * middle))
-        high_db = 10 * np.log10(high / middle + 1e-9)
-        phonetic_features = utterance.phonetic_features[utterance.speech[::STEP_HOPS], 1:]
-        # The front end's TDNN's output shrinks towards zero when it cannot make out what is said.
-        clarity = np.sqrt(np.square(phonetic_features).mean())
-        measures = [1, (contrast_db - 22) / 15, 0.5 - 0.5 * np.tanh((high_db + 42) / 4), (clarity - 0.7) * 5]
-        return np.array(measures, np.float32) * np.float32(utterance.speech_seconds)
-
-    def vector(self, statistics: Floats) -> Floats:
-        seconds = statistics[0]
-        measures: Floats = np.append(statistics[1:] / seconds, 3 / (seconds + 1) - 0.7).clip(-1.5, 1.5)
-        return measures

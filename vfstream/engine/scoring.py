@@ -1,18 +1,21 @@
 """From speech to each candidate's score: the `System` interface, and the default system behind it.
 
-The default system projects each expert's vector, compares it with the candidates and their cohort, and calibrates
-those cosines into one log likelihood ratio. The front end, the prompt check and stopping are the same for all systems.
+The default system embeds the speech, compares it with the candidates and their cohort, and scales those cosines into
+one log likelihood ratio. The front end, the prompt check and stopping are the same for all systems.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from vfstream.audio.units import Arrays, Floats, Mask
+from vfstream.audio.augmentation import change_speed
+from vfstream.audio.filterbank import Filterbank
+from vfstream.audio.units import HOP, STEP_HOPS, Arrays, Floats, Mask
+from vfstream.engine.calibration import Calibration, Evidence, Projection
 from vfstream.engine.digits import unit
-from vfstream.engine.experts import MEASURES, Expert, Quality
+from vfstream.engine.experts import Expert
 from vfstream.engine.frontend import Utterance
 from vfstream.engine.outcome import Bounds, check_false_accept_rate
 
@@ -21,23 +24,12 @@ MAX_COHORT = 32
 LOOK_SECONDS = 1.5
 """Free speech between two looks at the evidence."""
 
-CALIBRATION_FORMAT = 1
-REJECT_BELOW = -7.0
-"""Odds of a thousand to one against. More speech all but never brings an owner back from there."""
-
-_PROJECTION_ARRAYS = ("mean", "axes", "shrink")
-
 Statistics = Mapping[str, Floats]
 """By expert."""
 
-EVIDENCE = ("enrolled", "augmented", "sample_to_cohort", "person_to_cohort", "rival")
-"""What each expert says of a sample and a person, all of it cosines. See `Ensemble.compare`."""
-SETTING = ("digits", "cohort_weight")
-"""Whether the person enrolled with digits, which every stranger then says too, and how large their cohort is."""
-CONDITIONS = (*MEASURES, *(f"enrolled_{measure}" for measure in MEASURES[:2]), *SETTING)
-
-_QUALITY = "quality"
-_RIVAL_MARGIN = 0.15
+_SPEEDS = (0.8, 1.25)
+"""An enrolment played at these is other voices, with the person's own words, room and microphone."""
+_OWN_EVIDENCE = ("distances", "self_similarity", "novelty")
 _ADAPTATION_SHARE = 1 / 12
 """Of one take, against the enrolment's 1. Six takes hold a third of a voiceprint."""
 
@@ -86,156 +78,86 @@ def bounds_among(system: System, false_accept_rate: float, candidates: int) -> B
     return system.bounds(check_false_accept_rate(false_accept_rate) / max(candidates, 1))
 
 
-@dataclass(frozen=True)
-class Projection:
-    """Where an expert's vectors are compared: centred, with the directions of rooms and microphones played down."""
-
-    expert: str
-    mean: Floats
-    axes: Floats
-    """Orthonormal rows."""
-    shrink: Floats
-    """The share of each axis that is taken out."""
-
-    def apply(self, vector: Floats) -> Floats:
-        centred = unit(vector) - self.mean
-        return unit(centred - (self.axes @ centred * self.shrink) @ self.axes)
+def total(parts: Sequence[Statistics]) -> Statistics:
+    return {name: sum((part[name] for part in parts[1:]), first) for name, first in parts[0].items()}
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """From the experts' evidence to one log likelihood ratio, and from a false accept rate to its threshold."""
+def _at_speed(utterance: Utterance, speed: float) -> Utterance:
+    samples = change_speed(utterance.samples, speed)
+    hops = len(samples) // (STEP_HOPS * HOP) * STEP_HOPS
+    samples = samples[: hops * HOP]
+    return Utterance(samples, utterance.speech[(np.arange(hops) * speed).astype(np.intp)], Filterbank().push(samples))
 
-    projections: list[Projection]
-    weights: Floats
-    """(evidence + 1, conditions + 1): each weight, and the offset, is linear in the conditions."""
-    rates: Floats
-    """False accept rates of a whole visit, rising."""
-    thresholds: Floats
-    signature: Floats
-    """The ONNX model's embedding of a fixed signal; empty for the built-in experts alone."""
-    basis: Floats
-    """Tells the built-in models that it was fitted on from any others."""
 
-    @classmethod
-    def blank(cls, projections: list[Projection], signature: Floats, basis: Floats) -> "Calibration":
-        """Without weights or thresholds yet."""
-        return cls(projections, np.zeros(0), np.zeros(0), np.zeros(0), signature, basis)
+class Ensemble:
+    """The default system's experts together. The cosine of two embeddings is the mean of the experts' cosines."""
 
-    def score(self, evidence: Floats, conditions: Floats) -> Floats:
-        """For each row, the natural log of how much likelier the owner makes this evidence than a stranger."""
-        weights = conditions @ self.weights[:, 1:].T + self.weights[:, 0]
-        scores: Floats = np.vecdot(evidence.reshape(len(evidence), -1), weights[:, 1:]) + weights[:, 0]
-        return scores
+    def __init__(self, experts: Mapping[str, Expert], projections: Sequence[Projection]) -> None:
+        self.experts = dict(experts)
+        self.projections = {projection.expert: projection for projection in projections}
 
-    def bounds(self, false_accept_rate: float) -> Bounds:
-        """Below the rates that were measured, the odds needed grow as fast as the rate falls."""
-        wanted, known = np.log(false_accept_rate), np.log(self.rates)
-        accept = float(np.interp(wanted, known, self.thresholds) + max(0, known[0] - wanted))
-        return Bounds(min(REJECT_BELOW, accept), accept)
+    def statistics(self, utterance: Utterance) -> Statistics:
+        return {name: utterance.once(expert.statistics) for name, expert in self.experts.items()}
 
-    def to_arrays(self) -> Arrays:
-        arrays = {
-            "format": np.array(CALIBRATION_FORMAT),
-            "experts": np.array([projection.expert for projection in self.projections]),
+    def embed(self, parts: Sequence[Statistics]) -> Floats:
+        """One unit vector for several utterances."""
+        summed = total(parts)
+        vectors = [self.projections[name].apply(expert.vector(summed[name])) for name, expert in self.experts.items()]
+        return unit(np.concatenate(vectors))
+
+    def versions(self, takes: Sequence[Utterance]) -> list[Statistics]:
+        """Of the takes as recorded, and of each augmentation."""
+        versions = zip(*((take, *take.augmentations) for take in takes), strict=True)
+        return [total(list(map(self.statistics, version))) for version in versions]
+
+    def other_voices(self, takes: Sequence[Utterance]) -> list[Statistics]:
+        """Of the longest take at other speeds."""
+        take = max(takes, key=lambda take: take.speech_seconds)
+        return [self.statistics(_at_speed(take, speed)) for speed in _SPEEDS]
+
+    def voiceprint(
+        self, versions: Sequence[Statistics], other_voices: Sequence[Statistics], learnt: Floats | float = 0
+    ) -> Arrays:
+        """`learnt` is added to the versions' embeddings. The rows of `embeddings` are their centre, and then each."""
+        enrolled, others = (np.array([self.embed([part]) for part in parts]) for parts in (versions, other_voices))
+        adapted = unit(enrolled + learnt)
+        novelty = [self.projections[name].novelty(e.vector(versions[0][name])) for name, e in self.experts.items()]
+        return {
+            "embeddings": np.vstack([_centre(adapted), adapted]),
+            "distances": 1 - enrolled @ enrolled[0],
+            "self_similarity": np.asarray(np.mean(others @ _centre(enrolled))),
+            "novelty": np.asarray(np.mean(novelty), np.float32),
         }
-        for index, projection in enumerate(self.projections):
-            arrays |= {f"{name}{index}": getattr(projection, name).astype(np.float16) for name in _PROJECTION_ARRAYS}
-        return arrays | {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Calibration":
-        if arrays["format"] != CALIBRATION_FORMAT:
-            raise ValueError(f"its format is {arrays['format']}, and this release reads {CALIBRATION_FORMAT}")
-        projections = [
-            Projection(expert, *(arrays[f"{name}{index}"].astype(np.float32) for name in _PROJECTION_ARRAYS))
-            for index, expert in enumerate(arrays["experts"].tolist())
-        ]
-        return cls(projections, *(np.asarray_chkfinite(arrays[field.name]) for field in fields(cls)[1:]))
 
 
-@dataclass(frozen=True)
-class Sample:
-    """All of an attempt's speech, in constant size. It does not depend on the claim."""
-
-    statistics: Statistics
-    projected: Mapping[str, Floats]
-    quality: Floats
+def _centre(versions: Floats) -> Floats:
+    return unit(versions[0] + versions.sum(axis=0))
 
 
 class VoiceprintStack:
     """Voiceprints stacked for one matrix product. The first are the candidates, each scored against its cohort."""
 
-    def __init__(self, people: Sequence[Arrays], in_cohort: Mask, experts: Sequence[str]) -> None:
+    def __init__(self, people: Sequence[Arrays], in_cohort: Mask) -> None:
         """`in_cohort` has a row for each candidate, and a column for each of the last people."""
-        candidates, self.in_cohort, self.cohort_start = len(in_cohort), in_cohort, len(people) - in_cohort.shape[1]
+        candidates, cohort = people[: len(in_cohort)], people[len(people) - in_cohort.shape[1] :]
+        self._own = {name: np.array([person[name] for person in candidates]) for name in _OWN_EVIDENCE}
+        self._embeddings = np.array([person["embeddings"] for person in candidates])
+        self._in_cohort, self._cohort = in_cohort, np.array([person["embeddings"][0] for person in cohort])
         # The extra one shrinks the cohort's mean towards zero: one person says less about a site than nine.
-        self.weights = (in_cohort / (in_cohort.sum(axis=1, keepdims=True) + 1)).astype(np.float32)
-        enrolled = np.array([person["conditions"] for person in people[:candidates]])
-        self.conditions = np.column_stack([enrolled, self.weights.sum(axis=1)])
-        self.projected = {name: np.array([person[name] for person in people]) for name in experts}
-        self.to_cohort = {
-            name: np.vecdot(projected[:candidates, 1], self.weights @ projected[self.cohort_start :, 1])
-            for name, projected in self.projected.items()
-        }
+        self._weights = (in_cohort / (in_cohort.sum(axis=1, keepdims=True) + 1)).astype(np.float32)
+        self._cohort_weight = self._weights.sum(axis=1)
+        self._person_to_cohort = np.vecdot(self._embeddings[:, 0], self._weights @ self._cohort)
 
-
-class Ensemble:
-    """The default system's experts together: the vectors of a sample and of an enrolment, and their comparison."""
-
-    def __init__(self, experts: Mapping[str, Expert], projections: Sequence[Projection]) -> None:
-        self.experts: dict[str, Expert] = {**experts, _QUALITY: Quality()}
-        self.projections = {projection.expert: projection for projection in projections}
-
-    def statistics(self, utterance: Utterance) -> Statistics:
-        return {name: expert.statistics(utterance) for name, expert in self.experts.items()}
-
-    def extend(self, sample: Sample | None, utterance: Utterance) -> Sample:
-        return self.sample(total([self.statistics(utterance), *([sample.statistics] if sample else [])]))
-
-    def sample(self, statistics: Statistics) -> Sample:
-        vectors = {name: expert.vector(statistics[name]) for name, expert in self.experts.items()}
-        projected = {name: projection.apply(vectors[name]) for name, projection in self.projections.items()}
-        return Sample(statistics, projected, vectors[_QUALITY])
-
-    def person(
-        self, takes: Sequence[Sequence[Statistics]], learnt: Sequence[Sequence[Statistics]] = (), *, digits: bool
-    ) -> Arrays:
-        """From the statistics of each take and then of its augmentations. Each expert keeps two directions."""
-        versions = [self.sample(total(version)) for version in zip(*takes, strict=True)]
-        later = [self.sample(total(version)) for version in zip(*learnt, strict=True)]
-        arrays = {"conditions": np.array([*versions[0].quality[:2], digits], np.float32)}
-        for name in self.projections:
-            projected = np.array([version.projected[name] for version in versions])
-            if later:
-                weight = len(learnt) * _ADAPTATION_SHARE
-                projected += weight * np.array([version.projected[name] for version in later])
-            arrays[name] = unit(np.array([projected[0], projected[0] + projected.sum(axis=0)]))
-        return arrays
-
-    def stack(self, people: Sequence[Arrays], in_cohort: Mask) -> VoiceprintStack:
-        return VoiceprintStack(people, in_cohort, list(self.projections))
-
-    def compare(self, sample: Sample, stack: VoiceprintStack) -> tuple[Floats, Floats]:
-        """For each candidate: each expert's `EVIDENCE`, and the `CONDITIONS` that it was gathered in.
-
-        The sample is compared with the enrolment as recorded, and with its augmentations. The cohort, the site's other
-        people, shares its room, microphone and language, so it tells how much of that any stranger would score.
-        A member who comes close to the claimed person is a rival.
-        """
-        count = len(stack.in_cohort)
-        evidence = np.empty((count, len(self.projections), len(EVIDENCE)), np.float32)
-        for index, (name, projected) in enumerate(stack.projected.items()):
-            cosines, own = projected @ sample.projected[name], evidence[:, index]
-            cohort = cosines[stack.cohort_start :, 1]
-            own[:, :2] = cosines[:count]
-            own[:, 2], own[:, 3] = stack.weights @ cohort, stack.to_cohort[name]
-            own[:, 4] = ((cohort - own[:, 1:2] + _RIVAL_MARGIN) * stack.in_cohort).max(axis=1, initial=0)
-        return evidence, np.concatenate([sample.quality[None].repeat(count, axis=0), stack.conditions], axis=1)
-
-
-def total(parts: Sequence[Statistics]) -> Statistics:
-    return {name: sum((part[name] for part in parts[1:]), first) for name, first in parts[0].items()}
+    def compare(self, embedding: Floats) -> Evidence:
+        cosines, cohort = self._embeddings @ embedding, self._cohort @ embedding
+        return Evidence(
+            centre=cosines[:, 0],
+            versions=cosines[:, 1:],
+            cohort=(self._weights @ cohort + self._person_to_cohort) / 2,
+            cohort_weight=self._cohort_weight,
+            rival=np.where(self._in_cohort, cohort, -1).max(axis=1),
+            **self._own,
+        )
 
 
 @dataclass(frozen=True)
@@ -249,20 +171,21 @@ class FusedSystem:
     needs_digits = False
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
-        digits = any(take.spans for take in enrolment)
-        return self.ensemble.person(self._versions(enrolment), self._versions(adaptation), digits=digits)
-
-    def _versions(self, takes: Sequence[Utterance]) -> list[list[Statistics]]:
-        return [[self.ensemble.statistics(version) for version in (take, *take.augmentations)] for take in takes]
+        ensemble = self.ensemble
+        learnt: Floats | float = 0
+        if adaptation:
+            later = np.array([ensemble.embed([version]) for version in ensemble.versions(adaptation)])
+            learnt = len(adaptation) * _ADAPTATION_SHARE * later
+        return ensemble.voiceprint(ensemble.versions(enrolment), ensemble.other_voices(enrolment), learnt)
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> "FusedAccumulator":
         """Fellow candidates fill up a cohort that is too small."""
         people = np.arange(len(candidates) + len(cohort))
         in_cohort = people[-MAX_COHORT - 1 :] != people[: len(candidates), None]
-        return FusedAccumulator(self, self.ensemble.stack([*candidates, *cohort], in_cohort))
+        return FusedAccumulator(self, VoiceprintStack([*candidates, *cohort], in_cohort))
 
     def bounds(self, false_accept_rate: float) -> Bounds:
-        return self.calibration.bounds(false_accept_rate)
+        return self.calibration.scale.bounds(false_accept_rate)
 
 
 class FusedAccumulator:
@@ -270,9 +193,9 @@ class FusedAccumulator:
 
     def __init__(self, system: FusedSystem, stack: VoiceprintStack) -> None:
         self._system, self._stack = system, stack
-        self._sample: Sample | None = None
+        self._parts: list[Statistics] = []
 
     def add(self, utterance: Utterance) -> Floats:
         ensemble = self._system.ensemble
-        self._sample = ensemble.extend(self._sample, utterance)
-        return self._system.calibration.score(*ensemble.compare(self._sample, self._stack))
+        self._parts.append(ensemble.statistics(utterance))
+        return self._system.calibration.score(self._stack.compare(ensemble.embed(self._parts)))

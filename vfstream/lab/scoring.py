@@ -5,19 +5,24 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+from vfstream.audio.units import Floats
+from vfstream.engine.attempt import RecordedAnswer
+from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import Utterance, extract_blocks
 from vfstream.engine.outcome import Take, Verdict, check_false_accept_rate
-from vfstream.engine.scoring import MAX_COHORT, Ensemble, FusedSystem, Sample
+from vfstream.engine.scoring import MAX_COHORT, Ensemble, FusedSystem, Statistics
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
 from vfstream.sources.files import read_audio
 
 _KEPT = 400
+_KEPT_RECORDINGS = 16
+_KEPT_ANSWERS = 32
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +30,23 @@ log = logging.getLogger(__name__)
 class _CachingEnsemble(Ensemble):
     def __init__(self, ensemble: Ensemble) -> None:
         super().__init__(ensemble.experts, list(ensemble.projections.values()))
-        self._samples: dict[tuple[int, bytes, bytes], tuple[Sample | None, Sample]] = {}
+        self._statistics: dict[tuple[bytes, bytes], Statistics] = {}
+        self._embeddings: dict[tuple[int, ...], tuple[Sequence[Statistics], Floats]] = {}
 
-    def extend(self, sample: Sample | None, utterance: Utterance) -> Sample:
-        key = id(sample), utterance.energies.tobytes(), utterance.speech.tobytes()
-        if key not in self._samples:
-            if len(self._samples) >= _KEPT:
-                self._samples.clear()
-            # The earlier sample is held so that no other can take its id.
-            self._samples[key] = sample, super().extend(sample, utterance)
-        return self._samples[key][1]
+    def statistics(self, utterance: Utterance) -> Statistics:
+        key = utterance.energies.sum(axis=0).tobytes(), utterance.speech.tobytes()
+        if key not in self._statistics:
+            if len(self._statistics) >= _KEPT:
+                self._statistics.clear()
+                self._embeddings.clear()
+            self._statistics[key] = super().statistics(utterance)
+        return self._statistics[key]
+
+    def embed(self, parts: Sequence[Statistics]) -> Floats:
+        if (key := tuple(map(id, parts))) not in self._embeddings:
+            # The parts are held so that no others can take their ids.
+            self._embeddings[key] = tuple(parts), super().embed(parts)
+        return self._embeddings[key][1]
 
 
 def with_sample_cache(engine: Engine) -> Engine:
@@ -76,30 +88,58 @@ def cohorts_by_person(
     }
 
 
-def score(
-    engine: Engine, enrolment: Sequence[Recording], trials: Sequence[Trial], false_accept_rate: float
-) -> Iterator[tuple[Trial, Verdict]]:
-    """Each trial's verdict, in the order that lets one pass over a recording serve all its claims."""
-    check_false_accept_rate(false_accept_rate)
-    voiceprints = enrol_all(engine, enrolment)
-    engine = with_sample_cache(engine)
-    cohorts = cohorts_by_person(enrolment, voiceprints)
+class Scorer:
+    """Runs trials against one enrolment list. Those that follow `in_scoring_order` share the work on a recording."""
 
-    @lru_cache(maxsize=16)
-    def frames(path: Path, prompted: bool) -> list[Utterance | None]:
-        return extract_blocks(engine.tdnn, read_audio(path), prompted=prompted)
+    def __init__(self, engine: Engine, enrolment: Sequence[Recording]) -> None:
+        self.voiceprints = enrol_all(engine, enrolment)
+        self.cohorts = cohorts_by_person(enrolment, self.voiceprints)
+        self.engine = with_sample_cache(engine)
+        self._digits = cache(lambda claim: DigitModel.from_arrays(self.voiceprints[claim].arrays))
+        self.blocks = lru_cache(_KEPT_RECORDINGS)(self._blocks)
+        self._answer = lru_cache(_KEPT_ANSWERS)(self._read_answer)
 
-    for trial in sorted(trials, key=lambda trial: (sorted(map(str, trial.paths)), trial.written_path)):
-        attempt = engine.attempt(
-            {trial.claim: voiceprints[trial.claim]} if trial.claim in voiceprints else {},
-            cohorts.get(trial.claim, ()),
+    def verdict(self, trial: Trial, false_accept_rate: float, *, alone: bool = False) -> Verdict:
+        """With `alone`, as if nobody but the claimed person were enrolled."""
+        claimed = self.voiceprints.get(trial.claim)
+        attempt = self.engine.attempt(
+            {trial.claim: claimed} if claimed else {},
+            () if alone else self.cohorts.get(trial.claim, ()),
             prompt=trial.prompts[0] if trial.prompts else None,
             false_accept_rate=false_accept_rate,
         )
         for index, path in enumerate(trial.paths):
-            if index and trial.prompts:
-                attempt.prompt(trial.prompts[index])
-            attempt.feed_frames(frames(path, bool(trial.prompts)))
+            if not trial.prompts:
+                attempt.feed_frames(self.blocks(path, False))
+            elif claimed and claimed.has_digits:
+                if index:
+                    attempt.prompt(trial.prompts[index])
+                attempt.feed_answer(self._answer(trial.claim, path, trial.prompts[index]))
             if isinstance(attempt.pause(), Verdict):
                 break
-        yield trial, attempt.finish()
+        return attempt.finish()
+
+    def _blocks(self, path: Path, prompted: bool) -> list[Utterance | None]:
+        return extract_blocks(self.engine.tdnn, read_audio(path), prompted=prompted)
+
+    def _read_answer(self, claim: str, path: Path, prompt: str) -> RecordedAnswer:
+        return RecordedAnswer.read(prompt, self._digits(claim), self.blocks(path, True))
+
+
+def in_scoring_order(trials: Sequence[Trial]) -> list[Trial]:
+    """Trials that share recordings come together."""
+    first: dict[Path, str] = {}
+    for paths in {trial.paths for trial in trials}:
+        least = min(map(str, paths))
+        first |= {path: min(least, first.get(path, least)) for path in paths}
+    return sorted(trials, key=lambda trial: (first[trial.paths[0]], trial.claim))
+
+
+def score(
+    engine: Engine, enrolment: Sequence[Recording], trials: Sequence[Trial], false_accept_rate: float
+) -> Iterator[tuple[Trial, Verdict]]:
+    """Each trial's verdict, in scoring order."""
+    check_false_accept_rate(false_accept_rate)
+    scorer = Scorer(engine, enrolment)
+    for trial in in_scoring_order(trials):
+        yield trial, scorer.verdict(trial, false_accept_rate)

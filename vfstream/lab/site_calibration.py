@@ -7,13 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from vfstream.audio.units import Floats
+from vfstream.engine.calibration import Calibration
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import Utterance
 from vfstream.engine.outcome import Take, check_false_accept_rate
-from vfstream.engine.scoring import Calibration, FusedSystem
+from vfstream.engine.scoring import FusedSystem
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
 from vfstream.lab.scoring import cohorts_by_person, enrol_all, with_sample_cache
@@ -31,7 +31,7 @@ _VOICES = (Label.TARGET, Label.IMPOSTOR, Label.INSIDER)
 def calibrate(
     engine: Engine, protocol: Protocol, false_accept_rate: float, track: Callable[[list[Trial]], Iterable[Trial]] = iter
 ) -> Calibration:
-    """Refits the score's scale, offset and thresholds. The experts' weights take more voices than a site has."""
+    """Refits the score's scale and thresholds. Its constants take more voices than a site has."""
     check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
     _check_enough(trials, false_accept_rate)
@@ -40,16 +40,11 @@ def calibrate(
     owner = np.concatenate([np.full(len(scores), trial.label is Label.TARGET) for trial, scores in visits.items()])
     look = np.concatenate([np.arange(len(scores)) for scores in visits.values()])
     scores = np.concatenate(list(visits.values()))
-    line = LogisticRegression(class_weight="balanced").fit(scores[:, None], owner)
-    scale, offset = float(line.coef_[0, 0]), float(line.intercept_[0])
-    if scale < 0.2:
+    scale = fusion.fit_scale(scores, owner, look)
+    if scale.slope < 0.2:
         raise VfstreamError("the owners in this list score hardly better than the strangers: check its labels")
-    strangers = fusion.peaks(scale * scores + offset, look)[~owner[look == 0]]
     assert isinstance(engine.system, FusedSystem)
-    weights = engine.system.calibration.weights * scale
-    weights[0, 0] += offset
-    rates = np.geomspace(_RULE_OF_THREE / len(strangers), fusion.RATES[-1], len(fusion.RATES))
-    return fusion.with_thresholds(replace(engine.system.calibration, weights=weights), strangers, rates)
+    return replace(engine.system.calibration, scale=scale.after(engine.system.calibration.scale))
 
 
 def _check_enough(trials: list[Trial], false_accept_rate: float) -> None:

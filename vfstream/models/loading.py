@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vfstream.audio.units import Arrays, Floats
+from vfstream.engine.calibration import FORMAT, Calibration
 from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
 from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, GmmSupervector, NeuralExpert, SmallNetwork
-from vfstream.engine.scoring import Calibration, Ensemble, FusedSystem
+from vfstream.engine.scoring import Ensemble, FusedSystem
 from vfstream.engine.vetting import VettingModels
 from vfstream.errors import ModelError
 from vfstream.models.hub import locate
@@ -69,8 +70,8 @@ def experts(network: "Network | None", load: Callable[[str], Arrays] = shipped) 
 
 
 def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
-    """A few values of each built-in model, which any retraining changes."""
-    parts = load("frontend")["bias_out"], load("speaker_tdnn")["bias_pooled"], load("ubm")["weights"]
+    """A few values of each built-in expert, which any retraining changes. The front end only marks the speech."""
+    parts = load("speaker_tdnn")["bias_pooled"], load("ubm")["weights"]
     return np.concatenate([part[:16] for part in parts])
 
 
@@ -87,8 +88,8 @@ def fused_system(network: "Network | None", calibration: Calibration) -> FusedSy
 
 
 def _check_fit(network: "Network | None", fitted: Calibration, model: str, calibration: str) -> None:
-    if not np.array_equal(fitted.basis, basis()):
-        raise ModelError(f"{calibration} was fitted on other built-in models than this release has: fit it again")
+    if len(fitted.basis) and not np.array_equal(fitted.basis, basis()):
+        raise ModelError(f"{calibration} was fitted on other built-in experts than this release has: fit it again")
     if network is None:
         if len(fitted.signature):
             raise ModelError(f"{calibration} was fitted for a speaker model: give that model in place of none")
@@ -103,9 +104,15 @@ def _check_fit(network: "Network | None", fitted: Calibration, model: str, calib
 
 
 def read_calibration(path: Path) -> Calibration:
+    arrays = read_arrays(path)
+    if np.array_equal(arrays.get("format", FORMAT), 1):
+        raise ModelError(
+            f"{path} was fitted for an earlier release's score. Make it again with `vfstream calibrate` on the same "
+            "list (for another speaker model, with `vfstream train` first), or leave it out to use the shipped one"
+        )
     try:
-        return Calibration.from_arrays(read_arrays(path))
-    except (KeyError, ValueError) as error:
+        return Calibration.from_arrays(arrays)
+    except (KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is not a calibration from `vfstream train` or `calibrate`: {error}") from error
 
 

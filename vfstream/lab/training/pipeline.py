@@ -1,22 +1,20 @@
 """`vfstream train`: from a clips folder to every model that the package ships."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from functools import cached_property
-from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vfstream.audio.units import RATE, Arrays, Indices, Samples
+from vfstream.engine.calibration import Calibration, raw_score
 from vfstream.engine.frontend import Tdnn, Utterance
-from vfstream.engine.scoring import Calibration, Ensemble
+from vfstream.engine.scoring import Ensemble
 from vfstream.errors import VfstreamError
 from vfstream.lab.training import fusion, projections, simulation
 from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
-from vfstream.lab.training.simulation import collect_statistics
 from vfstream.models import loading
 from vfstream.papers import experiments
 
@@ -27,10 +25,6 @@ if TYPE_CHECKING:
 ENSEMBLES = {"neural": ("onnx",), "builtin": ("small", loading.GMM_EXPERT)}
 """The experts of each calibration. Beside CAM++, neither built-in expert adds anything on unseen sets."""
 
-_ROOM_REACH = (0.1, 0.25)
-"""How far a shared room can raise the built-in experts' cosines. They follow the channel far more than CAM++."""
-_BUILTIN_MARGIN = 0.6 * np.log(fusion.RATES[-1] / fusion.RATES)
-"""On their thresholds. In simulations, the hardest set needed this much more than a fit to the others gave it."""
 _EXAMPLES = 48_000
 _FRONT_END_UPDATES = 8000
 _SPEAKER_UPDATES = 4000
@@ -84,32 +78,20 @@ class Training:
             self._write(name, arrays)
 
     def calibrations(self, network: "Network | None") -> None:
-        """For the built-in experts and for `network`; each also with every set's speakers left out in turn."""
-        experts = loading.experts(network, self._load)
+        """For `network`, or without one for the built-in experts; also with every set's speakers left out in turn."""
+        name = "neural" if network else "builtin"
+        every = loading.experts(network, self._load)
+        experts = {member: every[member] for member in ENSEMBLES[name]}
         self._say("Fitting the experts' projections")
         fitted = projections.fit_projections(projections.vectors_of(experts, self._utterances[0]), self._utterances[1])
-        looks = {Path(name).name: self._simulate(name, Ensemble(experts, fitted)) for name in simulation.SETS}
-        for name, members in ENSEMBLES.items():
-            if set(members) <= set(experts):
-                columns = [list(experts).index(member) for member in members]
-                signature = network.signature if network and "onnx" in members else np.zeros(0)
-                blank = Calibration.blank([fitted[c] for c in columns], signature, loading.basis(self._load))
-                self._fit(name, blank, {key: value.of(columns) for key, value in looks.items()})
-        for count in range(len(experts)):
-            for columns in map(list, combinations(range(len(experts)), count + 1)):
-                eer, refused = fusion.cross_validate([value.of(columns) for value in looks.values()])
-                names = " + ".join(fitted[column].expert for column in columns)
-                self._say(f"{names}: EER {eer:.2%}, owners turned away {refused:.1%} at 0.1% of strangers let in")
-
-    def _fit(self, name: str, blank: Calibration, looks: Mapping[str, Looks]) -> None:
+        looks = {Path(folder).name: self._simulate(folder, Ensemble(experts, fitted)) for folder in simulation.SETS}
+        signature, basis = (network.signature, np.zeros(0)) if network else (np.zeros(0), loading.basis(self._load))
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
-            if name == "builtin":
-                fitted = fusion.fit(blank, fusion.in_shared_rooms(kept, _ROOM_REACH))
-                fitted = replace(fitted, thresholds=fitted.thresholds + _BUILTIN_MARGIN)
-            else:
-                fitted = fusion.fit(blank, kept)
-            self._write(f"held-out/{name}/{left_out}" if left_out else name, fitted.to_arrays())
+            constants = fusion.fit_constants(kept)
+            scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look)
+            calibration = Calibration(fitted, constants, scale, signature, basis)
+            self._write(f"held-out/{name}/{left_out}" if left_out else name, calibration.to_arrays())
 
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:
         draw, parts = simulation.load_speakers(self._clips / name), []
@@ -119,7 +101,7 @@ class Training:
             people = draw(rng)
             for site in np.array_split(rng.permutation(len(people)), 2 if condition == "site" else 1):
                 simulated = simulation.simulate([people[i] for i in site], condition, self._sampler, rng)
-                parts.append(fusion.looks_at(ensemble, collect_statistics(self._tdnn, ensemble, simulated), rng))
+                parts.append(fusion.looks_at(simulation.embed_people(self._tdnn, ensemble, simulated), rng))
         return Looks.joined(parts)
 
     @cached_property

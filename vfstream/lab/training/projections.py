@@ -11,10 +11,10 @@ from sklearn.utils.extmath import randomized_svd
 
 from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import RATE, Arrays, Floats, Indices, Samples
+from vfstream.engine.calibration import Projection
 from vfstream.engine.digits import unit
 from vfstream.engine.experts import Expert, cepstra
 from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
-from vfstream.engine.scoring import Projection
 from vfstream.lab.training.data import EnvironmentSampler, excerpt
 
 _COMPONENTS = 128
@@ -49,7 +49,7 @@ def fit_ubm(utterances: Sequence[Utterance]) -> Arrays:
 
 
 def vectors_of(experts: Mapping[str, Expert], utterances: Sequence[Utterance]) -> dict[str, Floats]:
-    return {name: unit(np.array([e.vector(e.statistics(u)) for u in utterances])) for name, e in experts.items()}
+    return {name: np.array([e.vector(e.statistics(u)) for u in utterances]) for name, e in experts.items()}
 
 
 def fit_projections(vectors: Mapping[str, Floats], speakers: Indices) -> list[Projection]:
@@ -57,14 +57,16 @@ def fit_projections(vectors: Mapping[str, Floats], speakers: Indices) -> list[Pr
     are sex and accent, which a stranger at the door may well share."""
     member = (speakers == np.unique(speakers)[:, None]).astype(np.float32)
     projections = []
-    for name, rows in vectors.items():
+    for name, raw in vectors.items():
+        rows = unit(raw)
         mean = rows.mean(axis=0)
         between = member.T @ (member @ rows / member.sum(axis=1, keepdims=True)) - mean
         within = rows - mean - between
         if rows.shape[1] > _WHOLE_WIDTH:
             axes = randomized_svd(within, _NUISANCE_AXES, n_iter=3, random_state=0)[2]
-            projections.append(Projection(name, mean, axes, np.ones(len(axes), np.float32)))
+            projection = Projection(name, mean, axes, np.ones(len(axes), np.float32))
         else:
             variances, axes = np.linalg.eigh(within.T @ within + _BETWEEN_SHARE[name] * between.T @ between)
-            projections.append(Projection(name, mean, axes.T, 1 - (1 + 2 * variances / variances.mean()) ** -0.5))
+            projection = Projection(name, mean, axes.T, 1 - (1 + 2 * variances / variances.mean()) ** -0.5)
+        projections.append(replace(projection, length=float(np.median(list(map(projection.novelty, raw))))))
     return projections

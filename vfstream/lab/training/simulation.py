@@ -1,6 +1,6 @@
 """Simulated installations, for fitting a calibration: people who enrol and then come to the door.
 
-Their visits are kept as the experts' statistics, so that fits can be repeated cheaply.
+Their visits are kept as embeddings, so that fits can be repeated cheaply.
 """
 
 import logging
@@ -12,21 +12,22 @@ from pathlib import Path
 import numpy as np
 
 from vfstream.audio.augmentation import Environment, Rng
-from vfstream.audio.units import HOP, RATE, Samples
+from vfstream.audio.units import HOP, RATE, Arrays, Floats, Samples
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
+from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.enrolment import check, with_augmentations
 from vfstream.engine.frontend import Tdnn, Utterance, extract_blocks, extract_utterance
 from vfstream.engine.outcome import Take
-from vfstream.engine.scoring import LOOK_SECONDS, Ensemble, Statistics
+from vfstream.engine.scoring import LOOK_SECONDS, Ensemble
 from vfstream.errors import EnrolmentError
 from vfstream.lab.training.data import EnvironmentSampler, recordings
 from vfstream.sources.files import read_audio
 
 SETS = ("digits/arabic", "digits/words", "speech/libri")
-CONDITIONS = ("quiet", "away", "away", "site", "site", "telephone", "mixed")
+CONDITIONS = ("home", "site", "telephone")
 
 _VISITS = 4
-_ANSWERS = 3
+_FREE_EXCERPTS = 3
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def _digit_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
         return say(rng.permutation(10)[:5].tolist(), (-1 - rng.integers(6, size=5)).tolist())
 
     enrolment = [say(rng.permutation(10).tolist(), [take] * 10) for take in range(3)]
-    return Person(enrolment, [[answer() for _ in range(_ANSWERS)] for _ in range(_VISITS)])
+    return Person(enrolment, [[answer() for _ in range(MAX_PROMPTS)] for _ in range(_VISITS)])
 
 
 def _free_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
@@ -72,7 +73,7 @@ def _free_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
     enrolled = np.array_split(first[: int(rng.uniform(14, 28) * RATE)], 3)
 
     def visit(session: Samples) -> list[Take]:
-        starts = rng.integers(max(1, len(session) - 3 * RATE), size=_ANSWERS)
+        starts = rng.integers(max(1, len(session) - 3 * RATE), size=_FREE_EXCERPTS)
         return [Take(_string([session[start : start + 3 * RATE]], False, rng), "", name) for start in starts]
 
     visits = [visit(later[index % len(later)]) for index in range(2 * _VISITS)]
@@ -92,36 +93,39 @@ def _string(words: Sequence[Samples], fluent: bool, rng: Rng) -> Samples:
 
 
 def simulate(people: Sequence[Person], condition: str, sampler: EnvironmentSampler, rng: Rng) -> list[Person]:
-    """The people as one installation's microphones record them. A visit's answers share an environment."""
+    """The people as one installation's microphones record them. A visit's answers share an environment.
+
+    In `home` they enrol in quiet, and every other visit is `quiet` or `away`.
+    """
     site = sampler.noisy_room(rng, (10, 20))
 
-    def environment(enrolling: bool) -> Environment:
-        if condition == "quiet" or (condition == "away" and enrolling):
+    def environment(visit: int) -> Environment:
+        """Visit 0 is the enrolment."""
+        if condition == "quiet" or (condition == "away" and not visit) or (condition == "home" and not visit % 2):
             return Environment(snr_db=rng.uniform(40, 60))
         if condition == "site":
             return replace(site, snr_db=rng.uniform(8, 24))
         if condition == "telephone":
             return sampler.handset(rng)
-        return sampler.noisy_room(rng, (3, 18)) if condition == "away" else sampler.any_kind(rng)
+        return sampler.noisy_room(rng, (3, 18)) if condition in {"away", "home"} else sampler.any_kind(rng)
 
     def record(takes: Sequence[Take], where: Environment) -> list[Take]:
         return [replace(take, samples=where.augment(take.samples, rng)) for take in takes]
 
     return [
-        Person(record(person.enrolment, environment(True)), [record(v, environment(False)) for v in person.visits])
+        Person(
+            record(person.enrolment, environment(0)),
+            [record(visit, environment(number)) for number, visit in enumerate(person.visits, 1)],
+        )
         for person in people
     ]
 
 
 @dataclass(frozen=True)
-class PersonStatistics:
-    """One person."""
-
-    digits: bool
-    takes: list[list[Statistics]]
-    """Each enrolment take as recorded, then its augmentations."""
-    visits: list[list[Statistics]]
-    """What each look of each visit adds."""
+class EmbeddedPerson:
+    voiceprint: Arrays
+    visits: list[list[Floats]]
+    """The embedding of all the speech so far, at each look."""
 
 
 def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
@@ -135,17 +139,21 @@ def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
     return [look.utterance for look in looks if look]
 
 
-def collect_statistics(tdnn: Tdnn, ensemble: Ensemble, people: Sequence[Person]) -> list[PersonStatistics]:
-    collected = []
+def embed_people(tdnn: Tdnn, ensemble: Ensemble, people: Sequence[Person]) -> list[EmbeddedPerson]:
+    """A visit is used once for each of its looks, starting there, which costs no further pass through the experts."""
+    embedded = []
     for person in people:
         try:
             takes = [with_augmentations(tdnn, check(tdnn, take), seed) for seed, take in enumerate(person.enrolment)]
         except EnrolmentError as error:
             log.warning("left out: %s", error)
             continue
-        visits = [list(map(ensemble.statistics, segments(tdnn, visit))) for visit in person.visits]
-        versions = [[ensemble.statistics(version) for version in (take, *take.augmentations)] for take in takes]
-        collected.append(
-            PersonStatistics(bool(person.enrolment[0].digits), versions, [looks for looks in visits if looks])
-        )
-    return collected
+        visits = []
+        for visit in person.visits:
+            parts = list(map(ensemble.statistics, segments(tdnn, visit)))
+            for first in range(0, len(parts), 1 if visit[0].digits else _FREE_EXCERPTS):
+                turned = parts[first:] + parts[:first]
+                visits.append([ensemble.embed(turned[: look + 1]) for look in range(len(parts))])
+        voiceprint = ensemble.voiceprint(ensemble.versions(takes), ensemble.other_voices(takes))
+        embedded.append(EmbeddedPerson(voiceprint, visits))
+    return embedded
