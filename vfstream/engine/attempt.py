@@ -69,6 +69,7 @@ class Attempt:
         prompt: str | None,
         rate: int,
         false_accept_rate: float,
+        speech_check: SignalCheck,
     ) -> None:
         able = {name: person for name, person in candidates.items() if prompt is None or person.has_digits}
         self._names, self._needs_digits = list(able), system.needs_digits
@@ -76,7 +77,7 @@ class Attempt:
         self._wide = bounds_among(system, false_accept_rate / _ADAPTATION_STRICTNESS, len(able)).accept
         self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompt is not None)
         self._front_end = self._new_front_end()
-        self._input_check, self._speech_check = SignalCheck(rate), SignalCheck()
+        self._input_check, self._speech_check = SignalCheck(rate), speech_check
         """Of all that is fed, to explain an answer in which no speech was found; and of the speech that is scored."""
         self._new_accumulator = partial(
             system.accumulator, [p.arrays for p in able.values()], [p.arrays for p in cohort]

@@ -1,10 +1,11 @@
 """The engine: shared models, from which voiceprints, attempts and watches are made."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import RATE, Arrays
 from vfstream.engine import enrolment
 from vfstream.engine.alignment import digit_model
@@ -33,6 +34,7 @@ class Engine:
     def __init__(self, tdnn: Arrays, system: System, vetting: VettingModels) -> None:
         self.tdnn = Tdnn(tdnn)
         self.system = system
+        self.new_speech_check: Callable[[], SignalCheck] = SignalCheck
         self.vetter = Vetter(self.tdnn, system, vetting)
         digest = hashlib.sha256(f"{_RECIPE} {system.fingerprint}".encode() + tdnn["weight_out"].tobytes())
         self.fingerprint = digest.hexdigest()[:32]
@@ -67,7 +69,8 @@ class Engine:
         """One candidate is a claim, and several an identification. The `cohort` is the site's other people."""
         if prompt is None:
             self._allow_free_speech()
-        return Attempt(self.tdnn, self.system, candidates, cohort[:MAX_COHORT], prompt, rate, false_accept_rate)
+        cohort, check = cohort[:MAX_COHORT], self.new_speech_check()
+        return Attempt(self.tdnn, self.system, candidates, cohort, prompt, rate, false_accept_rate, check)
 
     def watch(
         self,

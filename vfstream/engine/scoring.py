@@ -30,7 +30,7 @@ Statistics = Mapping[str, Floats]
 _SPEEDS = (0.8, 1.25)
 """An enrolment played at these is other voices, with the person's own words, room and microphone."""
 _OWN_EVIDENCE = ("distances", "self_similarity", "novelty")
-_ADAPTATION_SHARE = 1 / 12
+ADAPTATION_SHARE = 1 / 12
 """Of one take, against the enrolment's 1. Six takes hold a third of a voiceprint."""
 
 
@@ -82,7 +82,8 @@ def total(parts: Sequence[Statistics]) -> Statistics:
     return {name: sum((part[name] for part in parts[1:]), first) for name, first in parts[0].items()}
 
 
-def _at_speed(utterance: Utterance, speed: float) -> Utterance:
+def at_speed(utterance: Utterance, speed: float) -> Utterance:
+    """As another voice, without phonetic features or spans."""
     samples = change_speed(utterance.samples, speed)
     hops = len(samples) // (STEP_HOPS * HOP) * STEP_HOPS
     samples = samples[: hops * HOP]
@@ -113,7 +114,7 @@ class Ensemble:
     def other_voices(self, takes: Sequence[Utterance]) -> list[Statistics]:
         """Of the longest take at other speeds."""
         take = max(takes, key=lambda take: take.speech_seconds)
-        return [self.statistics(_at_speed(take, speed)) for speed in _SPEEDS]
+        return [self.statistics(at_speed(take, speed)) for speed in _SPEEDS]
 
     def voiceprint(
         self, versions: Sequence[Statistics], other_voices: Sequence[Statistics], learnt: Floats | float = 0
@@ -175,7 +176,7 @@ class FusedSystem:
         learnt: Floats | float = 0
         if adaptation:
             later = np.array([ensemble.embed([version]) for version in ensemble.versions(adaptation)])
-            learnt = len(adaptation) * _ADAPTATION_SHARE * later
+            learnt = len(adaptation) * ADAPTATION_SHARE * later
         return ensemble.voiceprint(ensemble.versions(enrolment), ensemble.other_voices(enrolment), learnt)
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> "FusedAccumulator":

@@ -1,14 +1,16 @@
 """Runs a list of trials through the engine that the daemon runs."""
 
 import copy
+import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
-from vfstream.audio.units import Floats
+from vfstream.audio.faults import SignalCheck
+from vfstream.audio.units import Floats, Samples
 from vfstream.engine.attempt import RecordedAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
@@ -23,6 +25,7 @@ from vfstream.sources.files import read_audio
 _KEPT = 400
 _KEPT_RECORDINGS = 16
 _KEPT_ANSWERS = 32
+_DIGEST_STRIDE = 32
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +52,27 @@ class _CachingEnsemble(Ensemble):
         return self._embeddings[key][1]
 
 
+class _CachingCheck(SignalCheck):
+    def __init__(self, faults: dict[bytes, str | None]) -> None:
+        super().__init__()
+        self._faults, self._digest = faults, hashlib.sha256()
+
+    def push(self, samples: Samples) -> None:
+        super().push(samples)
+        self._digest.update(samples[::_DIGEST_STRIDE].tobytes())
+
+    def fault(self) -> str | None:
+        if (key := self._digest.digest()) not in self._faults:
+            self._faults[key] = super().fault()
+        return self._faults[key]
+
+
 def with_sample_cache(engine: Engine) -> Engine:
     """An engine for one thread, in which many claims share the work on one recording. The scores are the same."""
-    if not isinstance(engine.system, FusedSystem):
-        return engine
     twin = copy.copy(engine)
-    twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
+    twin.new_speech_check = partial(_CachingCheck, {})
+    if isinstance(engine.system, FusedSystem):
+        twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
     return twin
 
 

@@ -1,7 +1,7 @@
 """Fits the universal background model and each expert's projection, on augmented training speech."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,19 +24,27 @@ _WHOLE_WIDTH = 1024
 _BETWEEN_SHARE = {"onnx": 0.3, "small": 0.0}
 
 
-def sample_utterances(
+def augmented_excerpts(
     tdnn: Tdnn, voices: Sequence[Samples], sampler: EnvironmentSampler, rng: Rng
-) -> tuple[list[Utterance], Indices]:
-    """Excerpts of 4 s, and their speakers."""
-    utterances, speakers = [], []
+) -> Iterator[tuple[int, Utterance]]:
+    """Excerpts of 4 s in random environments, each with its speaker."""
     for speaker, voice in enumerate(voices):
         for _ in range(3 if len(voice) < 10 * RATE else 8):
             utterance = extract_utterance(
                 tdnn, sampler.any_kind(rng).augment(np.pad(excerpt(voice, 4 * RATE, rng), RATE // 4), rng)
             )
             if utterance and utterance.speech_seconds > 1:
-                utterances.append(replace(utterance, samples=utterance.samples[:0].copy()))
-                speakers.append(speaker)
+                yield speaker, utterance
+
+
+def sample_utterances(
+    tdnn: Tdnn, voices: Sequence[Samples], sampler: EnvironmentSampler, rng: Rng
+) -> tuple[list[Utterance], Indices]:
+    """The `augmented_excerpts` without their samples, and their speakers."""
+    utterances, speakers = [], []
+    for speaker, utterance in augmented_excerpts(tdnn, voices, sampler, rng):
+        utterances.append(replace(utterance, samples=utterance.samples[:0].copy()))
+        speakers.append(speaker)
     return utterances, np.array(speakers)
 
 
