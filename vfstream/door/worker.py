@@ -168,6 +168,9 @@ class AttemptWorker:
     def _deliver(self, event: Event) -> None:
         if self._closed:
             return
+        if isinstance(event, Scored) and isinstance(event.outcome, Verdict) and (problem := event.outcome.detail):
+            self._source.report(problem := self._source.check() or problem, at_once=True)
+            event = Failed(Reason.AUDIO_FAULT, problem)
         # A failed answer is blamed on faulty audio, if there is any. `commit.py` checks the audio of a match.
         if isinstance(event, Scored) and not event.outcome and (problem := self._source.check()):
             event = Failed(Reason.AUDIO_FAULT, problem)
