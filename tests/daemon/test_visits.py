@@ -94,15 +94,15 @@ def test_silence_locks_out_across_a_restart_until_it_is_cleared(site, controller
     node.stop()
     front = {"cards": {"B0": "bob", "A1": "alice"}, "claims": ["name", "card"]}
     site.start(front, {"back": {"claims": ["anyone"]}}, lockout=lockout)
-    assert controller.refused("bob") == "locked_out"
-    assert controller.refused(None, card="a1") == "locked_out"
-    assert controller.visit("bob", None, card="b0") == "match"
+    refusal = controller.decision(controller.claim())
+    assert (refusal["reason"], 800 < refusal["wait_seconds"] <= 900) == ("locked_out", True)
+    assert controller.visit("bob", "bob") == controller.visit("alice", None, card="a1") == "match"
     assert controller.visit("alice", None, door="back") == "no_match"
     site.store.lockouts.clear("person", "alice")
     assert controller.visit("alice", None, door="back") == "match"
 
 
-def test_an_accept_wipes_the_slate(site, controller):
+def test_an_accept_ends_the_persons_backoff(site, controller):
     site.start()
     assert [controller.visit(voice) for voice in (["stranger"] * 4 + ["alice"]) * 2].count("match") == 2
 

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vfstream.door.lockout import Subject
-from vfstream.door.rules import Claim, Rules, card_key
+from vfstream.door.lockout import Ending
+from vfstream.door.rules import Claim, Rules
 from vfstream.door.visit import (
     Admit,
     Admitted,
+    Cancelled,
     Claimed,
     EndAnswer,
     Failed,
@@ -28,14 +29,13 @@ from vfstream.door.visit import (
 from vfstream.engine.outcome import Again, Reason, Verdict
 
 RULES = Rules("front", frozenset({"alice", "bob"}))
-CARDS = replace(RULES, claims=frozenset({"card"}), cards={card_key("04:A2"): "alice", card_key("77"): "carol"})
-ALICE, DOOR = Subject("person", "alice"), Subject("door", "front")
+CARD = Claim("card", card="04A2", holder="bob")
 MATCH = Verdict(Reason.MATCH, "alice", 9.0)
 
 
 def visit(rules=RULES, claim=Claim("c", "alice")):  # noqa: B008
     machine = VisitStateMachine(rules)
-    return machine, machine.handle(Claimed(claim, enrolled=True), 0) + machine.handle(Admitted(), 0)
+    return machine, machine.handle(Claimed(claim), 0) + machine.handle(Admitted(), 0)
 
 
 def score(machine, outcome, now):
@@ -48,7 +48,7 @@ def kinds(actions):
 
 def test_a_prompt_costs_a_strike_before_it_is_issued_and_a_match_ends_the_visit():
     machine, (admit, listen, prompt) = visit()
-    assert admit.subjects == (ALICE, DOOR)
+    assert (admit.number, admit.backoff) == (1, True)
     assert admit.digits == listen.digits == prompt.digits
     assert score(machine, MATCH, 3) == [Match(Claim("c", "alice"), MATCH, 3, due=20)]
     assert machine.handle(Scored(prompt.digits, MATCH, 3), 3) == []
@@ -56,7 +56,7 @@ def test_a_prompt_costs_a_strike_before_it_is_issued_and_a_match_ends_the_visit(
 
 def test_a_rejection_cannot_carry_an_accept():
     with pytest.raises(ValueError, match="accepted"):
-        Reject(Claim("c"), "alice", MATCH)
+        Reject(Claim("c"), MATCH)
 
 
 def test_a_late_event_of_one_answer_does_not_count_for_the_next():
@@ -68,37 +68,53 @@ def test_a_late_event_of_one_answer_does_not_count_for_the_next():
     assert machine.handle(Tick(), 11) == [EndAnswer(last=True)]
 
 
+def test_a_refused_claim_gets_no_prompt_and_no_strike():
+    (reject,) = VisitStateMachine(RULES).handle(Claimed(CARD, Reason.LOCKED_OUT, wait_seconds=9), 0)
+    assert (reject.verdict.reason, reject.wait_seconds, reject.ending) == (Reason.LOCKED_OUT, 9, None)
+
+
+def test_a_card_takes_the_door_over_from_a_name_but_not_from_a_card():
+    machine, _ = visit()
+    assert kinds(machine.handle(Claimed(CARD, Reason.NOT_ALLOWED), 1)) == [Reject]
+    assert machine.visit.claim.id == "c"
+    ended, admit = machine.handle(Claimed(CARD), 1)
+    assert (ended.claim.id, ended.verdict.reason, ended.ending) == ("c", Reason.BUSY, Ending(0, fault=True))
+    assert admit.claim is CARD
+    for claim in (Claim("d", "alice"), replace(CARD, id="e")):
+        (busy,) = machine.handle(Claimed(claim), 2)
+        assert (busy.claim, busy.verdict.reason) == (claim, Reason.BUSY)
+
+
+def test_a_pass_matches_without_a_prompt():
+    machine = VisitStateMachine(RULES)
+    (match,) = machine.handle(Claimed(CARD, card_only=True), 1)
+    assert (match.verdict, machine.visit) == (Verdict(Reason.CARD_ONLY, "bob"), None)
+
+
 @pytest.mark.parametrize(
-    ("rules", "claim", "enrolled", "reason"),
+    ("events", "reason", "ending"),
     [
-        (RULES, Claim("c", "carol"), True, Reason.NOT_ALLOWED),
-        (RULES, Claim("c", "alice"), False, Reason.UNKNOWN_SPEAKER),
-        (RULES, Claim("c"), False, Reason.NOT_ALLOWED),
-        (RULES, Claim("c", card="04A2"), True, Reason.NOT_ALLOWED),
-        (CARDS, Claim("c", "alice"), True, Reason.NOT_ALLOWED),
-        (CARDS, Claim("c", card="99"), False, Reason.UNKNOWN_SPEAKER),
-        (CARDS, Claim("c", card="77"), True, Reason.NOT_ALLOWED),
-        (CARDS, Claim("c", "bob", "04A2"), True, Reason.NOT_ALLOWED),
+        ([Cancelled("another"), Cancelled("c")], Reason.CANCELLED, Ending(0)),
+        ([Tick(), Verdict(Reason.NO_SPEECH)], Reason.NO_SPEECH, Ending(0)),
+        ([Verdict(Reason.NO_MATCH)], Reason.NO_MATCH, Ending(1)),
+        ([Again(True), Admitted(), Verdict(Reason.NO_MATCH)], Reason.NO_MATCH, Ending(2)),
+        ([Again(True), Admitted(), Tick(), Verdict(Reason.NO_MATCH)], Reason.NO_MATCH, Ending(1)),
+        ([Again(True), Admitted(Reason.LOCKED_OUT), Verdict(Reason.NO_MATCH)], Reason.NO_MATCH, Ending(1)),
+        ([Again(True), Admitted(), Failed(Reason.AUDIO_FAULT, "gap")], Reason.AUDIO_FAULT, Ending(1, fault=True)),
+        ([Verdict(Reason.ERROR)], Reason.ERROR, Ending(0, fault=True)),
     ],
 )
-def test_refusals_issue_no_prompt(rules, claim, enrolled, reason):
-    (decide,) = VisitStateMachine(rules).handle(Claimed(claim, enrolled), 0)
-    assert decide.verdict.reason is reason
-
-
-def test_a_card_is_exempt_from_the_doors_lockout_only():
-    _, (admit, *_) = visit(CARDS, Claim("c", card="04-a2"))
-    assert admit.subjects == (ALICE,)
-
-
-def test_a_nameless_claim_counts_against_the_door():
-    _, (admit, *_) = visit(replace(RULES, claims=frozenset({"anyone"})), Claim("c"))
-    assert admit.subjects == (DOOR,)
+def test_an_ending_counts_every_answer_that_could_have_opened_the_door(events, reason, ending):
+    machine, _ = visit()
+    for event in events:
+        now = machine.deadline
+        actions = score(machine, event, now) if isinstance(event, Verdict | Again) else machine.handle(event, now)
+    assert (actions[0].verdict.reason, actions[0].ending) == (reason, ending)
 
 
 def test_a_second_claim_is_busy_and_leaves_the_visit_alone():
     machine, _ = visit()
-    (busy,) = machine.handle(Claimed(Claim("d", "bob"), True), 1)
+    (busy,) = machine.handle(Claimed(Claim("d", "bob")), 1)
     assert (busy.claim.id, busy.verdict.reason, busy.ends_visit) == ("d", Reason.BUSY, False)
     assert score(machine, MATCH, 2)[0].claim.id == "c"
 
@@ -109,7 +125,7 @@ def test_wrong_digits_cost_another_strike_right_ones_do_not_and_three_prompts_ar
     machine.handle(Admitted(), 1)
     (third,) = score(machine, Again(prompt_ok=True), 2)
     machine.handle(Admitted(), 2)
-    assert (second.subjects, third.subjects) == ((ALICE, DOOR), ())
+    assert [(admit.number, admit.backoff) for admit in (second, third)] == [(2, True), (3, False)]
     assert len({first.digits, second.digits, third.digits}) == 3
     assert score(machine, Again(prompt_ok=True), 3) == [EndAnswer(last=True)]
 
@@ -140,7 +156,7 @@ EVENTS = st.sampled_from(
     [
         *("claim", "claim", "playback", Admitted(), Admitted(), Admitted(Reason.LOCKED_OUT)),
         *(SpeechStarted, StreamStopped, Tick(), Again(True), Again(False), Failed(Reason.AUDIO_FAULT, "gap")),
-        *(MATCH, Verdict(Reason.NO_MATCH)),
+        *(Cancelled(), MATCH, Verdict(Reason.NO_MATCH)),
     ]
 )
 
@@ -153,7 +169,7 @@ def test_invariants_hold_for_any_order_of_events(steps, say_seconds):
         now += wait
         if event == "claim":
             claims.append(Claim(str(len(claims)), "alice"))
-            event = Claimed(claims[-1], True)
+            event = Claimed(claims[-1])
         elif event == "playback":
             event = PlaybackEnded(machine.visit.token.encode() if machine.visit else b"", now)
         elif event in (SpeechStarted, StreamStopped):

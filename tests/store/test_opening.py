@@ -15,6 +15,7 @@ from alembic.script import ScriptDirectory
 from rows import add, contents
 from servers import free_port
 
+from vfstream.door.lockout import Strike
 from vfstream.store import Lockout, NoStoreError, Store, StoreError, migrations, schema
 
 RELEASED = Path(__file__).with_name("released")
@@ -39,7 +40,8 @@ def test_a_store_made_by_release_0_1_keeps_opening(tmp_path):
         np.testing.assert_array_equal(takes.enrolment[0].samples, np.arange(-800, 800) / 32768)
         assert store.vault.voiceprint(stamp, "engine") == b"adapted"
         assert [entry.event for entry in store.audit.entries()] == ["enrol", "adapt", "accept"]
-        assert store.lockouts.all() == {("door", "front"): Lockout(5, 100, 130)}
+        strikes = (Strike(100, "front", scored=False),) * 5
+        assert store.lockouts.all() == {("door", "front"): Lockout(5, 100, 130, strikes)}
         assert store.claims.left_open("node") == [("front", "c1")]
         assert not store.claims.first_seen("front", "c1", 0)
 

@@ -1,42 +1,35 @@
-"""`vfstream log`."""
+"""Commands on the audit log: `log`, `report`, `export` and `erase`."""
 
-import csv
-import functools
-import io
-import itertools
 import json
-import re
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from vfstream.cli.display import local_time, parse_time, print_table
-from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption
+from vfstream.cli.display import print_table
+from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption, YesOption, actor, confirm
+from vfstream.cli.rights import site_zone
 from vfstream.errors import VfstreamError
-
-if TYPE_CHECKING:
-    from vfstream.store import Entry
 
 DEFAULT_ROWS = 50
 MAX_TABLE_ROWS = 100_000
 
-_PAGE_ROWS = 1000
-# Some spreadsheets cut a line at semicolons whatever the quoting, so a formula can also start after one.
-_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
+_Names = list[str] | None
+_Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before then.")]
 
 app = typer.Typer()
 
 
 @app.command()
 def log(
-    speaker: Annotated[str | None, typer.Option(metavar="NAME", help="Only this person.")] = None,
-    door: Annotated[str | None, typer.Option(metavar="NAME", help="Only this door.")] = None,
-    event: Annotated[str | None, typer.Option(metavar="NAME", help="Such as accept, reject, enrol or delete.")] = None,
-    reason: Annotated[str | None, typer.Option(metavar="NAME", help="Such as no_match or locked_out.")] = None,
+    speaker: Annotated[_Names, typer.Option(metavar="NAME", help="Only this name. Filters can be repeated.")] = None,
+    person: Annotated[str | None, typer.Option(metavar="ID", help="Only this one of a name's holders.")] = None,
+    door: Annotated[_Names, typer.Option(metavar="NAME", help="Only this door.")] = None,
+    event: Annotated[_Names, typer.Option(metavar="NAME", help="Such as accept, reject, enrol or grant.")] = None,
+    reason: Annotated[_Names, typer.Option(metavar="NAME", help="Such as no_match or locked_out.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="From then on: 2026-03-01, or 2h.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before then.")] = None,
+    until: _Until = None,
     last: Annotated[
         int | None,
         typer.Option(
@@ -49,67 +42,110 @@ def log(
     config: ConfigOption = None,
 ) -> None:
     """Show the audit log of decisions and changes."""
-    from vfstream.text import canonical
+    from vfstream.people import history
+    from vfstream.people.times import local_time
+    from vfstream.store import LogFilter
 
     if as_json and as_csv:
         raise VfstreamError("choose --json or --csv")
-    export = _write_json if as_json else _write_csv if as_csv else None
+    export = history.as_json if as_json else history.as_csv if as_csv else None
     if not export and (last or 0) > MAX_TABLE_ROWS:
         raise VfstreamError(f"a table shows {MAX_TABLE_ROWS} entries at most; use --csv or --json for more")
-    with Settings(store, config).open_store() as opened:
-        entries = opened.audit.entries(
-            speaker=speaker and canonical(speaker),
-            door=door,
-            event=event,
-            reason=reason,
-            since=parse_time(since) if since else None,
-            until=parse_time(until) if until else None,
-            last=last or (None if export else DEFAULT_ROWS),
-        )
+    settings = Settings(store, config)
+    zone = site_zone(settings)
+    wanted = LogFilter(speaker or (), door or (), event or (), reason or (), person, *_period(settings, since, until))
+    with settings.open_store() as opened:
+        past = history.History(opened)
+        found = past.entries(wanted, last=last or (None if export else DEFAULT_ROWS))
         if export:
-            export(entries)
+            sys.stdout.writelines(export(found))
             return
-        rows = list(map(_cells, entries))
+        entries = list(found)
+        labels = past.labels(entries)
+    rows = []
+    for entry, label in zip(entries, labels, strict=True):
+        score = None if entry.score is None else f"{entry.score:.1f}"
+        cells = (local_time(entry.time, zone), entry.event, label, entry.door, entry.reason, score, entry.actor)
+        detail = "; ".join(filter(None, [entry.card and f"card {entry.card}", entry.detail]))
+        rows.append([*(cell or "-" for cell in cells), detail])
     print_table(("TIME", "EVENT", "SPEAKER", "DOOR", "REASON", "SCORE", "BY", "DETAIL"), rows)
     if last is None and len(rows) == DEFAULT_ROWS:
         typer.echo(f"These are the newest {DEFAULT_ROWS}; --last N shows more.", err=True)
+    elif not rows:
+        typer.echo("No entry matches.", err=True)
 
 
-def _cells(entry: "Entry") -> list[str]:
-    score = None if entry.score is None else f"{entry.score:.1f}"
-    cells = (local_time(entry.time), entry.event, entry.speaker, entry.door, entry.reason, score, entry.actor)
-    return [*(cell or "-" for cell in cells), entry.detail]
+@app.command()
+def report(
+    since: Annotated[str, typer.Option(metavar="TIME", help="From then on: 2026-03-01, or 7d.")] = "30d",
+    until: _Until = None,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Count visits and refusals for each person and door, and show who should add takes."""
+    from vfstream.people.history import History
 
-
-def _pages(entries: Iterator["Entry"]) -> Iterator[list["Entry"]]:
-    """One write for many entries: output may be unbuffered, as in many containers."""
-    return iter(lambda: list(itertools.islice(entries, _PAGE_ROWS)), [])
-
-
-def _write_json(entries: Iterator["Entry"]) -> None:
-    from vfstream.mqtt.messages import iso
-
-    sys.stdout.write("[")
-    for number, page in enumerate(_pages(entries)):
-        objects = json.dumps([dict(zip(entry._fields, entry, strict=True), time=iso(entry.time)) for entry in page])
-        sys.stdout.write((",\n" if number else "") + objects[1:-1])
-    sys.stdout.write("]\n")
-
-
-def _write_csv(entries: Iterator["Entry"]) -> None:
-    from vfstream.mqtt.messages import iso
-    from vfstream.store import Entry
-
-    csv.writer(sys.stdout).writerow(Entry._fields)
-    for page in _pages(entries):
-        lines = io.StringIO()
-        csv.writer(lines).writerows(
-            (event, iso(moment), *map(_as_text, texts), score, seconds, _as_text(actor), _as_text(detail))
-            for event, moment, *texts, score, seconds, actor, detail in page
+    settings = Settings(store, config)
+    with settings.open_store() as opened:
+        found = History(opened).report(*_period(settings, since, until))
+    if as_json:
+        typer.echo(
+            json.dumps({key: [row._asdict() for row in rows] for key, rows in found._asdict().items()}, indent=2)
         )
-        sys.stdout.write(lines.getvalue())
+        return
+    rows = (
+        (
+            row.name or "-",
+            row.door,
+            str(row.accepted),
+            str(row.refused),
+            ", ".join(f"{why} {n}" for why, n in row.reasons.items()),
+        )
+        for row in found.visits
+    )
+    print_table(("NAME", "DOOR", "ACCEPTED", "REFUSED", "REASONS"), rows)
+    for advice in found.add_takes:
+        typer.echo(f"{advice.name} should add takes at the door: {advice.why}.")
 
 
-@functools.lru_cache(4096)
-def _as_text(cell: str | None) -> str | None:
-    return cell and _FORMULA.sub(r"\1'", cell)
+@app.command()
+def export(name: str, file: Path, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Write a person's recordings, consent, rights and log entries to a new zip file."""
+    from vfstream.people.history import History
+    from vfstream.store.files import new_private_file
+
+    if file.exists():
+        raise VfstreamError(f"{file} exists already, and an export overwrites nothing; choose another name")
+    if not file.parent.is_dir():
+        raise VfstreamError(f"there is no folder {file.parent}")
+    settings = Settings(store, config)
+    with settings.open_store() as opened, new_private_file(file) as draft, draft.open("wb") as archive:
+        History(opened, actor(), settings.config).export(name, archive)
+    typer.echo(f"Wrote {file}. It is not encrypted, and its recordings hold every digit in their voice.")
+
+
+@app.command()
+def erase(
+    name: str,
+    enrolled: Annotated[bool, typer.Option("--enrolled", help="Also for whoever is enrolled under it now.")] = False,
+    yes: YesOption = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Erase a deleted person's name from the audit log."""
+    from vfstream.people.history import History
+
+    with Settings(store, config).open_store() as opened:
+        confirm(f"Erase {name} from the log for good?", yes=yes)
+        count = History(opened, actor()).erase(name, enrolled=enrolled)
+    if not count:
+        raise VfstreamError(f"the log has no entry for {name!r}")
+    typer.echo(f"Entries that no longer name them: {count}. Backups made before now still do.")
+
+
+def _period(settings: Settings, since: str | None, until: str | None) -> tuple[float | None, float | None]:
+    from vfstream.people.times import parse_time
+
+    zone = site_zone(settings)
+    return parse_time(since, zone) if since else None, parse_time(until, zone) if until else None

@@ -1,12 +1,12 @@
 """Commands that look after the people in a store."""
 
 import json
-import time
 from typing import Annotated
 
 import typer
 
-from vfstream.cli.display import local_time, parse_time, print_table, progress_bar
+from vfstream.cli import rights
+from vfstream.cli.display import print_table, progress_bar
 from vfstream.cli.options import (
     CalibrationOption,
     ConfigOption,
@@ -19,19 +19,23 @@ from vfstream.cli.options import (
     actor,
     confirm,
 )
+from vfstream.cli.rights import open_access, print_notes, site_zone
 from vfstream.errors import VfstreamError
 
 app = typer.Typer()
+app.add_typer(rights.app)
 
 
 @app.command("list")
 def list_people(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Show who is enrolled."""
     from vfstream.mqtt.messages import iso
+    from vfstream.people.times import local_time
     from vfstream.store import NoStoreError
 
+    settings = Settings(store, config)
     try:
-        with Settings(store, config).open_store() as opened:
+        with settings.open_store() as opened:
             people = opened.roster.all()
     except NoStoreError as error:
         typer.echo(str(error), err=True)
@@ -40,7 +44,13 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
         typer.echo(json.dumps([p._asdict() | {"enrolled_at": iso(p.enrolled_at)} for p in people], indent=2))
     elif people:
         rows = (
-            (p.name, "yes" if p.has_digits else "no", local_time(p.enrolled_at), str(p.adaptations), p.consent or "-")
+            (
+                p.name,
+                "yes" if p.has_digits else "no",
+                local_time(p.enrolled_at, site_zone(settings)),
+                str(p.adaptations),
+                p.consent or "-",
+            )
             for p in people
         )
         print_table(("NAME", "DIGITS", "ENROLLED", "ADAPTATIONS", "CONSENT"), rows)
@@ -50,12 +60,41 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
 
 @app.command()
 def delete(name: str, yes: YesOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Erase a person's audio and voiceprints."""
+    """Erase a person's audio, voiceprints and rights."""
     with Settings(store, config).open_store() as opened:
         name = opened.roster.require(name).name
         confirm(f"Erase {name} for good?", yes=yes)
         opened.roster.delete(name, actor=actor())
     typer.echo(f"Deleted {name}. Backups made before now still hold their voice.")
+
+
+@app.command()
+def rename(
+    name: str,
+    new_name: str,
+    reuse_name: Annotated[
+        bool, typer.Option("--reuse-name", help="Take over what the config gives an earlier holder of the new name.")
+    ] = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Give a person another name. Their voice, rights and log entries follow."""
+    with open_access(store, config) as access:
+        print_notes(f"Renamed {name} to {new_name}.", access.rename(name, new_name, reuse_name=reuse_name))
+
+
+@app.command()
+def confirm_name(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Give a person what the config lists for an earlier holder of their name."""
+    with open_access(store, config) as access:
+        print_notes(f"The config's lists and cards for {name} now mean this person.", access.confirm_name(name))
+
+
+@app.command()
+def consent(name: str, statement: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Record what an enrolled person has agreed to."""
+    with open_access(store, config) as access:
+        print_notes(f"Recorded the consent of {name}.", access.record_consent(name, statement))
 
 
 @app.command()
@@ -74,8 +113,12 @@ def undo_adaptation(
     config: ConfigOption = None,
 ) -> None:
     """Take back what a voiceprint has learnt since enrolment."""
-    with Settings(store, config).open_store() as opened:
-        count = opened.roster.undo_adaptation(name, since=parse_time(since) if since else 0, actor=actor())
+    from vfstream.people.times import parse_time
+
+    settings = Settings(store, config)
+    with settings.open_store() as opened:
+        start = parse_time(since, site_zone(settings)) if since else 0
+        count = opened.roster.undo_adaptation(name, since=start, actor=actor())
     typer.echo(f"Adaptation takes dropped: {count}.")
 
 
@@ -99,16 +142,18 @@ def rebuild(
 def lockouts(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Show failed visits, and who or what is locked out."""
     from vfstream.mqtt.messages import iso
+    from vfstream.people.times import local_time
 
-    with Settings(store, config).open_store() as opened:
-        states = sorted(opened.lockouts.all().items())
-    now = time.time()
-    rows = [(*subject, round(s.failures), s.until if s.until > now else None) for subject, s in states]
+    with open_access(store, config) as access:
+        rows = access.lockouts()
     if as_json:
         fields = [{"kind": k, "name": n, "failures": f, "until": u and iso(u)} for k, n, f, u in rows]
         typer.echo(json.dumps(fields, indent=2))
     elif rows:
-        cells = ((kind, name, str(count), local_time(until) if until else "-") for kind, name, count, until in rows)
+        cells = (
+            (kind, name, str(count), local_time(until, access.zone) if until else "-")
+            for kind, name, count, until in rows
+        )
         print_table(("KIND", "NAME", "FAILURES", "LOCKED UNTIL"), cells)
     else:
         typer.echo("No failed visits count against anyone.")
@@ -123,17 +168,15 @@ def clear_lockout(
     config: ConfigOption = None,
 ) -> None:
     """Forget the failed visits of a person or a door."""
-    from vfstream.text import canonical
-
     if not (name or door or everything):
         raise VfstreamError("give a person's name, --door NAME or --all")
-    named = [("person", canonical(name or "")), ("door", door)]
-    with Settings(store, config).open_store() as opened:
-        cleared = [subject for subject in opened.lockouts.all() if everything or subject in named]
+    with open_access(store, config) as access:
+        cleared = access.clear_lockout(person=name, door=door, everything=everything)
         for kind, subject in cleared:
-            opened.lockouts.clear(kind, subject, actor=actor())
-            typer.echo(f"Cleared the {kind} {subject}.")
+            typer.echo(
+                f"Cleared the {kind} {subject}." if kind in ("person", "door") else f"Cleared {subject} ({kind})."
+            )
         if not cleared:
             typer.echo("There was nothing to clear.")
-        if any(state.until > time.time() for state in opened.lockouts.all().values()):
+        if any(state.until for state in access.lockouts()):
             typer.echo("Other lockouts still hold; `vfstream lockouts` shows them.")

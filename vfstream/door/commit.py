@@ -1,13 +1,16 @@
 """The last step of every claim, and the only module that can publish an accept or an unlock.
 
 A Match becomes an Accept only if all of these hold, in this order:
-1. The verdict is this visit's attempt's own, and names a person whom the door's rules admit on this claim.
-2. The door reports nothing wrong with the audio.
+1. The verdict is this visit's attempt's own, and names the person who was claimed, if anybody was.
+2. The door reports nothing wrong with the audio, and has found nothing during the answer.
 3. The verdict came before the prompt's deadline, and the audio is at most ACCEPT_SECONDS old.
 4. The broker answers a round trip that starts after the verdict.
-5. In the transaction that logs the accept: the person is still enrolled, the claim has no decision yet, and this
-   node holds the door.
+5. In the transaction that logs the accept: the person is still enrolled, has a right to the door at this moment
+   and still holds the claim's card or PIN, the claim has no decision yet, and this node holds the door.
 6. Condition 3 still holds, and the round trip is at most PROOF_SECONDS old.
+
+A card on a pass needs no voice. In place of 1 and 2, the transaction checks that its holder has a pass at this moment,
+and the claim's arrival stands for the audio's.
 
 Anything else, any exception included, is a rejection.
 """
@@ -19,6 +22,8 @@ from functools import partial
 import aiomqtt
 
 from vfstream.config.actions import UnlockConfig
+from vfstream.door import strikes
+from vfstream.door.lockout import Ending
 from vfstream.door.publisher import DECISION_SECONDS, DoorPublisher
 from vfstream.door.rules import Rules
 from vfstream.door.services import Services
@@ -31,7 +36,6 @@ from vfstream.mqtt.connection import Connection
 from vfstream.mqtt.presets import unlock_message
 from vfstream.people import Attempt
 from vfstream.sources.source import AudioSource
-from vfstream.store import Lockout
 
 ACCEPT_SECONDS = 5.0
 """How old the audio behind an accept may be."""
@@ -86,7 +90,7 @@ class Committer:
         except Exception as error:
             reason = error.reason if isinstance(error, _RefusedError) else Reason.ERROR
             verdict = replace(match.verdict, reason=reason, speaker=None, adaptation=None)
-            reject = Reject(match.claim, self._rules.person(match.claim), verdict, explain(error))
+            reject = Reject(match.claim, verdict, explain(error), ending=Ending(fault=True))
             await self.reject(reject, follows_accept=True)
             return
         if attempt and self._rules.adapt and match.verdict.adaptation is not None:
@@ -95,7 +99,7 @@ class Committer:
     async def reject(self, reject: Reject, *, follows_accept: bool = False) -> None:
         """It is published even if the store fails. With `follows_accept`, the log may have the claim's accept."""
         try:
-            if not await self._services.store.record(self._rules.door, reject, follows_accept=follows_accept):
+            if not await self._services.store.record(self._rules, reject, follows_accept=follows_accept):
                 return
         except Exception as error:
             self._publisher.dropped("audit", f"a rejection is not in the audit log yet: {explain(error)}")
@@ -103,44 +107,62 @@ class Committer:
 
     def reject_unregistered(self, reject: Reject) -> None:
         """For a claim whose id the store has just failed to take."""
-        self._services.store.record_later(self._rules.door, reject)
+        self._services.store.record_later(self._rules, reject)
         self._publisher.dropped("audit", f"a rejection is not in the audit log yet: {reject.detail}")
         self._publisher.reject(reject)
 
     async def _check(self, match: Match, attempt: Attempt | None) -> Accept:
         speaker = match.verdict.speaker
-        if attempt is None or attempt.verdict is not match.verdict or not match.verdict.accepted or speaker is None:
-            raise _RefusedError(Reason.ERROR, "the verdict is not an accept by this visit's attempt")
-        if not self._rules.admits(match.claim, speaker):
-            raise _RefusedError(Reason.NOT_ALLOWED)
-        if problem := self._source.check():
-            raise _RefusedError(Reason.AUDIO_FAULT, problem)
+        if speaker is None or match.claim.person not in (None, speaker):
+            raise _RefusedError(Reason.ERROR, "the verdict is not for the person who was claimed")
+        if match.verdict.reason is not Reason.CARD_ONLY:
+            if attempt is None or attempt.verdict is not match.verdict or not match.verdict.accepted:
+                raise _RefusedError(Reason.ERROR, "the verdict is not an accept by this visit's attempt")
+            if problem := await self._source.confirm():
+                raise _RefusedError(Reason.AUDIO_FAULT, problem)
         _check_time(match)
         if (connection := self._services.client.connection) is None:
             raise _RefusedError(Reason.ERROR, NO_CONNECTION)
         proved = await _prove(connection, ROUND_TRIP_SECONDS)
-        await self._services.store.call(partial(self._log_accept, match, attempt))
+        await self._services.store.call(partial(self._log_accept, match, speaker, attempt))
         if time.monotonic() - proved > PROOF_SECONDS:  # the store was slow
             await _prove(connection, PROOF_SECONDS)
         _check_time(match)
         return Accept(match, speaker, connection)
 
-    def _log_accept(self, match: Match, attempt: Attempt) -> None:
+    def _log_accept(self, match: Match, speaker: str, attempt: Attempt | None) -> None:
         """On a thread of the store."""
         store, node, door = self._services.people.store, self._services.store.node, self._rules.door
+        claim = match.claim
         with store.transaction():
-            if attempt.recognised is None or not store.roster.still_enrolled(attempt.recognised):
-                raise _RefusedError(Reason.UNKNOWN_SPEAKER)
-            if not self._services.store.close_claim(door, match.claim.id):
+            store.roster.hold()
+            self._check_rights(match, speaker, attempt)
+            if not self._services.store.close_claim(door, claim.id):
                 raise _DecidedElsewhereError
             if not store.leases.acquire(door, node, SCORING_SECONDS):
                 raise _RefusedError(Reason.ERROR, "another node has taken over the door")
             store.leases.release(door, node)
-            for subject in self._rules.subjects(match.claim):
-                store.lockouts.update(*subject, lambda _: Lockout())
-            verdict = match.verdict
-            store.audit.record_decision(verdict, speaker=verdict.speaker, actor=node, door=door, claim=match.claim.id)
+            strikes.accepted(store, self._rules, claim)
+            store.audit.record_decision(
+                match.verdict, speaker=speaker, actor=node, door=door, claim=claim.id, card=claim.card
+            )
             _check_time(match)
+
+    def _check_rights(self, match: Match, speaker: str, attempt: Attempt | None) -> None:
+        store, claim, now = self._services.people.store, match.claim, time.time()
+        card_only = match.verdict.reason is Reason.CARD_ONLY
+        if not card_only and not (attempt and attempt.recognised and store.roster.still_enrolled(attempt.recognised)):
+            raise _RefusedError(Reason.UNKNOWN_SPEAKER)
+        if claim.kind == "anyone":
+            member = store.rights.member(speaker, door=self._rules.door)
+        else:
+            member = store.rights.claimant(self._rules, claim)[1]
+        if member is None or member.name != speaker:
+            raise _RefusedError(Reason.UNKNOWN_SPEAKER)
+        if self._rules.refusal(claim, member, now) or not self._rules.admits(member, now):
+            raise _RefusedError(Reason.NOT_ALLOWED)
+        if card_only and not (claim.kind == "card" and member.has_pass(now)):
+            raise _RefusedError(Reason.NOT_ALLOWED, "the pass has ended")
 
     async def _publish(self, accept: Accept) -> None:
         """The unlock goes first, so that an accept is published only for a door that was told to open."""
@@ -157,7 +179,7 @@ class Committer:
                 self._publisher.set_problem("unlock", problem)
                 raise _RefusedError(Reason.ERROR, problem) from error
             self._publisher.set_problem("unlock", None)
-        event = self._publisher.decision(match.claim.id, accept.speaker, match.verdict)
+        event = self._publisher.decision(match.claim, match.verdict)
         payload = messages.decision(event, self._publisher.key)
         await _send_once(accept.connection, f"{self._publisher.topic}/decision", payload)
         self._publisher.decided(event, match.audio_arrived)

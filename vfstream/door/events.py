@@ -1,6 +1,6 @@
 """What doors report to whoever watches in the same process. Times are seconds since the epoch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from vfstream.engine.outcome import Presence, Progress, Reason
@@ -44,6 +44,15 @@ class Decided:
     speech_seconds: float
     time: float
     expires: float
+    wait_seconds: float | None = None
+    """Until a lockout ends."""
+    card: str | None = field(default=None, repr=False)
+    """As it was presented, also if it is nobody's."""
+
+    @property
+    def fault(self) -> bool:
+        """Whether the door itself failed, so that the person should try again."""
+        return self.reason in (Reason.AUDIO_FAULT, Reason.ERROR)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,19 @@ class HealthChanged:
 Event = Prompted | Listening | Extended | Decided | PresenceChanged | HealthChanged
 
 DoorState = Literal["idle", "speaking", "listening", "watching"]
+
+
+@dataclass(frozen=True)
+class VisitView:
+    """The visit in progress, as the person at the door may see it."""
+
+    id: str
+    speaker: str | None
+    """Only for a claim by name."""
+    digits: str | None
+    prompts: int
+    listening: bool
+    seconds_left: float
 
 
 @dataclass(frozen=True)

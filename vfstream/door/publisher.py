@@ -1,4 +1,4 @@
-"""What one door publishes: prompts, rejections, presence and its status. Accepts and unlocks are in `commit.py`."""
+"""What one door publishes: prompts, rejections, presence, lockouts and status. Accepts are in `commit.py`."""
 
 import logging
 import time
@@ -6,9 +6,11 @@ from typing import Literal, get_args
 
 from vfstream.config import Config
 from vfstream.door.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
+from vfstream.door.lockout import Subject
+from vfstream.door.rules import Claim
 from vfstream.door.services import Services
 from vfstream.door.visit import Extend, Prompt, Reject
-from vfstream.engine.outcome import Presence, Verdict
+from vfstream.engine.outcome import Presence, Reason, Verdict
 from vfstream.mqtt import messages
 from vfstream.mqtt.presets import result_message, say_message
 from vfstream.sources.source import SourceObserver
@@ -37,6 +39,7 @@ class DoorPublisher(SourceObserver):
         self._chunks = services.metrics.audio_chunks.labels(name)
         self._problems: dict[Part, str | None] = {}
         self._warned: dict[str, float] = {}
+        self._lockouts: dict[Subject, float] | None = None
         self._prompted: str | None = None
         """The id of the claim that is being answered."""
 
@@ -57,13 +60,14 @@ class DoorPublisher(SourceObserver):
         self._services.notify(event)
 
     def reject(self, reject: Reject) -> None:
-        event = self.decision(reject.claim.id, reject.speaker, reject.verdict)
+        event = self.decision(reject.claim, reject.verdict, reject.wait_seconds)
         self._client.send_until_acknowledged(f"{self.topic}/decision", messages.decision(event, self.key))
         self.decided(event, reject.audio_arrived, reject.detail)
 
-    def decision(self, claim_id: str, speaker: str | None, verdict: Verdict) -> Decided:
+    def decision(self, claim: Claim, verdict: Verdict, wait_seconds: float | None = None) -> Decided:
         outcome, now = (verdict.accepted, verdict.reason, verdict.score, verdict.speech_seconds), time.time()
-        return Decided(self._name, claim_id, speaker, *outcome, now, now + DECISION_SECONDS)
+        speaker = verdict.speaker or claim.person
+        return Decided(self._name, claim.id, speaker, *outcome, now, now + DECISION_SECONDS, wait_seconds, claim.card)
 
     def decided(self, event: Decided, audio_arrived: float | None, detail: str = "") -> None:
         """Tells the log, the metrics and the console of a decision that has been published."""
@@ -81,7 +85,8 @@ class DoorPublisher(SourceObserver):
         """Another claim's rejection is not spoken over a visit."""
         if self._say and self._prompted in (None, event.id):
             self._prompted, speaker = None, event.speaker if event.accepted else None
-            if message := result_message(self._say, self.topic, door=self._name, speaker=speaker):
+            message = result_message(self._say, self.topic, door=self._name, speaker=speaker)
+            if message and event.reason is not Reason.BUSY:  # the prompt of whoever took the door over follows
                 self._client.send(*message)
 
     def presence(self, presence: Presence) -> None:
@@ -100,6 +105,16 @@ class DoorPublisher(SourceObserver):
     def status(self) -> None:
         self._services.metrics.door_healthy.labels(self._name).set(self.problem is None)
         self._client.send(f"{self.topic}/status", messages.status(HealthChanged(self._name, self.problem)), retain=True)
+        if self._lockouts is not None:
+            self._client.send(f"{self.topic}/lockout", messages.lockout(self._lockouts), retain=True)
+
+    def lockouts(self, ends: dict[Subject, float]) -> None:
+        """What is locked out at this door, and until when."""
+        if ends != self._lockouts:
+            for subject in ends.keys() - (self._lockouts or {}).keys():
+                log.warning("%s: lockout (%s %s) for %.0f s", self._name, *subject, ends[subject] - time.time())
+            self._lockouts = ends
+            self._client.send(f"{self.topic}/lockout", messages.lockout(ends), retain=True)
 
     def chunk_received(self) -> None:
         self._chunks.inc()

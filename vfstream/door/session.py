@@ -4,18 +4,21 @@ import asyncio
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
 
 from vfstream.config.door import DoorConfig
 from vfstream.door.claims import ClaimQueue, QueuedClaim
 from vfstream.door.commit import Committer
-from vfstream.door.events import Listening
+from vfstream.door.events import Listening, VisitView
+from vfstream.door.lockout import Ending, Subject
 from vfstream.door.publisher import DoorPublisher
-from vfstream.door.rules import Rules
+from vfstream.door.rules import Claim, Rules
 from vfstream.door.services import Services
 from vfstream.door.visit import (
     Admit,
     Admitted,
-    Claimed,
+    Cancelled,
     EndAnswer,
     Event,
     Extend,
@@ -67,12 +70,24 @@ class DoorSession:
     def progress(self) -> Progress | None:
         return self._worker.progress() if self._worker else None
 
+    @property
+    def visit(self) -> VisitView | None:
+        if (visit := self.machine.visit) is None:
+            return None
+        issued = visit.phase is not Phase.ADMITTING
+        listening = visit.phase is Phase.LISTENING
+        left = max(0.0, visit.deadline - time.monotonic()) if listening else 0.0
+        speaker = None if visit.claim.has_credential else visit.claim.speaker
+        return VisitView(visit.claim.id, speaker, visit.digits if issued else None, len(visit.prompts), listening, left)
+
     def subscribe(self, stack: ExitStack) -> list[str]:
         """Claims queue up from now on. Returns the topics."""
         client, topic = self._services.client, f"{self._publisher.topic}/claim"
         stack.enter_context(client.subscribed(topic, self.claims.read, qos=1))
         if self._playback_topic:
             stack.enter_context(client.subscribed(self._playback_topic, self._playback_ended))
+        if self._rules.claims:
+            stack.enter_context(self._services.store.lockouts_watched(self._rules.door, self._lockouts_read))
         if self._unprompted:  # speech may follow the claim at once
             stack.enter_context(self._source.opened())
         return [topic, *filter(None, [self._playback_topic])]
@@ -80,6 +95,9 @@ class DoorSession:
     def put(self, event: Event) -> None:
         self._events.append(event)
         self._wake.set()
+
+    def cancel(self, claim_id: str | None = None) -> None:
+        self.put(Cancelled(claim_id))
 
     def close(self) -> None:
         """`run` rejects the visit in progress and the claims that wait, and returns."""
@@ -107,6 +125,15 @@ class DoorSession:
         self._keep_history()
         self._wake.set()
 
+    def _lockouts_read(self, ends: dict[Subject, float]) -> None:
+        if self.machine.visit is None:  # a visit's strikes may yet be taken back
+            self._publisher.lockouts(ends)
+
+    def _report(self, claim: Claim, event: Event) -> None:
+        """The worker of a visit that was cut short must not speak for the next."""
+        if self.machine.visit and self.machine.visit.claim is claim:
+            self.put(event)
+
     def _playback_ended(self, report: bytes) -> None:
         if self.machine.phase is Phase.SPEAKING and len(self._events) < _MAX_REPORTS:
             self.put(PlaybackEnded(report, time.monotonic()))
@@ -120,19 +147,25 @@ class DoorSession:
         claim, store = queued.claim, self._services.store
 
         def error(detail: str) -> Reject:
-            return Reject(claim, self._rules.person(claim), Verdict(Reason.ERROR), detail, queued.registered)
+            return Reject(claim, Verdict(Reason.ERROR), detail, ends_visit=False)
 
+        if queued.registered:
+            detail, ending = queued.problem or "", Ending(fault=True)
+            await self._committer.reject(Reject(claim, Verdict(Reason.ERROR), detail, ending=ending, recovered=True))
+            return
         try:
-            enrolled = False if queued.registered else await store.register(self._rules, claim)
+            claimed = await store.register(self._rules, claim)
         except Exception as failure:
             self._committer.reject_unregistered(error(explain(failure)))
             return
-        if enrolled is None:
+        while self._events:  # those of the visit in progress, which this claim may end
+            await self._handle(self._events.popleft())
+        if claimed is None:
             self._publisher.dropped("duplicate", f"ignored claim {claim.id!r}, whose id has been used before")
         elif queued.problem or self._closed:
             await self._committer.reject(error(queued.problem or _STOPPING))
         else:
-            await self._handle(Claimed(claim, enrolled, queued.arrived))
+            await self._handle(replace(claimed, arrived=queued.arrived))
 
     async def _handle(self, event: Event) -> None:
         for action in self.machine.handle(event, time.monotonic()):
@@ -156,16 +189,17 @@ class DoorSession:
 
     async def _admit(self, admit: Admit) -> Admitted | Failed:
         store = self._services.store
-        if admit.first:
+        if first := admit.number == 1:
             self._visit_resources.enter_context(self._source.opened())
         try:
             await self._services.client.settle(self._source.topic)
-            if admit.first:
-                if isinstance(attempt := await store.prepare(self._rules, admit), Reason):
-                    return Admitted(attempt)
-                self._worker = AttemptWorker(attempt, self._source, self._services.scorers, self.put)
+            if first:
+                if isinstance(attempt := await store.prepare(self._rules, admit), Admitted):
+                    return attempt
+                report = partial(self._report, admit.claim)
+                self._worker = AttemptWorker(attempt, self._source, self._services.scorers, report)
                 self._visit_resources.callback(self._worker.close)
-            return Admitted(await store.admit(self._rules, admit))
+            return await store.admit(self._rules, admit)
         except Exception as error:
             return Failed(Reason.ERROR, explain(error))
 
@@ -185,6 +219,9 @@ class DoorSession:
             if isinstance(outcome, Match):
                 await self._committer.commit(outcome, worker.attempt if worker else None)
             else:
+                if worker and outcome.ending and not self._rules.prompted and worker.attempt.progress.score is not None:
+                    # Free speech is scored as it comes, so it has had its chance before any fault or Cancel.
+                    outcome = replace(outcome, ending=replace(outcome.ending, scored=1))
                 await self._committer.reject(outcome)
                 if worker:
                     self._monitor_briefly()

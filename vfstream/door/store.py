@@ -2,21 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from vfstream.door.lockout import Policy, Strikes
+from vfstream.door import strikes
+from vfstream.door.lockout import Subject
 from vfstream.door.rules import Claim, Rules
-from vfstream.door.visit import SCORING_SECONDS, Admit, Reject
+from vfstream.door.visit import SCORING_SECONDS, Admit, Admitted, Claimed, Reject
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.people import Attempt, People
-from vfstream.store import Lockout, StoreError
+from vfstream.store import StoreError
 
 Result = TypeVar("Result")
 
@@ -28,16 +29,9 @@ MAX_UNRECORDED = 10_000
 _THREADS = 4
 
 
-class _RefusedError(Exception):
-    """Rolls the transaction back."""
-
-    def __init__(self, reason: Reason) -> None:
-        self.reason = reason
-
-
 @dataclass(frozen=True)
 class _Rejection:
-    door: str
+    rules: Rules
     reject: Reject
     time: float
     follows_accept: bool
@@ -58,6 +52,8 @@ class DoorStore:
         self._overdue: list[Future[Any]] = []
         self._unrecorded: dict[tuple[str, str], _Rejection] = {}
         self._recording = asyncio.Lock()
+        self._watchers: dict[str, Callable[[dict[Subject, float]], None]] = {}
+        self._check_now = asyncio.Event()
 
     def __enter__(self) -> Self:
         return self
@@ -84,32 +80,44 @@ class DoorStore:
             raise
 
     async def run(self) -> None:
-        """Notices a store that fails between visits, and completes the log once it works again."""
+        """Follows the lockouts, notices a store that fails between visits, and completes the log once it works."""
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CHECK_SECONDS):
+                    await self._check_now.wait()
+            self._check_now.clear()
             with suppress(StoreError):
                 await self.record_backlog()
-                await self.call(self._store.roster.revision)
+                locked = await self.call(partial(strikes.locked_by_door, self._store))
+                for door, watcher in self._watchers.items():
+                    watcher(locked.get(door, {}))
                 if not self._unrecorded:
                     self._set_problem(None)
 
-    async def register(self, rules: Rules, claim: Claim) -> bool | None:
-        """Uses up the claim's id. Returns whether its person is enrolled, or None if a node has had the id before."""
+    @contextmanager
+    def lockouts_watched(self, door: str, watcher: Callable[[dict[Subject, float]], None]) -> Iterator[None]:
+        """It is told again and again what is locked out at the door, and until when, whichever node caused that."""
+        self._watchers[door] = watcher
+        self._check_now.set()
+        try:
+            yield
+        finally:
+            del self._watchers[door]
 
-        def register() -> bool | None:
-            if not self._store.claims.first_seen(rules.door, claim.id, time.time(), node=self.node):
-                return None
-            person = rules.person(claim)
-            return person is not None and person in self._people
-
+    async def register(self, rules: Rules, claim: Claim) -> Claimed | None:
+        """Uses up the claim's id, and looks up its person. None if a node has had the id before."""
         if (rules.door, claim.id) in self._unrecorded:
             return None
         await self.record_backlog()
-        enrolled = await self.call(register)
+        claimed = await self.call(partial(self._register, rules, claim))
         self._set_problem(None)
-        return enrolled
+        return claimed
 
-    async def prepare(self, rules: Rules, admit: Admit) -> Attempt | Reason:
+    def admitted(self, rules: Rules) -> list[str]:
+        """Blocks. The names of those who have a right to the door now."""
+        return [member.name for member in self._store.rights.admitted(rules, time.time())]
+
+    async def prepare(self, rules: Rules, admit: Admit) -> Attempt | Admitted:
         """The attempt for a first prompt, or why there is none."""
         loading = asyncio.wrap_future(self._loaders.submit(self._prepare, rules, admit))
         try:
@@ -117,26 +125,29 @@ class DoorStore:
         except TimeoutError:
             raise StoreError(f"the voiceprints were not loaded in {SCORING_SECONDS:g} s") from None
 
-    async def admit(self, rules: Rules, admit: Admit) -> Reason | None:
-        """Takes the door's lease and gives the strikes, or returns why not."""
+    async def admit(self, rules: Rules, admit: Admit) -> Admitted:
+        """Checks the claim's right again, takes the door's lease and gives the strikes, or returns why not."""
         return await self.call(partial(self._admit, rules, admit))
 
     async def renew(self, door: str, seconds: float) -> bool:
         """Keeps the door's lease for an answer that has `seconds` left. False if another node holds it."""
         return await self.call(partial(self._store.leases.acquire, door, self.node, seconds + SCORING_SECONDS))
 
-    async def record(self, door: str, reject: Reject, *, follows_accept: bool = False) -> bool:
+    async def record(self, rules: Rules, reject: Reject, *, follows_accept: bool = False) -> bool:
         """False if another daemon of this name has decided the claim. After an error it is recorded later."""
-        rejection = _Rejection(door, reject, time.time(), follows_accept)
+        rejection = _Rejection(rules, reject, time.time(), follows_accept)
         try:
-            return await self.call(partial(self._record, rejection))
+            recorded = await self.call(partial(self._record, rejection))
         except Exception:
-            self.record_later(door, reject, follows_accept=follows_accept)
+            self.record_later(rules, reject, follows_accept=follows_accept)
             raise
+        if reject.ending or (reject.claim.kind == "pin" and reject.verdict.reason is Reason.UNKNOWN_SPEAKER):
+            self._check_now.set()
+        return recorded
 
-    def record_later(self, door: str, reject: Reject, *, follows_accept: bool = False) -> None:
+    def record_later(self, rules: Rules, reject: Reject, *, follows_accept: bool = False) -> None:
         """For a rejection that is published while the store fails, so that its id gets no second decision."""
-        self._unrecorded[door, reject.claim.id] = _Rejection(door, reject, time.time(), follows_accept)
+        self._unrecorded[rules.door, reject.claim.id] = _Rejection(rules, reject, time.time(), follows_accept)
         if len(self._unrecorded) > MAX_UNRECORDED:
             del self._unrecorded[next(iter(self._unrecorded))]
 
@@ -152,67 +163,75 @@ class DoorStore:
         self._store.claims.first_seen(door, claim_id, time.time(), node=self.node)
         return self._store.claims.close(door, claim_id)
 
-    def _prepare(self, rules: Rules, admit: Admit) -> Attempt | Reason:
-        person, names = rules.person(admit.claim), rules.allow
-        if person is None and (locked := self._locked_people(rules.lockout)):
+    def _register(self, rules: Rules, claim: Claim) -> Claimed | None:
+        if not self._store.claims.first_seen(rules.door, claim.id, time.time(), node=self.node):
+            return None
+        try:
+            if claim.kind == "pin" and "pin" in rules.claims:
+                claim, member = strikes.try_pin(self._store, rules, claim)
+            else:
+                claim, member = self._store.rights.claimant(rules, claim)
+            if refusal := rules.refusal(claim, member, now := time.time()):
+                return Claimed(claim, refusal)
+            if claim.kind == "card" and member and member.has_pass(now):
+                return Claimed(claim, card_only=True)
+            strikes.check(self._store, rules, claim)
+        except strikes.LockedOutError as error:
+            return Claimed(claim, Reason.LOCKED_OUT, wait_seconds=error.seconds)
+        return Claimed(claim)
+
+    def _prepare(self, rules: Rules, admit: Admit) -> Attempt | Admitted:
+        names: str | list[str] | None = admit.claim.person
+        if names is None:
+            if not (admitted := self.admitted(rules)):
+                return Admitted(Reason.NOT_ALLOWED if rules.from_store else Reason.UNKNOWN_SPEAKER)
             # Leaving the name out must not get round a person's lockout.
-            names = frozenset(member.name for member in self._people.list()) if names is None else names
-            if names and not (names := names - locked):
-                return Reason.LOCKED_OUT
+            waits = strikes.locked_people(self._store)
+            if not (names := [name for name in admitted if name not in waits]):
+                return Admitted(Reason.LOCKED_OUT, min(waits[name] for name in admitted))
         attempt = self._people.attempt(
-            person or names, prompt=admit.digits, false_accept_rate=rules.false_accept_rate, audit=False
+            names, prompt=admit.digits, false_accept_rate=rules.false_accept_rate, audit=False
         )
         hopeless = attempt.feed(np.zeros(0, np.float32))
-        return hopeless.reason if isinstance(hopeless, Verdict) else attempt
+        return Admitted(hopeless.reason) if isinstance(hopeless, Verdict) else attempt
 
-    def _admit(self, rules: Rules, admit: Admit) -> Reason | None:
+    def _admit(self, rules: Rules, admit: Admit) -> Admitted:
+        if admit.number > 1 and (
+            refusal := rules.refusal(*self._store.rights.claimant(rules, admit.claim), time.time())
+        ):
+            return Admitted(refusal)
         # For one prompt at a time, so that another node takes over soon after this one dies.
         seconds = rules.say_seconds + rules.answer_seconds + SCORING_SECONDS
         try:
             with self._store.transaction():
                 if not self._store.leases.acquire(rules.door, self.node, seconds):
-                    raise _RefusedError(Reason.BUSY)
-                for subject in admit.subjects:
-                    self._store.lockouts.update(*subject, partial(_strike, rules.lockout))
-        except _RefusedError as refusal:
-            return refusal.reason
-        return None
+                    return Admitted(Reason.BUSY)
+                strikes.give(self._store, rules, admit)
+        except strikes.LockedOutError as error:
+            return Admitted(Reason.LOCKED_OUT, error.seconds)
+        return Admitted()
 
     def _record(self, rejection: _Rejection) -> bool:
-        door, reject = rejection.door, rejection.reject
+        door, reject, claim = rejection.rules.door, rejection.reject, rejection.reject.claim
         with self._store.transaction():
-            if not (self.close_claim(door, reject.claim.id) or rejection.follows_accept):
+            if not (self.close_claim(door, claim.id) or rejection.follows_accept):
                 return False
             if reject.ends_visit:
                 self._store.leases.release(door, self.node)
+            strikes.rejected(self._store, rejection.rules, reject)
             self._store.audit.record_decision(
                 reject.verdict,
-                speaker=reject.speaker,
+                speaker=claim.person,
                 actor=self.node,
                 door=door,
-                claim=reject.claim.id,
+                claim=claim.id,
+                card=claim.card,
                 detail=reject.detail,
                 time=rejection.time,
             )
         return True
 
-    def _locked_people(self, policy: Policy) -> set[str]:
-        now, rows = time.time(), self._store.lockouts.all().items()
-        return {name for (kind, name), row in rows if kind == "person" and policy.wait(_strikes(row), now)}
-
     def _set_problem(self, problem: str | None) -> None:
         if problem != self.problem:
             self.problem = problem
             self._on_change()
-
-
-def _strike(policy: Policy, row: Lockout) -> Lockout:
-    now = time.time()
-    if policy.wait(_strikes(row), now):
-        raise _RefusedError(Reason.LOCKED_OUT)
-    strikes = policy.strike(_strikes(row), now)
-    return Lockout(strikes.count, now, now + policy.wait(strikes, now))
-
-
-def _strikes(row: Lockout) -> Strikes:
-    return Strikes(int(row.failures), row.updated)

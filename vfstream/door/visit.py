@@ -2,9 +2,11 @@
 
 All that a door knows about the visit in progress is in `Visit`. Invariants:
 - Every claim ends in exactly one Match or Reject, and a door has one visit at a time.
-- A prompt costs a strike before it is issued (Admit), so a crash or a walk-away costs one too. Only right digits
-  carry the strike over to the next prompt.
+- A prompt costs a strike before it is issued (Admit). The visit's Ending says which strikes are taken back, and never
+  takes back the strike of an answer that could have opened the door.
+- A card or a PIN takes the door over from a visit that has neither.
 - Listen takes no audio from before the prompt. Only a verdict on that prompt's answer can end in a Match.
+  The one Match without a prompt is that of a card whose holder has a pass.
 - An answer's time grows only with speech, and by `MAX_EXTENSION_SECONDS` at most.
 - A Match opens nothing. `commit.py` decides whether it becomes an accept.
 
@@ -16,7 +18,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from vfstream.door.lockout import Subject
+from vfstream.door.lockout import Ending
 from vfstream.door.rules import Claim, Rules, new_prompt
 from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.outcome import Again, Reason, Verdict
@@ -31,6 +33,7 @@ MAX_EXTENSION_SECONDS = 20.0
 _FIRST_DIGITS_SECONDS = 3.0
 """The time that is left, at least, when somebody starts to speak."""
 _MIN_EXTENSION_SECONDS = 0.5
+_FAULTS = (Reason.AUDIO_FAULT, Reason.ERROR, Reason.BUSY)
 
 
 # Events. Those about an answer carry its prompt's digits, so that a late one cannot count for the next answer.
@@ -41,9 +44,12 @@ class Claimed:
     """A claim whose id has not been seen before."""
 
     claim: Claim
-    enrolled: bool
-    """Whether the person that it names is."""
+    refusal: Reason | None = None
+    """By the door's rules and the store."""
     arrived: float = 0.0
+    wait_seconds: float | None = None
+    card_only: bool = False
+    """Whether it is the card of somebody who has a pass."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Admitted:
     """The reply to Admit."""
 
     refusal: Reason | None = None
+    wait_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,15 @@ class Failed:
     detail: str
 
 
-Event = Claimed | Admitted | PlaybackEnded | SpeechStarted | RightSoFar | StreamStopped | Scored | Tick | Failed
+@dataclass(frozen=True)
+class Cancelled:
+    claim_id: str | None = None
+    """None is whichever visit is in progress."""
+
+
+Event = (
+    Claimed | Admitted | PlaybackEnded | SpeechStarted | RightSoFar | StreamStopped | Scored | Tick | Failed | Cancelled
+)
 
 
 @dataclass(frozen=True)
@@ -108,9 +123,11 @@ class Admit:
     """Reserve the door among the nodes and give each subject a strike, unless one is locked out."""
 
     claim: Claim
-    subjects: tuple[Subject, ...]
     digits: str | None
-    first: bool
+    number: int
+    """Of the prompt, from 1."""
+    backoff: bool
+    """False after right digits: the strike then counts only towards the allowance of answers."""
 
 
 @dataclass(frozen=True)
@@ -166,13 +183,17 @@ class Match:
 @dataclass(frozen=True)
 class Reject:
     claim: Claim
-    speaker: str | None
-    """Who was claimed."""
     verdict: Verdict
     detail: str = ""
     ends_visit: bool = True
     """False for a claim that is turned down without touching the visit in progress."""
     audio_arrived: float | None = None
+    ending: Ending | None = None
+    """None if the claim has had no strike."""
+    wait_seconds: float | None = None
+    """Until a lockout ends."""
+    recovered: bool = False
+    """The claim is an earlier run's, of which only the id is known."""
 
     def __post_init__(self) -> None:
         if self.verdict.accepted:
@@ -203,6 +224,8 @@ class Visit:
     speech: bool = False
     """Whether the current answer holds any."""
     last_answer: bool = False
+    scored: int = 0
+    """The answers that the engine has finished with."""
 
     @property
     def digits(self) -> str | None:
@@ -234,11 +257,15 @@ class VisitStateMachine:
         match event:
             case Failed():
                 return self._reject(visit, Verdict(event.reason), event.detail)
+            case Cancelled() if event.claim_id in (None, visit.claim.id):
+                return self._reject(visit, Verdict(Reason.CANCELLED))
             case Admitted(Reason.LOCKED_OUT) if visit.phase is Phase.ADMITTING and len(visit.prompts) > 1:
                 visit.prompts = visit.prompts[:-1]  # it was never issued
                 return self._end_answer(visit, now, last=True)
+            case Admitted(Reason() as refusal) if visit.phase is Phase.ADMITTING:
+                return self._reject(visit, Verdict(refusal), wait_seconds=event.wait_seconds)
             case Admitted() if visit.phase is Phase.ADMITTING:
-                return self._reject(visit, Verdict(event.refusal)) if event.refusal else self._prompt(visit, now)
+                return self._prompt(visit, now)
             case PlaybackEnded() if visit.phase is Phase.SPEAKING and visit.token.encode() in event.report:
                 return self._listen(visit, now, since=event.arrived)
             case SpeechStarted(visit.digits) if answering:
@@ -258,18 +285,24 @@ class VisitStateMachine:
         return []
 
     def _claimed(self, event: Claimed, now: float) -> list[Action]:
-        claim = event.claim
-        if refusal := self._rules.refusal(claim, enrolled=event.enrolled) or (self.visit and Reason.BUSY):
-            return [Reject(claim, self._rules.person(claim), Verdict(refusal), ends_visit=False)]
+        claim, refusal, visit = event.claim, event.refusal, self.visit
+        if visit and not (claim.has_credential and not visit.claim.has_credential):
+            # The strike of the visit in progress may yet be taken back.
+            refusal = Reason.BUSY if refusal in (None, Reason.LOCKED_OUT) else refusal
+        if refusal:
+            wait = event.wait_seconds if refusal is Reason.LOCKED_OUT else None
+            return [Reject(claim, Verdict(refusal), ends_visit=False, wait_seconds=wait)]
+        ended = self._reject(visit, Verdict(Reason.BUSY)) if visit else []
+        if event.card_only:
+            return [*ended, Match(claim, Verdict(Reason.CARD_ONLY, claim.holder), event.arrived, now + SCORING_SECONDS)]
         self.visit = Visit(claim, event.arrived)
-        return self._admit(self.visit, now, strike=True)
+        return [*ended, *self._admit(self.visit, now, backoff=True)]
 
-    def _admit(self, visit: Visit, now: float, *, strike: bool) -> list[Action]:
-        first = not visit.prompts
+    def _admit(self, visit: Visit, now: float, *, backoff: bool) -> list[Action]:
         if self._rules.prompted:
             visit.prompts += (next(digits for digits in iter(self._new_prompt, None) if digits not in visit.prompts),)
         visit.phase, visit.deadline, visit.speech = Phase.ADMITTING, now + SCORING_SECONDS, False
-        return [Admit(visit.claim, self._rules.subjects(visit.claim) if strike else (), visit.digits, first)]
+        return [Admit(visit.claim, visit.digits, visit.scored + 1, backoff)]
 
     def _prompt(self, visit: Visit, now: float) -> list[Action]:
         if visit.digits is None:
@@ -311,19 +344,31 @@ class VisitStateMachine:
         return [EndAnswer(last=visit.last_answer)]
 
     def _again(self, visit: Visit, again: Again, now: float) -> list[Action]:
+        visit.scored += 1
         if not 0 < len(visit.prompts) < MAX_PROMPTS:
             return self._end_answer(visit, now, last=True)
-        return self._admit(visit, now, strike=not again.prompt_ok)
+        return self._admit(visit, now, backoff=not again.prompt_ok)
 
     def _scored(self, visit: Visit, verdict: Verdict, audio_arrived: float) -> list[Action]:
         if not verdict.accepted:
+            silent = visit.last_answer and not visit.speech
+            if verdict.reason in (Reason.NO_SPEECH, Reason.TOO_SHORT):
+                visit.scored = 0
+            elif verdict.reason not in _FAULTS and not silent:
+                visit.scored += 1
             return self._reject(visit, verdict, audio_arrived=audio_arrived)
         self.visit = None
         due = visit.deadline + (SCORING_SECONDS if visit.phase is Phase.LISTENING else 0)
         return [Match(visit.claim, verdict, audio_arrived, due)]
 
     def _reject(
-        self, visit: Visit, verdict: Verdict, detail: str = "", audio_arrived: float | None = None
+        self,
+        visit: Visit,
+        verdict: Verdict,
+        detail: str = "",
+        audio_arrived: float | None = None,
+        wait_seconds: float | None = None,
     ) -> list[Action]:
         self.visit = None
-        return [Reject(visit.claim, self._rules.person(visit.claim), verdict, detail, audio_arrived=audio_arrived)]
+        ending = Ending(visit.scored, fault=verdict.reason in _FAULTS)
+        return [Reject(visit.claim, verdict, detail, True, audio_arrived, ending, wait_seconds)]

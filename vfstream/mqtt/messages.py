@@ -2,11 +2,14 @@
 
 import hmac
 import json
+import math
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 from vfstream.config.section import read_secret
 from vfstream.door.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
+from vfstream.door.lockout import Subject
 from vfstream.door.rules import Claim
 from vfstream.engine.outcome import Verdict
 from vfstream.errors import VfstreamError
@@ -49,9 +52,12 @@ def read_claim(payload: bytes, *, door: str, key: bytes | None, now: float) -> C
     # An unsigned message gets no reply, or anyone could use up the ids of the real controller.
     reply_to = None if key else claim_id
     speaker, card = _text(fields, "speaker", reply_to), _text(fields, "card", reply_to)
+    pin = _text(fields, "pin", reply_to)
     if key:
-        _check_signature(fields, key, now, "claim", door, claim_id, speaker, card)
-    return Claim(claim_id, speaker and canonical(speaker), card)
+        _check_signature(fields, key, now, ("claim", door, claim_id, speaker, card), pin)
+    if card and pin:
+        raise ClaimError("it has both a `card` and a `pin`", claim_id)
+    return Claim(claim_id, speaker and canonical(speaker), card, pin)
 
 
 def _text(fields: dict[str, object], name: str, reply_to: str | None = None) -> str | None:
@@ -61,9 +67,12 @@ def _text(fields: dict[str, object], name: str, reply_to: str | None = None) -> 
     raise ClaimError(f"`{name}` is not text of 1 to {MAX_FIELD_LENGTH} printable characters", reply_to)
 
 
-def _check_signature(fields: dict[str, object], key: bytes, now: float, *signed: str | None) -> None:
+def _check_signature(
+    fields: dict[str, object], key: bytes, now: float, signed: tuple[str | None, ...], pin: str | None
+) -> None:
+    """A PIN comes last, so that a claim without one has no field for it."""
     time, given = _text(fields, "time") or "", _text(fields, "sig") or ""
-    if not hmac.compare_digest(given.lower().encode(), sign(key, *signed, time).encode()):
+    if not hmac.compare_digest(given.lower().encode(), sign(key, *signed, time, *filter(None, [pin])).encode()):
         raise ClaimError("its `sig` is missing or wrong")
     try:
         sent = datetime.fromisoformat(time)
@@ -109,6 +118,8 @@ def decision_fields(
 def decision(event: Decided, key: bytes | None) -> str:
     verdict = Verdict(event.reason, score=event.score, speech_seconds=event.speech_seconds)
     fields = decision_fields(event.id, event.speaker, verdict, event.time, event.expires)
+    if event.wait_seconds is not None:
+        fields["wait_seconds"] = math.ceil(event.wait_seconds)
     if key:
         signed = (str(fields[name] or "") for name in ("id", "decision", "reason", "speaker", "expires"))
         fields["sig"] = sign(key, "decision", event.door, *signed)
@@ -122,6 +133,11 @@ def presence(event: PresenceChanged) -> str:
 
 def status(event: HealthChanged) -> str:
     return json.dumps({"state": "fault" if event.problem else "ok", "problem": event.problem})
+
+
+def lockout(ends: Mapping[Subject, float]) -> str:
+    each = [subject._asdict() | {"until": iso(until)} for subject, until in sorted(ends.items())]
+    return json.dumps({"locked": bool(ends), "until": iso(max(ends.values())) if ends else None, "lockouts": each})
 
 
 def _rounded(score: float | None) -> float | None:

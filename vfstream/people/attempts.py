@@ -1,5 +1,6 @@
 """The engine's attempts and watches, kept true to a store that may change while they run."""
 
+import time
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -94,12 +95,12 @@ class Watch:
     ) -> None:
         self._start = partial(engine.watch, rate=rate, false_accept_rate=false_accept_rate)
         self._loader = loader
-        self._names = names if names is None or isinstance(names, str) else list(names)
+        self._names = names if names is None or isinstance(names, str) or callable(names) else list(names)
         self._rate = rate
         self._unchecked = 0
         self._verified = False
         self._version: Hashable = None
-        self._candidates = self._load(loader.version())
+        self._candidates = self._load(self._current_version())
         self._inner = self._start(self._candidates.voiceprints, list(self._candidates.cohort.values()))
 
     def feed(self, samples: Samples) -> list[Presence]:
@@ -116,12 +117,16 @@ class Watch:
     def _refresh(self) -> bool:
         """Whether it had to start afresh."""
         restart = False
-        if (version := self._loader.version()) != self._version:
+        if (version := self._current_version()) != self._version:
             new, old = self._load(version), self._candidates
             if restart := (new.stamps, list(new.cohort)) != (old.stamps, list(old.cohort)):
                 self._candidates, self._inner = new, self._start(new.voiceprints, list(new.cohort.values()))
         self._unchecked = 0
         return restart
+
+    def _current_version(self) -> Hashable:
+        """Weekly hours can change a function's names with each minute."""
+        return self._loader.version(), callable(self._names) and time.time() // 60
 
     def _load(self, version: Hashable) -> Candidates:
         """Nobody is verified until the voiceprints are rebuilt."""

@@ -1,7 +1,7 @@
 """Whom a voice is compared with: the candidates, and a cohort of the site's other people."""
 
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from vfstream.engine.engine import MAX_COHORT
@@ -16,8 +16,8 @@ MAX_CANDIDATES = 10_000
 REBUILD_WAIT_SECONDS = 8.0
 """Less than a door allows for preparing an attempt."""
 
-Names = str | Iterable[str] | None
-"""One person, several, or None for everyone enrolled."""
+Names = str | Iterable[str] | Callable[[], Iterable[str]] | None
+"""One person, several, a function that gives those who count at the moment, or None for everyone enrolled."""
 
 
 class Candidates(NamedTuple):
@@ -71,6 +71,7 @@ class CandidateLoader:
     def _find(self, names: Names) -> list[Stamp]:
         if isinstance(names, str):
             return [stamp] if (stamp := self._roster.stamp(names)) else []
+        names = names() if callable(names) else names
         among = None if names is None else set(filter(is_name, map(canonical, names)))
         if among is None or len(among) <= MAX_CANDIDATES:
             stamps = self._roster.stamps(among=among, limit=MAX_CANDIDATES + 1)

@@ -1,7 +1,7 @@
-"""The database: people, their sealed audio and voiceprints, the audit log, and what doors remember."""
+"""The database: people, their sealed audio and voiceprints, their rights, the audit log, and what doors remember."""
 
-from vfstream.store.audit import Entry
-from vfstream.store.doors import Lockout
+from vfstream.door.lockout import Lockout
+from vfstream.store.audit import Entry, LogFilter
 from vfstream.store.errors import NameTakenError, NoStoreError, StoreError, UnknownPersonError
 from vfstream.store.roster import Person
 from vfstream.store.store import Store
@@ -10,6 +10,7 @@ from vfstream.text import clean_name
 __all__ = [
     "Entry",
     "Lockout",
+    "LogFilter",
     "NameTakenError",
     "NoStoreError",
     "Person",

@@ -1,25 +1,37 @@
 """The log of decisions and changes."""
 
+import heapq
+import itertools
 import math
-from collections.abc import Iterator
-from time import time as wall_time
+import time as clock
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func, insert, select
+from sqlalchemy import ColumnElement, bindparam, case, func, insert, select
 
 from vfstream.engine.outcome import Verdict
 from vfstream.store.database import PAGE_ROWS, Database
-from vfstream.store.schema import audit
+from vfstream.store.schema import audit, people
 from vfstream.text import printable
 
 MAX_TEXT_LENGTH = 1000
+DECISIONS = ("accept", "reject")
+EVENTS = (
+    *DECISIONS,
+    *("verify", "trial", "enrol", "replace", "add_takes", "consent", "rename", "delete", "adapt", "undo_adaptation"),
+    *("grant", "revoke", "suspend", "resume", "confirm_name", "join_group", "leave_group", "delete_group"),
+    *("add_card", "remove_card", "set_pin", "remove_pin", "give_pass", "end_pass", "clear_lockout"),
+    *("export", "erase", "backup", "restore", "bypass", "clock"),
+)
 
-_INSERT = insert(audit)
+_HOLDER = select(people.c.id).where(people.c.name == bindparam("holder")).scalar_subquery()
+_INSERT = insert(audit).values(person=func.coalesce(bindparam("known", type_=audit.c.person.type), _HOLDER))
+_SAMPLE_ROWS = 20_000
 
 
 class Entry(NamedTuple):
     event: str
-    """accept, reject, the name of a change, such as enrol, or clock (see `retention`)."""
+    """One of EVENTS."""
     time: float
     """Seconds since 1970, in UTC."""
     speaker: str | None = None
@@ -31,6 +43,39 @@ class Entry(NamedTuple):
     actor: str | None = None
     """The node that decided, or the user who made the change."""
     detail: str = ""
+    person: str | None = None
+    """The id of whoever was enrolled as `speaker`, which tells apart people who held one name in turn."""
+    card: str | None = None
+
+
+class LogFilter(NamedTuple):
+    """An entry must match one value of each field that has any. `since` is included and `until` is not."""
+
+    speakers: Sequence[str] = ()
+    doors: Sequence[str] = ()
+    events: Sequence[str] = ()
+    reasons: Sequence[str] = ()
+    person: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class Position(NamedTuple):
+    """An entry's place in the log's order."""
+
+    time: float
+    id: int
+
+
+class Count(NamedTuple):
+    """How many decisions were alike."""
+
+    speaker: str | None
+    person: str | None
+    door: str
+    event: str
+    reason: str
+    entries: int
 
 
 class Audit:
@@ -38,8 +83,9 @@ class Audit:
         self._database = database
 
     def record(self, entry: Entry) -> None:
+        row = {key: _storable(value) for key, value in entry._asdict().items()}
         with self._database.write() as connection:
-            connection.execute(_INSERT, {key: _storable(value) for key, value in entry._asdict().items()})
+            connection.execute(_INSERT, {"known": row.pop("person"), "holder": row["speaker"]} | row)
 
     def record_decision(
         self,
@@ -49,18 +95,22 @@ class Audit:
         actor: str | None,
         door: str | None = None,
         claim: str | None = None,
+        card: str | None = None,
         detail: str = "",
         event: str | None = None,
         time: float | None = None,
     ) -> None:
-        """`speaker` is who was recognised, or else claimed. By default it is an accept or a rejection, made now."""
-        event = event or ("accept" if verdict.accepted else "reject")
-        outcome = (verdict.reason, verdict.score, verdict.speech_seconds)
-        self.record(Entry(event, wall_time() if time is None else time, speaker, door, claim, *outcome, actor, detail))
+        """`speaker` is who was recognised, or else claimed. Only a door's decision is an accept or a rejection."""
+        event = event or ("verify" if door is None else "accept" if verdict.accepted else "reject")
+        moment, outcome = (
+            clock.time() if time is None else time,
+            (verdict.reason, verdict.score, verdict.speech_seconds),
+        )
+        self.record(Entry(event, moment, speaker, door, claim, *outcome, actor, detail, card=card))
 
     def change(self, event: str, actor: str | None, **fields: Any) -> None:
         """Record something done just now."""
-        self.record(Entry(event, wall_time(), actor=actor, **fields))
+        self.record(Entry(event, clock.time(), actor=actor, **fields))
 
     def entries(
         self,
@@ -73,25 +123,94 @@ class Audit:
         until: float | None = None,
         last: int | None = None,
     ) -> Iterator[Entry]:
-        """Oldest first. `since` is included and `until` is not; `last` keeps only that many of the newest."""
-        wanted = {"speaker": speaker, "door": door, "event": event, "reason": reason}
-        query = select(*(audit.c[field] for field in Entry._fields), audit.c.id).where(
-            *(audit.c[key] == _storable(value) for key, value in wanted.items() if value is not None),
-            *([] if until is None else [audit.c.time < until]),
-        )
-        start: ColumnElement[bool] = audit.c.time >= (-math.inf if since is None else since)
+        """`find`, for one value of each field."""
+        speakers, doors, events, reasons = (() if one is None else (one,) for one in (speaker, door, event, reason))
+        return self.find(LogFilter(speakers, doors, events, reasons, None, since, until), last=last)
+
+    def find(self, wanted: LogFilter, *, last: int | None = None) -> Iterator[Entry]:
+        """Oldest first. `last` keeps only that many of the newest."""
+        start = None
         if last is not None:
-            with self._database.read() as connection:
-                before = query.where(start).order_by(audit.c.time.desc(), audit.c.id.desc()).offset(last).limit(1)
-                if row := connection.execute(before).first():
-                    start = _after(row.time, row.id)
+            before = next(itertools.islice(self._rows(wanted, None, last + 1, newest_first=True), last, None), None)
+            start = before and _position(before)
+        return (Entry._make(row[:-1]) for row in self._rows(wanted, start, PAGE_ROWS, newest_first=False))
+
+    def page(self, wanted: LogFilter, before: Position | None, limit: int) -> tuple[list[Entry], Position | None]:
+        """Newest first, and the `before` of the next page if there is one."""
+        rows = list(itertools.islice(self._rows(wanted, before, limit + 1, newest_first=True), limit + 1))
+        return [Entry._make(row[:-1]) for row in rows[:limit]], _position(rows[-2]) if len(rows) > limit else None
+
+    def counts(self, since: float, until: float) -> list[Count]:
+        """Of the doors' decisions."""
+        alike = [audit.c[field] for field in Count._fields[:-1]]
+        in_period = (audit.c.time >= since) & (audit.c.time < until)
+        decided = _unindexed(audit.c.event).in_(DECISIONS) & _unindexed(audit.c.door).is_not(None)
+        query = select(*alike, func.count()).where(in_period, decided).group_by(*alike)
+        with self._database.read() as connection:
+            return list(map(Count._make, connection.execute(query)))
+
+    def people_named(self, name: str) -> list[str]:
+        """The id of each person whom the log knows by that name."""
+        query = select(audit.c.person).where(audit.c.speaker == _storable(name), audit.c.person.is_not(None))
+        with self._database.read() as connection:
+            return list(connection.scalars(query.distinct()))
+
+    def relabel(self, person: str, name: str) -> None:
+        theirs = (audit.c.person == person) & (_unindexed(audit.c.speaker) != name)
+        self._database.update_in_pages(audit.c.id, theirs, {"speaker": name})
+
+    def erase(self, name: str, *, sparing: str | None) -> int:
+        """The entries stay, without the name, id, card and details. Returns how many. `sparing` is a person's id."""
+        named = audit.c.speaker == _storable(name)
+        if sparing:
+            named &= audit.c.person.is_distinct_from(sparing)
+        detail = case((audit.c.event.in_(DECISIONS), ""), else_="erased")
+        blank = {"speaker": None, "person": None, "card": None, "detail": detail}
+        return self._database.update_in_pages(audit.c.id, named, blank)
+
+    def _rows(
+        self, wanted: LogFilter, start: Position | None, size: int, *, newest_first: bool
+    ) -> Iterator[Sequence[Any]]:
+        """Those past `start`. One index gives each value's rows in order, so nothing is sorted however many match."""
+        values = (
+            wanted.speakers,
+            wanted.doors,
+            wanted.events,
+            wanted.reasons,
+            [wanted.person] if wanted.person else [],
+        )
+        columns = (audit.c.speaker, audit.c.door, audit.c.event, audit.c.reason, audit.c.person)
+        fields = {column: set(map(_storable, some)) for column, some in zip(columns, values, strict=True) if some}
+        period = [audit.c.time >= wanted.since] if wanted.since is not None else []
+        period += [audit.c.time < wanted.until] if wanted.until is not None else []
+        size = min(size, PAGE_ROWS)
+        if not fields:
+            return self._pages(period, start, size, newest_first)
+        lead = min(fields, key=lambda c: self._matches([c.in_(fields[c]), *period]) if len(fields) > 1 else 0)
+        rest = [*period, *(_unindexed(column).in_(some) for column, some in fields.items() if column is not lead)]
+        runs = [self._pages([lead == value, *rest], start, size, newest_first) for value in fields[lead]]
+        return runs[0] if len(runs) == 1 else heapq.merge(*runs, key=_position, reverse=newest_first)
+
+    def _matches(self, conditions: list[ColumnElement[bool]]) -> int:
+        """How many entries meet them, as far as it takes to tell a rare value from a common one."""
+        some = select(audit.c.time).where(*conditions).limit(_SAMPLE_ROWS).subquery()
+        with self._database.read() as connection:
+            return connection.scalar(select(func.count()).select_from(some)) or 0
+
+    def _pages(
+        self, conditions: list[ColumnElement[bool]], start: Position | None, size: int, newest_first: bool
+    ) -> Iterator[Sequence[Any]]:
+        order = (audit.c.time.desc(), audit.c.id.desc()) if newest_first else (audit.c.time, audit.c.id)
+        query = select(*(audit.c[field] for field in Entry._fields), audit.c.id).order_by(*order).limit(size)
         while True:
+            # The bound that moves comes first: of two on one column, SQLite seeks to the first.
+            past = [] if start is None else [_before(start) if newest_first else _after(start)]
             with self._database.read() as connection:
-                rows = connection.execute(query.where(start).order_by(audit.c.time, audit.c.id).limit(PAGE_ROWS)).all()
-            yield from (Entry._make(row[:-1]) for row in rows)
-            if len(rows) < PAGE_ROWS:
+                rows = connection.execute(query.where(*past, *conditions)).all()
+            yield from rows
+            if len(rows) < size:
                 return
-            start = _after(rows[-1].time, rows[-1].id)
+            start = _position(rows[-1])
 
     def prune(self, before: float, now: float, rows: int) -> None:
         """Keep the newest `rows` rejections and as many other entries, so that a flood cannot push out an accept.
@@ -105,15 +224,29 @@ class Audit:
         self._database.delete_in_pages(
             audit.c.id, expired if first_kept is None else expired & (audit.c.id < first_kept)
         )
-        for kind in (audit.c.event == "reject", audit.c.event != "reject"):
+        refused = audit.c.event.in_(("reject", "verify"))
+        for kind in (refused, ~refused):
             with self._database.read() as connection:
                 first_kept = connection.scalar(newest.where(kind).offset(rows - 1))
             if first_kept is not None:
                 self._database.delete_in_pages(audit.c.id, kind & (audit.c.id < first_kept))
 
 
-def _after(moment: float, row_id: int) -> ColumnElement[bool]:
-    return (audit.c.time >= moment) & ((audit.c.time > moment) | (audit.c.id > row_id))
+def _position(row: Sequence[Any]) -> Position:
+    return Position(row[1], row[-1])
+
+
+def _after(start: Position) -> ColumnElement[bool]:
+    return (audit.c.time >= start.time) & ((audit.c.time > start.time) | (audit.c.id > start.id))
+
+
+def _before(start: Position) -> ColumnElement[bool]:
+    return (audit.c.time <= start.time) & ((audit.c.time < start.time) | (audit.c.id < start.id))
+
+
+def _unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
+    """Keeps the planner off this column's index. SQLite has no statistics to choose a better one by."""
+    return column.concat("")
 
 
 def _storable(value: Any) -> Any:

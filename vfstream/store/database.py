@@ -8,7 +8,19 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Column, ColumnElement, Connection, Table, create_engine, event, inspect, select
+from sqlalchemy import (
+    URL,
+    Column,
+    ColumnElement,
+    Connection,
+    Delete,
+    Table,
+    Update,
+    create_engine,
+    event,
+    inspect,
+    select,
+)
 from sqlalchemy.exc import SQLAlchemyError
 
 from vfstream.store.errors import EmptiedError, NoStoreError, StoreError
@@ -68,12 +80,11 @@ class Database(ABC):
             yield connection
 
     def delete_in_pages(self, key: Column[Any], condition: ColumnElement[bool]) -> None:
-        page = key.table.delete().where(key.in_(select(key).where(condition).limit(PAGE_ROWS)))
-        while True:
-            with self.write() as connection:
-                if connection.execute(page).rowcount < PAGE_ROWS:
-                    return
-            time.sleep(TURN_SECONDS)
+        self._in_pages(key.table.delete(), key, condition)
+
+    def update_in_pages(self, key: Column[Any], condition: ColumnElement[bool], values: dict[str, Any]) -> int:
+        """The new values must not meet the condition. Returns the number of rows."""
+        return self._in_pages(key.table.update().values(values), key, condition)
 
     def migrate(self, *, create: bool, refuse_empty: bool = False) -> None:
         """With `refuse_empty`, a database without tables is taken for one that has lost them."""
@@ -126,6 +137,15 @@ class Database(ABC):
     @contextmanager
     def _migration(self) -> Iterator[Connection]:
         """A transaction that only one process holds at a time."""
+
+    def _in_pages(self, change: Delete | Update, key: Column[Any], condition: ColumnElement[bool]) -> int:
+        page, total = change.where(key.in_(select(key).where(condition).limit(PAGE_ROWS).correlate(None))), 0
+        while True:
+            with self.write() as connection:
+                total += (count := connection.execute(page).rowcount)
+            if count < PAGE_ROWS:
+                return total
+            time.sleep(TURN_SECONDS)
 
     def _connect(self) -> Connection:
         return self._engine.connect()

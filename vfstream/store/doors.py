@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
+from vfstream.door.lockout import DOOR_KINDS, Lockout, Strike, Subject
 from vfstream.store.audit import Audit
 from vfstream.store.database import Database
 from vfstream.store.schema import audit, claims, leases, lockouts
@@ -15,12 +16,6 @@ from vfstream.text import MAX_NAME_LENGTH, printable
 MAX_CLAIMS = 1_000_000
 MAX_LEASE_SECONDS = 3600
 """A lease that runs for longer was taken while the clock was ahead."""
-
-
-class Lockout(NamedTuple):
-    failures: float = 0.0
-    updated: float = 0.0
-    until: float = 0.0
 
 
 _IS_SUBJECT: ColumnElement[bool] = (lockouts.c.kind == bindparam("of_kind")) & (lockouts.c.name == bindparam("of_name"))
@@ -37,26 +32,34 @@ _CLOSE = (
 
 
 class Lockouts:
-    """`kind` is "person" or "door"."""
+    """By kind and name, as in `door.lockout.Subject`."""
 
     def __init__(self, database: Database, audit: Audit) -> None:
         self._database = database
         self._audit = audit
+        self._now = select(database.now)
         # An upsert that changes nothing: it locks the row, whether or not that was there.
         self._lock = (
             database.insert(lockouts)
-            .values(kind=bindparam("of_kind"), name=bindparam("of_name"), **Lockout()._asdict())
+            .values(kind=bindparam("of_kind"), name=bindparam("of_name"), **_row(Lockout()))
             .on_conflict_do_update(index_elements=lockouts.primary_key, set_={"failures": lockouts.c.failures})
         )
 
+    def now(self) -> float:
+        """By the database's clock, so that a node whose own is wrong cannot make strikes look old."""
+        with self._database.read() as connection:
+            return float(connection.execute(self._now).scalar_one())
+
     def get(self, kind: str, name: str) -> Lockout:
         with self._database.read() as connection:
-            return Lockout(*connection.execute(_GET, _subject(kind, name)).first() or ())
+            row = connection.execute(_GET, _subject(kind, name)).first()
+        return Lockout() if row is None else _lockout(*row)
 
-    def all(self) -> dict[tuple[str, str], Lockout]:
+    def all(self, *, locked_at: float | None = None) -> dict[Subject, Lockout]:
+        query = select(lockouts.c.kind, lockouts.c.name, *_STATE)
         with self._database.read() as connection:
-            rows = connection.execute(select(lockouts.c.kind, lockouts.c.name, *_STATE))
-            return {(kind, name): Lockout(*state) for kind, name, *state in rows}
+            rows = connection.execute(query if locked_at is None else query.where(lockouts.c.until > locked_at))
+            return {Subject(kind, name): _lockout(*state) for kind, name, *state in rows}
 
     def update(self, kind: str, name: str, change: Callable[[Lockout], Lockout]) -> Lockout:
         """No other thread or node comes between the reading and the writing."""
@@ -67,14 +70,15 @@ class Lockouts:
             if state == Lockout():
                 connection.execute(_REMOVE, subject)
             else:
-                connection.execute(_SET, subject | state._asdict())
+                connection.execute(_SET, subject | _row(state))
         return state
 
     def clear(self, kind: str, name: str, *, actor: str | None = None) -> bool:
         """Whether there was anything to clear."""
         with self._database.write() as connection:
             if found := connection.execute(_REMOVE, _subject(kind, name)).rowcount > 0:
-                self._audit.change("clear_lockout", actor, **{"door" if kind == "door" else "speaker": name})
+                whose = {"door" if kind in DOOR_KINDS else "speaker": name}
+                self._audit.change("clear_lockout", actor, detail=kind, **whose)
         return found
 
     def prune(self, before: float) -> None:
@@ -134,6 +138,14 @@ class Leases:
     def release(self, door: str, holder: str) -> None:
         with self._database.write() as connection:
             connection.execute(delete(leases).where(leases.c.door == door, leases.c.holder == holder))
+
+
+def _lockout(failures: float, updated: float, until: float, strikes: str) -> Lockout:
+    return Lockout(failures, updated, until, tuple(map(Strike._make, json.loads(strikes))))
+
+
+def _row(lockout: Lockout) -> dict[str, Any]:
+    return lockout._asdict() | {"strikes": json.dumps(lockout.strikes)}
 
 
 def _subject(kind: str, name: str) -> dict[str, str]:

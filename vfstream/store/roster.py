@@ -1,5 +1,6 @@
 """Who is enrolled. Every change is one transaction with its audit entry."""
 
+import hashlib
 import os
 import secrets
 import time
@@ -7,14 +8,16 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
+from vfstream.door.lockout import PERSON_KINDS
 from vfstream.engine.outcome import Take
+from vfstream.errors import VfstreamError
 from vfstream.store.audit import MAX_TEXT_LENGTH, Audit
 from vfstream.store.database import Database
 from vfstream.store.errors import NameTakenError, UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
-from vfstream.store.schema import lockouts, people, site, takes, voiceprints
+from vfstream.store.schema import former_names, lockouts, people, site, takes, voiceprints
 from vfstream.store.vault import EncryptedData, Stamp, StoredVoiceprint
 from vfstream.text import canonical, is_name, printable
 
@@ -29,18 +32,24 @@ class Person(NamedTuple):
     """What they agreed to; empty if nothing was recorded."""
     adaptations: int
     """Takes that the voiceprint has learnt from since."""
+    takes: int = 0
+    """Of the enrolment, with those that were added to it."""
 
 
+_COLUMNS = Person._fields[:-2]
 _REVISION = select(site.c.revision)
+_HOLD = _REVISION.with_for_update(read=True)
 _VERSION = select(site.c.revision, site.c.key_check)
 _STAMPS = select(people.c.name, people.c.enrolment, people.c.version)
 _STAMP = _STAMPS.where(people.c.name == bindparam("name"))
 _ENROLMENT = (
     select(people.c.enrolment).where(people.c.name == bindparam("name")).with_for_update(read=True, key_share=True)
 )
+_FORMER = select(former_names.c.person).where(former_names.c.digest == bindparam("digest"))
 _PEOPLE = select(
-    *(people.c[field] for field in Person._fields[:-1]),
+    *(people.c[field] for field in _COLUMNS),
     select(func.count()).where(takes.c.person == people.c.name, takes.c.adaptation).scalar_subquery(),
+    select(func.count()).where(takes.c.person == people.c.name, ~takes.c.adaptation).scalar_subquery(),
 )
 
 
@@ -51,7 +60,7 @@ class Roster:
         self._audit = audit
 
     def revision(self) -> int:
-        """Changes whenever any person does."""
+        """Changes whenever any person or any right does."""
         with self._database.read() as connection:
             revision: int = connection.execute(_REVISION).scalar_one()
         return revision
@@ -64,6 +73,13 @@ class Roster:
     def all(self) -> list[Person]:
         with self._database.read() as connection:
             return sorted(map(Person._make, connection.execute(_PEOPLE)))
+
+    def person(self, name: str) -> Person:
+        with self._database.read() as connection:
+            row = connection.execute(_PEOPLE.where(people.c.name == self.require(name).name)).first()
+        if row is None:
+            raise UnknownPersonError(name)
+        return Person._make(row)
 
     def stamp(self, name: str) -> Stamp | None:
         if not is_name(name := canonical(name)):
@@ -96,18 +112,28 @@ class Roster:
         replace: bool,
         consent: str,
         actor: str | None,
+        reuse_name: bool = False,
     ) -> Person:
-        person = Person(name, any(t.digits for t in enrolment), time.time(), printable(consent[:MAX_TEXT_LENGTH]), 0)
+        """With `replace`, a person keeps their rights. The config's lists and cards for a name that somebody else has
+        had mean the new person only with `reuse_name`.
+        """
+        consent = printable(consent[:MAX_TEXT_LENGTH])
+        person = Person(name, any(take.digits for take in enrolment), time.time(), consent, 0, len(enrolment))
         secret = os.urandom(KEY_BYTES)
         stamp = Stamp(name, secrets.token_hex(8), secrets.token_hex(8))
         rows = [self._vault.seal_take(name, secret, take, adaptation=False) for take in enrolment]
         with self.changing() as connection:
-            replaced = self.stamp(name) is not None
-            if replaced and not replace:
-                raise NameTakenError(name)
-            connection.execute(delete(people).where(people.c.name == name))
-            fields = dict(zip(Person._fields[:-1], person, strict=False)) | stamp._asdict()
-            connection.execute(insert(people), fields | {"key": self._vault.seal_secret(name, secret)})
+            fields = dict(zip(_COLUMNS, person, strict=False)) | stamp._asdict()
+            fields["key"] = self._vault.seal_secret(name, secret)
+            if replaced := self.stamp(name) is not None:
+                if not replace:
+                    raise NameTakenError(name)
+                for table in (takes, voiceprints):
+                    connection.execute(delete(table).where(table.c.person == name))
+                connection.execute(update(people).where(people.c.name == name).values(fields))
+            else:
+                listed = reuse_name or not self.was_used(name)
+                connection.execute(insert(people), fields | {"id": stamp.enrolment, "listed": listed})
             connection.execute(insert(takes), rows)
             self._vault.save_voiceprint(stamp, voiceprint)
             self._audit.change("replace" if replaced else "enrol", actor, speaker=name, detail=person.consent)
@@ -115,14 +141,71 @@ class Roster:
             self._database.scrub()
         return person
 
-    def delete(self, name: str, *, actor: str | None) -> None:
-        """Their key, audio and voiceprints leave the database and its files. The audit log keeps their name."""
+    def add_takes(
+        self, stamp: Stamp, added: Sequence[Take], voiceprint: StoredVoiceprint, *, actor: str | None
+    ) -> bool:
+        """Lengthen an enrolment. False if the person has changed since `stamp`."""
+        with self.changing() as connection:
+            if (secret := self._vault.secret(stamp)) is None:
+                return False
+            rows = [self._vault.seal_take(stamp.name, secret, take, adaptation=False) for take in added]
+            connection.execute(insert(takes), rows)
+            if any(take.digits for take in added):
+                connection.execute(update(people).where(people.c.name == stamp.name).values(has_digits=True))
+            self._vault.save_voiceprint(_new_version(connection, stamp), voiceprint)
+            self._audit.change("add_takes", actor, speaker=stamp.name, detail=f"takes added: {len(added)}")
+        return True
+
+    def record_consent(self, name: str, consent: str, *, actor: str | None) -> None:
+        consent = printable(consent[:MAX_TEXT_LENGTH])
         with self.changing() as connection:
             name = self.require(name).name
-            connection.execute(delete(people).where(people.c.name == name))
-            connection.execute(delete(lockouts).where(lockouts.c.kind == "person", lockouts.c.name == name))
+            connection.execute(update(people).where(people.c.name == name).values(consent=consent))
+            self._audit.change("consent", actor, speaker=name, detail=consent)
+
+    def delete(self, name: str, *, actor: str | None) -> None:
+        """Their key, audio, voiceprints and rights leave the database and its files. The audit log keeps their name."""
+        with self.changing():
+            name = self.require(name).name
             self._audit.change("delete", actor, speaker=name)
+            self.remove(name)
         self._database.scrub()
+
+    def remove(self, name: str) -> None:
+        """The rows of a deletion, for a caller that logs it and scrubs."""
+        with self.changing() as connection:
+            self._set_free(connection, name)
+            connection.execute(delete(people).where(people.c.name == name))
+            connection.execute(delete(lockouts).where(_lockouts_of(name)))
+
+    def rename(self, name: str, new: str, *, reuse_name: bool = False, actor: str | None) -> None:
+        """The log's entries follow. The config's lists and cards go by name, so they do not."""
+        with self.changing() as connection:
+            stamp = self.require(name)
+            if self.stamp(new) is not None:
+                raise VfstreamError(f"{new} is enrolled already; choose another name")
+            person = self._set_free(connection, stamp.name)
+            listed = reuse_name or connection.scalar(_FORMER, {"digest": _digest(new)}) in (None, person)
+            self._vault.rename(stamp.name, new)
+            connection.execute(update(people).where(people.c.name == new).values(listed=listed))
+            connection.execute(delete(lockouts).where(_lockouts_of(new)))
+            connection.execute(update(lockouts).where(_lockouts_of(stamp.name)).values(name=new))
+            self._audit.change("rename", actor, speaker=new, detail=f"was {stamp.name}")
+        self._audit.relabel(person, new)
+
+    def was_used(self, name: str) -> bool:
+        """Whether the name is free because its holder was deleted or renamed."""
+        with self._database.read() as connection:
+            return connection.scalar(_FORMER, {"digest": _digest(name)}) is not None and self.stamp(name) is None
+
+    def _set_free(self, connection: Connection, name: str) -> str:
+        """Remembers that the name has had a holder, and returns their id."""
+        person, listed = connection.execute(select(people.c.id, people.c.listed).where(people.c.name == name)).one()
+        if listed:
+            connection.execute(delete(former_names).where(former_names.c.digest == _digest(name)))
+        remember = self._database.insert(former_names).on_conflict_do_nothing()
+        connection.execute(remember, {"digest": _digest(name), "person": person if listed else ""})
+        return str(person)
 
     def adapt(self, stamp: Stamp, take: Take, voiceprint: StoredVoiceprint, *, keep: int, actor: str | None) -> bool:
         """Add an adaptation take and keep the newest `keep`. False if the person has changed since `stamp`."""
@@ -165,10 +248,24 @@ class Roster:
             connection.execute(update(site).values(revision=site.c.revision + 1))
             yield connection
 
+    def hold(self) -> None:
+        """Inside a transaction, and before its other statements: no person and no right changes until the commit."""
+        with self._database.read() as connection:
+            connection.execute(_HOLD).all()
+
     def require(self, name: str) -> Stamp:
         if (stamp := self.stamp(name)) is None:
             raise UnknownPersonError(name)
         return stamp
+
+
+def _digest(name: str) -> bytes:
+    """The name itself is not kept, since it may be erased from the log."""
+    return hashlib.sha256(canonical(name).encode(errors="replace")).digest()
+
+
+def _lockouts_of(name: str) -> ColumnElement[bool]:
+    return lockouts.c.kind.in_(PERSON_KINDS) & (lockouts.c.name == name)
 
 
 def _new_version(connection: Connection, stamp: Stamp) -> Stamp:

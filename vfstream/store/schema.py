@@ -15,9 +15,11 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
+    true,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "vfstream_version"
 
 _ID = BigInteger().with_variant(Integer(), "sqlite")
@@ -29,7 +31,8 @@ site = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),  # one row
     Column("key_check", LargeBinary),  # an empty message sealed with the store's key
-    Column("revision", BigInteger, nullable=False),  # counts the changes to people
+    Column("revision", BigInteger, nullable=False),  # counts the changes to people and their rights
+    Column("pin_key", LargeBinary),  # what PINs are hashed with, sealed with the store's key
 )
 
 people = Table(
@@ -42,7 +45,59 @@ people = Table(
     Column("has_digits", Boolean, nullable=False),
     Column("enrolled_at", Double, nullable=False),
     Column("consent", Text, nullable=False),
+    Column("id", Text, nullable=False, server_default=""),  # random; stays through a new name or a new enrolment
+    Column("suspended", Boolean, nullable=False, server_default=false()),
+    Column("listed", Boolean, nullable=False, server_default=true()),  # whether the name in a config means them
+    Column("pin", LargeBinary),  # its keyed hash
+    Column("pass_start", Double),
+    Column("pass_until", Double),
     Index("people_by_age", "enrolled_at", "name"),
+    Index("people_by_id", "id", unique=True),
+    Index("people_by_pin", "pin", unique=True),
+)
+
+former_names = Table(
+    "former_names",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # of a name that a deletion or a renaming has set free
+    Column("person", Text, nullable=False),  # the id of the last holder whom a config could mean
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("person", Text, ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+    Column("door", Text, primary_key=True),
+    Column("hours", Text, nullable=False),
+    Column("start", Double),
+    Column("until", Double),
+)
+
+group_grants = Table(
+    "group_grants",
+    metadata,
+    Column("group", Text, primary_key=True),
+    Column("door", Text, primary_key=True),
+    Column("hours", Text, nullable=False),
+    Column("start", Double),
+    Column("until", Double),
+)
+
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("person", Text, ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+    Column("group", Text, primary_key=True),
+    Index("memberships_by_group", "group"),
+)
+
+cards = Table(
+    "cards",
+    metadata,
+    Column("key", Text, primary_key=True),  # the number in one spelling
+    Column("number", Text, nullable=False),  # as it was given
+    Column("person", Text, ForeignKey("people.id", ondelete="CASCADE"), nullable=False),
+    Index("cards_by_person", "person"),
 )
 
 takes = Table(
@@ -80,7 +135,11 @@ audit = Table(
     Column("speech_seconds", Double),
     Column("actor", Text),
     Column("detail", Text, nullable=False),
+    Column("person", Text),  # the id of whoever held the name
+    Column("card", Text),
     Index("audit_by_time", "time"),
+    Index("audit_by_person", "person", "time"),
+    Index("audit_by_reason", "reason", "time"),
     Index("audit_by_event", "event", "time"),
     Index("audit_by_speaker", "speaker", "time"),
     Index("audit_by_door", "door", "time"),
@@ -94,6 +153,7 @@ lockouts = Table(
     Column("failures", Double, nullable=False),
     Column("updated", Double, nullable=False),
     Column("until", Double, nullable=False),
+    Column("strikes", Text, nullable=False, server_default="[]"),  # in JSON
 )
 
 claims = Table(

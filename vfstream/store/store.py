@@ -9,6 +9,7 @@ from vfstream.store.doors import Claims, Leases, Lockouts
 from vfstream.store.errors import StoreError
 from vfstream.store.keys import StoreKey
 from vfstream.store.location import Location, find_database, find_key_file
+from vfstream.store.rights import Rights
 from vfstream.store.roster import Roster
 from vfstream.store.sqlite import SQLite
 from vfstream.store.vault import EncryptedData
@@ -51,6 +52,7 @@ class Store:
         self.audit = Audit(self.database)
         self.vault = EncryptedData(self.database, key)
         self.roster = Roster(self.database, self.vault, self.audit)
+        self.rights = Rights(self.database, self.roster, self.vault, self.audit)
         self.lockouts = Lockouts(self.database, self.audit)
         self.claims = Claims(self.database)
         self.leases = Leases(self.database)

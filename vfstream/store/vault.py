@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
-from sqlalchemy import ColumnElement, bindparam, delete, exists, select
+from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, select, update
 
 from vfstream.audio.units import RATE, Samples
 from vfstream.engine.outcome import Take
 from vfstream.store.database import Database
 from vfstream.store.keys import Key, StoreKey
-from vfstream.store.schema import people, takes, voiceprints
+from vfstream.store.schema import people, site, takes, voiceprints
 
 MAX_VOICEPRINTS = 3
 """For each person. Nodes or commands with different models each keep their own, and do not rebuild in turns."""
 
 _FULL_SCALE_BITS = 23
+_PIN_KEY = "key for PINs"
 
 
 class Stamp(NamedTuple):
@@ -46,6 +47,7 @@ class Takes(NamedTuple):
 
 _IS_STAMPED: ColumnElement[bool] = (people.c.name == bindparam("name")) & (people.c.version == bindparam("version"))
 _KEY = select(people.c.key).where(_IS_STAMPED)
+_KEY_OF = select(people.c.key).where(people.c.name == bindparam("name"))
 _TAKES = select(people.c.key, takes).join_from(people, takes).where(_IS_STAMPED).order_by(takes.c.id)
 _VOICEPRINT = (
     select(people.c.key, voiceprints.c.data)
@@ -111,6 +113,38 @@ class EncryptedData:
 
     def open_secret(self, name: str, sealed: bytes) -> bytes:
         return self._key.open(sealed, f"key of {name}")
+
+    def pin_key(self) -> bytes | None:
+        """What PINs are hashed with. It is not the store's key, so that PINs outlive a restore under another."""
+        with self._database.read() as connection:
+            sealed = connection.scalar(select(site.c.pin_key))
+        return None if sealed is None else self._key.open(sealed, _PIN_KEY)
+
+    def set_pin_key(self, secret: bytes) -> None:
+        with self._database.write() as connection:
+            connection.execute(update(site).values(pin_key=self._key.seal(secret, _PIN_KEY)))
+
+    def rename(self, old: str, new: str) -> None:
+        """Sealed data is bound to the name, so all of it is sealed again."""
+        with self._database.write() as connection:
+            secret = self.open_secret(old, connection.execute(_KEY_OF, {"name": old}).scalar_one())
+            key = Key(secret)
+            rows: dict[Table, list[dict[str, Any]]] = {}
+            for table in (takes, voiceprints):
+                found = connection.execute(select(table).where(table.c.person == old))
+                rows[table] = [row._asdict() | {"person": new} for row in found]
+                connection.execute(delete(table).where(table.c.person == old))
+            for row in rows[takes]:
+                before, after = (_describe_take(name, row["digits"], row["adaptation"]) for name in (old, new))
+                row["audio"] = key.seal(key.open(row["audio"], before), after)
+            for row in rows[voiceprints]:
+                row["data"] = key.seal(key.open(row["data"], f"voiceprint of {old}"), f"voiceprint of {new}")
+            connection.execute(
+                update(people).where(people.c.name == old).values(name=new, key=self.seal_secret(new, secret))
+            )
+            for table, resealed in rows.items():
+                if resealed:
+                    connection.execute(table.insert(), resealed)
 
     @staticmethod
     def seal_take(name: str, secret: bytes, take: Take, *, adaptation: bool) -> dict[str, Any]:

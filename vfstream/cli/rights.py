@@ -1,0 +1,268 @@
+"""Commands that say who may pass where and when: grants, groups, cards, PINs and passes."""
+
+import getpass
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vfstream.cli.display import print_table
+from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption, YesOption, actor, confirm
+from vfstream.errors import VfstreamError
+
+if TYPE_CHECKING:
+    from vfstream.people.access import Access, DoorRight, UnknownCard
+
+PRESENT_SECONDS = 60
+
+_POLL_SECONDS = 0.2
+_IsGroup = Annotated[bool, typer.Option("--group", help="NAME is a group.")]
+
+app = typer.Typer()
+card = typer.Typer(no_args_is_help=True, help="Add and remove cards.")
+pin = typer.Typer(no_args_is_help=True, help="Set and remove PINs.")
+group = typer.Typer(no_args_is_help=True, help="Put people in groups, which `grant --group` gives doors.")
+for _name, _commands in (("card", card), ("pin", pin), ("group", group)):
+    app.add_typer(_commands, name=_name)
+
+
+@contextmanager
+def open_access(store: str | None, config: Path | None) -> Iterator["Access"]:
+    from vfstream.people.access import Access
+
+    settings = Settings(store, config)
+    with settings.open_store() as opened:
+        yield Access(opened, settings.config, actor())
+
+
+def site_zone(settings: Settings) -> tzinfo | None:
+    return settings.config.timezone if settings.config else None
+
+
+def print_notes(done: str, notes: Iterable[str]) -> None:
+    typer.echo(done)
+    for note in notes:
+        typer.echo(note, err=True)
+
+
+@app.command()
+def grant(
+    name: str,
+    door: Annotated[list[str], typer.Option(metavar="NAME", help="It can be repeated.", show_default=False)],
+    hours: Annotated[str | None, typer.Option(metavar="TEXT", help='Such as "mon-fri 18:00-21:00".')] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="From then on: 2026-03-01.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before then: 2026-04-01, or 7d from now.")] = None,
+    is_group: _IsGroup = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Give a person or a group a door, in place of their earlier grant for it."""
+    with open_access(store, config) as access:
+        for each in door:
+            access.check_door(each)
+        for each in door:
+            notes = access.grant(name, each, hours=hours, start=start, until=until, group=is_group)
+            rights = access.group(name).doors if is_group else [r for r in access.person(name).doors if not r.group]
+            given = next(right for right in rights if right.door == each and not right.fixed)
+            print_notes(f"{name} has {_describe(given._replace(group=None), access.zone)}.", notes)
+
+
+@app.command()
+def revoke(
+    name: str,
+    door: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all doors and groups.")] = None,
+    is_group: _IsGroup = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Take doors from a person or a group."""
+    with open_access(store, config) as access:
+        for each in list[str | None](door or ()) or [None]:
+            notes = access.revoke(name, each, group=is_group)
+            print_notes(f"{name} has no grant for {'any door' if each is None else each}.", notes)
+
+
+@app.command()
+def suspend(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Refuse a person at every door, and keep their rights."""
+    with open_access(store, config) as access:
+        print_notes(f"Suspended {name}.", access.suspend(name))
+
+
+@app.command()
+def resume(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """End a suspension."""
+    with open_access(store, config) as access:
+        print_notes(f"{name} is not suspended.", access.resume(name))
+
+
+@app.command("pass")
+def card_only_pass(
+    name: str,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 3d; a week at most.")] = None,
+    end: Annotated[bool, typer.Option("--end", help="End it now.")] = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Let a person in on their card alone, for a cold or a lost voice."""
+    from vfstream.people.times import local_time
+
+    if end == (until is not None):
+        raise VfstreamError("give --until TIME or --end")
+    with open_access(store, config) as access:
+        notes = access.end_pass(name) if until is None else access.give_pass(name, until)
+        last = access.person(name).pass_until
+        print_notes(f"{name} has {f'a pass until {local_time(last, access.zone)}' if last else 'no pass'}.", notes)
+
+
+@app.command()
+def rights(
+    name: Annotated[str | None, typer.Argument(help="Default: everyone.", show_default=False)] = None,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Show people's doors, groups, cards, PINs and passes."""
+    from vfstream.people.history import rights_fields
+    from vfstream.people.times import local_time
+
+    with open_access(store, config) as access:
+        people = access.people() if name is None else [access.person(name)]
+    if as_json:
+        typer.echo(json.dumps(list(map(rights_fields, people)), indent=2))
+        return
+    rows = []
+    for person in people:
+        states = [
+            "suspended" if person.suspended else "",
+            "" if person.listed else "name not confirmed",
+            f"pass until {local_time(person.pass_until, access.zone)}" if person.pass_until else "",
+        ]
+        cards = [f"{each.number} (config)" if each.fixed_at else each.number for each in person.cards]
+        doors = " | ".join(_describe(right, access.zone) for right in person.doors)
+        cells = (", ".join(filter(None, states)), ", ".join(person.groups), ", ".join(dict.fromkeys(cards)))
+        rows.append([cell or "-" for cell in (person.name, *cells, "yes" if person.has_pin else "", doors)])
+    print_table(("NAME", "STATE", "GROUPS", "CARDS", "PIN", "DOORS"), rows)
+
+
+@card.command("add")
+def add_card(
+    name: str,
+    number: Annotated[str | None, typer.Argument(show_default=False)] = None,
+    door: Annotated[str | None, typer.Option(metavar="NAME", help="Wait for a card to be presented there.")] = None,
+    yes: YesOption = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Give a person a card, by its number or by presenting it at a door."""
+    if (number is None) == (door is None):
+        raise VfstreamError("give the card's number, or --door NAME to present it there")
+    with open_access(store, config) as access:
+        name = access.person(name).name
+        if number is None:
+            number = _presented(access, door or "").number
+            confirm(f"Give {name} the card {number}?", yes=yes)
+        print_notes(f"{name} has the card {number}.", access.add_card(name, number))
+
+
+@card.command("remove")
+def remove_card(number: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Take a card out of the store."""
+    with open_access(store, config) as access:
+        print_notes(f"Removed the card {number}.", access.remove_card(number))
+
+
+@pin.command("set")
+def set_pin(
+    name: str,
+    choose: Annotated[bool, typer.Option("--choose", help="Type it, or pipe it in. Default: a random one.")] = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Give a person a PIN. It is never an argument, since other users can read a command line."""
+    with open_access(store, config) as access:
+        name = access.person(name).name
+        given = access.set_pin(name, _read_pin() if choose else None)
+        done = f"Set the PIN of {name}." if choose else f"The PIN of {name}, which cannot be shown again: {given}"
+        print_notes(done, access.pin_notes(name))
+
+
+@pin.command("remove")
+def remove_pin(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Take a person's PIN away."""
+    with open_access(store, config) as access:
+        print_notes(f"{name} has no PIN.", access.remove_pin(name))
+
+
+@group.command("add")
+def join_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Put people in a group, which exists from then on."""
+    with open_access(store, config) as access:
+        for name in [access.person(name).name for name in names]:
+            print_notes(f"{name} is in {group}.", access.join(group, name))
+
+
+@group.command("remove")
+def leave_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Take people out of a group."""
+    with open_access(store, config) as access:
+        for name in names:
+            print_notes(f"{name} has left {group}.", access.leave(group, name))
+
+
+@group.command("delete")
+def delete_group(group: str, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Delete a group and its grants. Its members stay enrolled."""
+    with open_access(store, config) as access:
+        print_notes(f"Deleted the group {group}.", access.delete_group(group))
+
+
+@group.command("list")
+def list_groups(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Show the groups, with their doors and members."""
+    from vfstream.people.history import door_fields
+
+    with open_access(store, config) as access:
+        groups = access.groups()
+    if as_json:
+        typer.echo(json.dumps([each._asdict() | {"doors": door_fields(each.doors)} for each in groups], indent=2))
+        return
+    rows = []
+    for name, members, doors in groups:
+        described = " | ".join(_describe(right._replace(group=None), access.zone) for right in doors)
+        rows.append((name, described or "-", ", ".join(members) or "-"))
+    print_table(("GROUP", "DOORS", "MEMBERS"), rows)
+
+
+def _describe(right: "DoorRight", zone: tzinfo | None) -> str:
+    from vfstream.people.times import local_time
+
+    dates = (f"{word} {local_time(at, zone)}" for word, at in (("from", right.start), ("until", right.until)) if at)
+    origin = "(config)" if right.fixed else right.group and f"(group {right.group})"
+    return " ".join(filter(None, [right.door, right.hours, *dates, origin]))
+
+
+def _presented(access: "Access", door: str) -> "UnknownCard":
+    """The daemon logs the card as it refuses it, so this works from any machine that shares the store."""
+    access.check_door(door)
+    before, deadline = set(access.unknown_cards(door=door)), time.monotonic() + PRESENT_SECONDS
+    typer.echo(f"Present the card at {door} within {PRESENT_SECONDS} s.", err=True)
+    while time.monotonic() < deadline:
+        if new := [each for each in access.unknown_cards(door=door) if each not in before]:
+            return new[-1]
+        time.sleep(_POLL_SECONDS)
+    raise VfstreamError(f"no unknown card was presented at {door}; check that the daemon runs, and `vfstream log`")
+
+
+def _read_pin() -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.readline(100)
+    if (typed := getpass.getpass("PIN: ")) != getpass.getpass("The same again: "):
+        raise VfstreamError("the two PINs differ; nothing was changed")
+    return typed

@@ -1,0 +1,402 @@
+"""Doors, hours, groups, cards, PINs and lockouts, as the commands and the console manage them."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from vfstream.config import Config
+from vfstream.door.hours import parse_hours
+from vfstream.door.lockout import DAY, DOOR_KINDS, PERSON_KINDS, Kind, Subject
+from vfstream.door.rules import Grant, Member, Rules, card_key
+from vfstream.engine.outcome import Reason
+from vfstream.errors import VfstreamError
+from vfstream.mqtt.messages import MAX_FIELD_LENGTH
+from vfstream.people.times import local_time, parse_time
+from vfstream.store import LogFilter, Store, UnknownPersonError
+from vfstream.store.rights import PinTakenError
+from vfstream.text import canonical, clean_name, is_name, printable
+
+MIN_PIN_DIGITS = 6
+MAX_PIN_DIGITS = 16
+MAX_PASS_SECONDS = 7 * DAY
+
+_UNKNOWN_CARDS = 200
+_LISTED_DOORS = 5
+
+Notes = list[str]
+"""What a change leaves that its maker may not expect."""
+
+
+class DoorRight(NamedTuple):
+    door: str
+    hours: str
+    start: float | None
+    until: float | None
+    group: str | None
+    fixed: bool
+    """Whether it is the config's."""
+    now: bool
+    """Whether it opens the door at this moment."""
+
+
+class Card(NamedTuple):
+    number: str
+    fixed_at: str | None = None
+    """The door under which the config lists it."""
+
+
+class PersonRights(NamedTuple):
+    name: str
+    id: str
+    suspended: bool
+    listed: bool
+    """False until `confirm_name`, for someone who has a name that was somebody else's."""
+    has_pin: bool
+    pass_until: float | None
+    groups: list[str]
+    doors: list[DoorRight]
+    cards: list[Card]
+
+
+class Group(NamedTuple):
+    name: str
+    members: list[str]
+    doors: list[DoorRight]
+
+
+class UnknownCard(NamedTuple):
+    number: str
+    door: str
+    time: float
+
+
+class LockoutState(NamedTuple):
+    kind: Kind
+    name: str
+    failures: int
+    until: float | None
+
+
+class Offer(NamedTuple):
+    """The claims that can succeed at a door at this moment."""
+
+    names: list[str]
+    card: bool
+    pin: bool
+    anyone: bool
+
+
+class Access:
+    """Every call blocks. Without a config it cannot check a door's name, or show the config's own lists and cards."""
+
+    def __init__(self, store: Store, config: Config | None = None, actor: str | None = None) -> None:
+        self.zone = config.timezone if config else None
+        self._store = store
+        self._rights = store.rights
+        self._config = config
+        self._actor = actor
+
+    def grant(
+        self,
+        name: str,
+        door: str,
+        *,
+        hours: str | None = None,
+        start: str | None = None,
+        until: str | None = None,
+        group: bool = False,
+    ) -> Notes:
+        """It takes the place of the person's or the group's earlier grant for that door."""
+        self.check_door(door)
+        first, last = (None if text is None else parse_time(text, self.zone, ahead=True) for text in (start, until))
+        if first is not None and last is not None and last <= first:
+            raise VfstreamError("the right would end before it starts; its end is not included, so give a later one")
+        week = "" if hours is None else parse_hours(hours).text
+        grant = Grant(door, week, first, last, clean_name(name) if group else None)
+        self._rights.grant(None if group else name, grant, actor=self._actor)
+        notes = []
+        if self._config and not self._config.doors[door].from_store:
+            notes.append(f"The config gives {door} an `allow` list, so this counts only when that key is removed.")
+        if last is not None and last <= time.time():
+            notes.append(f"This right ended at {local_time(last, self.zone)}.")
+        if group:
+            return notes + ([] if self.group(name).members else [f"The group {grant.group} has no members yet."])
+        person = self.person(name)
+        if person.suspended:
+            notes.append(f"{person.name} is suspended.")
+        others = [right for right in person.doors if right.door == door and right.group]
+        return notes + [f"{person.name} also has {door} through the group {right.group}." for right in others]
+
+    def revoke(self, name: str, door: str | None = None, *, group: bool = False) -> Notes:
+        """Without a door, a person also leaves their groups."""
+        if group:
+            name = self.group(name).name
+            revoked, notes = self._rights.revoke_group(name, door, actor=self._actor), []
+        else:
+            revoked, person = self._rights.revoke(name, door, actor=self._actor), self.person(name)
+            notes = [
+                f"{person.name} still has {right.door} through "
+                + (f"the group {right.group}." if right.group else "the config; edit that, or suspend them.")
+                for right in person.doors
+                if door in (None, right.door)
+            ]
+        if door is not None and not revoked:
+            self.check_door(door)
+        return notes + ([] if revoked else [f"{name} had no grant{f' for {door}' if door else ''} in the store."])
+
+    def suspend(self, name: str) -> Notes:
+        self._rights.change(name, "suspend", {"suspended": True}, actor=self._actor)
+        return []
+
+    def resume(self, name: str) -> Notes:
+        self._rights.change(name, "resume", {"suspended": False}, actor=self._actor)
+        return []
+
+    def rename(self, name: str, new: str, *, reuse_name: bool = False) -> Notes:
+        before, new = self._rights.require(name), clean_name(new)
+        self._store.roster.rename(name, new, reuse_name=reuse_name, actor=self._actor)
+        after, notes = self._rights.require(new), []
+        if not after.listed:
+            notes.append(f"{new} was somebody else's name, so the config's lists and cards for it do not count yet.")
+        if before.listed and (doors := self._naming(before.name)):
+            notes.append(f"The config still says {before.name} at {doors}; write {new} there.")
+        if after.listed and (doors := self._naming(new)):
+            notes.append(f"The config already names {new} at {doors}, which now means this person.")
+        return notes
+
+    def confirm_name(self, name: str) -> Notes:
+        """The config's lists and cards for this name, which was somebody else's, now mean its present holder."""
+        self._rights.change(name, "confirm_name", {"listed": True}, actor=self._actor)
+        return []
+
+    def record_consent(self, name: str, statement: str) -> Notes:
+        if not statement.strip():
+            raise VfstreamError("say what the person agreed to")
+        self._store.roster.record_consent(name, statement.strip(), actor=self._actor)
+        return []
+
+    def join(self, group: str, name: str) -> Notes:
+        self._rights.join(clean_name(group), name, actor=self._actor)
+        return []
+
+    def leave(self, group: str, name: str) -> Notes:
+        self._rights.leave(clean_name(group), name, actor=self._actor)
+        return []
+
+    def delete_group(self, group: str) -> Notes:
+        self._rights.delete_group(self.group(group).name, actor=self._actor)
+        return []
+
+    def add_card(self, name: str, number: str) -> Notes:
+        member, number = self._rights.require(name), _clean_card(number)
+        for door, holder in self._fixed_holders(number):
+            if holder != member.name:
+                raise VfstreamError(f"the config gives the card {number} to {holder} at {door}; remove it there first")
+        self._rights.add_card(name, number, actor=self._actor)
+        if self._config and not any("card" in rules.claims for rules in self._rules.values()):
+            return ["No door takes cards yet; add `card` to a door's `claims` in the config."]
+        return []
+
+    def remove_card(self, number: str) -> Notes:
+        removed = self._rights.remove_card(number := _clean_card(number), actor=self._actor)
+        fixed = [
+            f"the config gives the card {number} to {holder} at {door}" for door, holder in self._fixed_holders(number)
+        ]
+        if not removed:
+            raise VfstreamError(
+                f"{fixed[0]}; remove it there" if fixed else f"nobody has the card {number} in the store"
+            )
+        return [f"It still works, since {place}." for place in fixed]
+
+    def unknown_cards(self, *, since: float | None = None, door: str | None = None) -> list[UnknownCard]:
+        """Those presented lately that are still nobody's, newest first."""
+        wanted = LogFilter(
+            doors=[door] if door else [], reasons=[Reason.UNKNOWN_SPEAKER, Reason.NOT_ALLOWED], since=since
+        )
+        found: dict[str, UnknownCard] = {}
+        for entry in self._store.audit.page(wanted, None, _UNKNOWN_CARDS)[0]:
+            if entry.card and entry.door and entry.person is None:
+                found.setdefault(card_key(entry.card), UnknownCard(entry.card, entry.door, entry.time))
+        return [card for key, card in found.items() if key and not self._rights.card_holders([key])]
+
+    def set_pin(self, name: str, pin: str | None = None) -> str:
+        """Returns the PIN, which cannot be read again. A random one is so long that a guess rarely hits anyone's."""
+        if pin is not None:
+            _check_pin(pin := "".join(pin.split()))
+            self._rights.set_pin(name, pin, actor=self._actor)
+            return pin
+        length = max(MIN_PIN_DIGITS, len(str(len(self._store.roster.stamps()))) + 4)
+        while True:
+            if not _is_obvious(pin := f"{secrets.randbelow(10**length):0{length}}"):
+                with suppress(PinTakenError):
+                    return self.set_pin(name, pin)
+
+    def pin_notes(self, name: str) -> Notes:
+        """Where the person's PIN is of no use, or is not needed."""
+        doors = [self._rules[right.door] for right in self.person(name).doors if right.door in self._rules]
+        if doors and not any("pin" in rules.claims for rules in doors):
+            return ["None of their doors takes a PIN; add `pin` to a door's `claims` in the config."]
+        open_to_names = _some({rules.door for rules in doors if rules.claims & {"name", "anyone"}})
+        return [f"The voice alone still opens {open_to_names}; `claims: [pin]` ends that."] if open_to_names else []
+
+    def remove_pin(self, name: str) -> Notes:
+        self._rights.change(name, "remove_pin", {"pin": None}, actor=self._actor)
+        return []
+
+    def give_pass(self, name: str, until: str) -> Notes:
+        """Until then, their card opens their doors without a voice check."""
+        end, now = parse_time(until, self.zone, ahead=True), time.time()
+        if not now < end <= now + MAX_PASS_SECONDS:
+            raise VfstreamError("a pass must end in the future, and within 7 days")
+        self._rights.give_pass(name, now, end, actor=self._actor)
+        return [] if self.person(name).cards else [f"{name} has no card{'' if self._config else ' in the store'}."]
+
+    def end_pass(self, name: str) -> Notes:
+        self._rights.change(name, "end_pass", {"pass_start": None, "pass_until": None}, actor=self._actor)
+        return []
+
+    def person(self, name: str) -> PersonRights:
+        if not (found := self.people([name])):
+            raise UnknownPersonError(name)
+        return found[0]
+
+    def people(self, names: Collection[str] | None = None) -> list[PersonRights]:
+        members, now = sorted(self._rights.members(names)), time.time()
+        only = None if names is None else [member.name for member in members]
+        cards, groups, fixed_cards = self._rights.cards(only), self._rights.memberships(only), defaultdict(list)
+        for door, settings in self._config.doors.items() if self._config else ():
+            for number, holder in (settings.cards or {}).items():
+                fixed_cards[holder].append(Card(number, door))
+        fixed = [rules for rules in self._rules.values() if not rules.from_store]
+        return [
+            PersonRights(
+                member.name,
+                member.id,
+                member.suspended,
+                member.listed,
+                bool(member.has_pin),
+                member.pass_until if member.has_pass(now) else None,
+                groups.get(member.name, []),
+                [DoorRight(*Grant(rules.door), True, not member.suspended) for rules in fixed if rules.lists(member)]
+                + [self._right(grant, now, usable=not member.suspended) for grant in member.grants],
+                [*map(Card, cards.get(member.name, [])), *(fixed_cards.get(member.name, []) if member.listed else [])],
+            )
+            for member in members
+        ]
+
+    def groups(self) -> list[Group]:
+        found, now = dict[str, Group](), time.time()
+        for member, names in self._rights.memberships().items():
+            for name in names:
+                found.setdefault(name, Group(name, [], [])).members.append(member)
+        for grant in self._rights.group_grants():
+            found.setdefault(name := grant.group or "", Group(name, [], [])).doors.append(self._right(grant, now))
+        return sorted(found.values())
+
+    def group(self, name: str) -> Group:
+        for group in self.groups():
+            if group.name == canonical(name):
+                return group
+        raise VfstreamError(f"there is no group {name!r}")
+
+    def check_door(self, door: str) -> None:
+        if self._config and door not in self._config.doors:
+            raise VfstreamError(f"the config has no door {door!r}, only {_some(self._config.doors)}")
+        if not is_name(door) or set(door) & set("/+#"):
+            raise VfstreamError(f"{door[:40]!r} cannot be a door's name")
+
+    def offer(self, door: str) -> Offer:
+        self.check_door(door)
+        assert self._config is not None
+        rules = self._config.rules(door)
+        admitted, now = self._rights.admitted(rules, time.time()), time.time()
+        able = [member for member in admitted if member.has_digits or not rules.prompted]
+        stored, fixed = self._rights.cards() if "card" in rules.claims else {}, set(rules.cards.values())
+
+        def has_card(member: Member) -> bool:
+            return member.name in stored or (member.listed and member.name in fixed)
+
+        return Offer(
+            sorted((member.name for member in able), key=str.casefold) if "name" in rules.claims else [],
+            "card" in rules.claims and any(map(has_card, [*able, *(m for m in admitted if m.has_pass(now))])),
+            "pin" in rules.claims and any(member.has_pin for member in able),
+            "anyone" in rules.claims and bool(able),
+        )
+
+    def lockouts(self) -> list[LockoutState]:
+        now = self._store.lockouts.now()
+        current = ((subject, lockout.at(now)) for subject, lockout in sorted(self._store.lockouts.all().items()))
+        return [
+            LockoutState(*subject, round(lockout.failures), lockout.until if lockout.until > now else None)
+            for subject, lockout in current
+            if lockout.failures
+        ]
+
+    def clear_lockout(
+        self, *, person: str | None = None, door: str | None = None, everything: bool = False
+    ) -> list[Subject]:
+        """A person's also ends the lockouts of their doors, which would go on refusing them."""
+        stored, now = self._store.lockouts.all(), self._store.lockouts.now()
+        named = {Subject(kind, door) for kind in DOOR_KINDS if door}
+        if person:
+            own = {Subject(kind, canonical(person)) for kind in PERSON_KINDS} & stored.keys()
+            doors = {strike.door for subject in own for strike in stored[subject].strikes}
+            doors |= {right.door for found in self.people([person]) for right in found.doors}
+            has_pin = any(member.has_pin for member in self._rights.members([person]))
+            shared = {Subject(kind, name) for kind in DOOR_KINDS for name in doors if has_pin or kind != "pin"}
+            named |= own | {subject for subject in shared & stored.keys() if stored[subject].until > now}
+        cleared = sorted(subject for subject in stored if everything or subject in named)
+        return [subject for subject in cleared if self._store.lockouts.clear(*subject, actor=self._actor)]
+
+    @cached_property
+    def _rules(self) -> dict[str, Rules]:
+        config = self._config
+        return {name: config.rules(name) for name in config.doors} if config else {}
+
+    def _right(self, grant: Grant, now: float, *, usable: bool = True) -> DoorRight:
+        counts = grant.door not in self._rules or self._rules[grant.door].from_store
+        return DoorRight(*grant, False, usable and counts and grant.holds(now, self.zone))
+
+    def _naming(self, name: str) -> str:
+        """The doors at which the config has this name."""
+        return _some(
+            [door for door, rules in self._rules.items() if name in (*(rules.allow or ()), *rules.cards.values())]
+        )
+
+    def _fixed_holders(self, number: str) -> list[tuple[str, str]]:
+        """The doors at which the config gives this card to an enrolled person, and to whom."""
+        key = card_key(number)
+        found = [(door, rules.cards[key]) for door, rules in self._rules.items() if key in rules.cards]
+        listed = {member.name for member in self._rights.members([name for _, name in found]) if member.listed}
+        return [(door, name) for door, name in found if name in listed]
+
+
+def _some(doors: Collection[str]) -> str:
+    more = f" and {len(doors) - _LISTED_DOORS} more" if len(doors) > _LISTED_DOORS else ""
+    return ", ".join(sorted(doors)[:_LISTED_DOORS]) + more
+
+
+def _clean_card(number: str) -> str:
+    number = " ".join(number.split())
+    if not card_key(number) or len(number) > MAX_FIELD_LENGTH or printable(number) != number:
+        raise VfstreamError(f"a card's number is 1 to {MAX_FIELD_LENGTH} printable characters")
+    return number
+
+
+def _check_pin(pin: str) -> None:
+    if not (pin.isascii() and pin.isdigit() and MIN_PIN_DIGITS <= len(pin) <= MAX_PIN_DIGITS):
+        raise VfstreamError(f"a PIN is {MIN_PIN_DIGITS} to {MAX_PIN_DIGITS} digits")
+    if _is_obvious(pin):
+        raise VfstreamError(
+            "this PIN is among the first that anyone would guess; choose one that does not count or repeat"
+        )
+
+
+def _is_obvious(pin: str) -> bool:
+    steps = {(int(second) - int(first)) % 10 for first, second in pairwise(pin)}
+    return steps in ({0}, {1}, {9}) or pin[2:] == pin[:-2]

@@ -1,0 +1,233 @@
+"""The audit log, as the commands and the console read, export and erase it."""
+
+import csv
+import functools
+import io
+import itertools
+import json
+import math
+import re
+import time
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from typing import IO, Any, NamedTuple
+
+import soundfile
+
+from vfstream.audio.units import RATE
+from vfstream.config import Config
+from vfstream.engine.outcome import Reason
+from vfstream.errors import VfstreamError
+from vfstream.mqtt.messages import iso
+from vfstream.people.access import Access, DoorRight, PersonRights
+from vfstream.store import Entry, LogFilter, Store
+from vfstream.store.audit import EVENTS, Position
+from vfstream.text import canonical
+
+MAX_PAGE_ROWS = 1000
+ADVICE_REFUSALS = 3
+ADVICE_SHARE = 0.15
+"""Somebody should add takes if their voice was refused that many times, and in that share of its checks."""
+
+# Some spreadsheets cut a line at semicolons whatever the quoting, so a formula can also start after one.
+_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
+
+
+class Page(NamedTuple):
+    entries: list[Entry]
+    """Newest first."""
+    next: str | None
+
+
+class Visits(NamedTuple):
+    """One person's at one door. Without a name, those of nobody who is known."""
+
+    name: str | None
+    person: str | None
+    door: str
+    accepted: int
+    refused: int
+    reasons: dict[str, int]
+    """Of the refusals, the most frequent first."""
+
+
+class Advice(NamedTuple):
+    name: str
+    why: str
+
+
+class Report(NamedTuple):
+    visits: list[Visits]
+    add_takes: list[Advice]
+
+
+class History:
+    """Every call blocks."""
+
+    def __init__(self, store: Store, actor: str | None = None, config: Config | None = None) -> None:
+        self._store = store
+        self._audit = store.audit
+        self._actor = actor
+        self._config = config
+
+    def entries(self, wanted: LogFilter, *, last: int | None = None) -> Iterator[Entry]:
+        """Oldest first."""
+        return self._audit.find(self._checked(wanted), last=last)
+
+    def page(self, wanted: LogFilter, *, before: str | None = None, limit: int = 50) -> Page:
+        try:
+            moment, _, row = (before or "").partition("_")
+            start = Position(float(moment), int(row[:18])) if before else None
+        except ValueError:
+            raise VfstreamError("this is not a place in the log") from None
+        entries, end = self._audit.page(self._checked(wanted), start, max(1, min(limit, MAX_PAGE_ROWS)))
+        return Page(entries, end and f"{end.time!r}_{end.id}")
+
+    def labels(self, entries: Sequence[Entry]) -> list[str | None]:
+        """Each entry's name, marked if it was that of somebody who is no longer enrolled."""
+        ids = self._ids({entry.speaker for entry in entries})
+        return [_label(entry.speaker, entry.person, ids) for entry in entries]
+
+    def report(self, since: float | None = None, until: float | None = None) -> Report:
+        counts = self._audit.counts(-math.inf if since is None else since, math.inf if until is None else until)
+        ids = self._ids({count.speaker for count in counts})
+        accepted = Counter[tuple[str | None, str | None, str]]()
+        refused: dict[tuple[str | None, str | None, str], Counter[str]] = defaultdict(Counter)
+        by_person: dict[str, Counter[str]] = defaultdict(Counter)
+        for count in counts:
+            # Strangers can claim any number of names that were never enrolled.
+            key = (count.person and _label(count.speaker, count.person, ids), count.person, count.door)
+            if count.event == "accept":
+                accepted[key] += count.entries
+            else:
+                refused[key][count.reason] += count.entries
+            if count.speaker in ids and ids[count.speaker] == count.person:
+                by_person[count.speaker][count.reason] += count.entries
+        visits = [
+            Visits(*key, accepted[key], refused[key].total(), dict(refused[key].most_common()))
+            for key in accepted.keys() | refused.keys()
+        ]
+        visits.sort(key=lambda row: (row.name is None, (row.name or "").casefold(), row.name or "", row.door))
+        return Report(visits, [Advice(name, why) for name in sorted(by_person) if (why := _advice(by_person[name]))])
+
+    def export(self, name: str, file: IO[bytes]) -> None:
+        """A zip of all that the store holds about one person, unencrypted. A name's earlier holders are left out."""
+        rights = Access(self._store, self._config).person(name)
+        stamp = self._store.roster.require(name)
+        person = self._store.roster.person(name)
+        if (takes := self._store.vault.takes(stamp)) is None:
+            raise VfstreamError(f"the enrolment of {stamp.name} has changed meanwhile; try again")
+        self._audit.change("export", self._actor, speaker=stamp.name)
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            recordings = []
+            for kind, its_takes in takes._asdict().items():
+                for number, take in enumerate(its_takes, 1):
+                    soundfile.write(wav := io.BytesIO(), take.samples, RATE, "FLOAT", format="WAV")
+                    archive.writestr(path := f"recordings/{kind}-{number}.wav", wav.getvalue())
+                    recordings.append({"file": path, "digits": take.digits})
+            about = person._asdict() | {"enrolled_at": iso(person.enrolled_at)} | rights_fields(rights)
+            about |= {"recordings": recordings, "exported_at": iso(time.time())}
+            archive.writestr("person.json", json.dumps(about, indent=2, ensure_ascii=False))
+            with archive.open("log.csv", "w") as log:
+                for part in as_csv(self._audit.find(LogFilter(person=rights.id))):
+                    log.write(part.encode())
+
+    def erase(self, name: str, *, enrolled: bool = False) -> int:
+        """Takes a name out of the log, and returns the number of entries. They stay, as nobody's.
+
+        The entries of whoever is enrolled under that name now are spared, unless `enrolled` is set.
+        """
+        member = None if enrolled else self._store.rights.member(name)
+        count = self._audit.erase(canonical(name), sparing=member and member.id)
+        if member and not count:
+            raise VfstreamError(
+                f"{member.name} is still enrolled; delete them first, or choose to erase an enrolled person too"
+            )
+        if count:
+            with self._store.roster.changing():
+                self._audit.change("erase", self._actor, detail=f"entries: {count}")
+            self._store.database.scrub()
+        return count
+
+    def _ids(self, names: Collection[str | None]) -> dict[str, str]:
+        return {member.name: member.id for member in self._store.rights.members(list(filter(None, names)))}
+
+    def _checked(self, wanted: LogFilter) -> LogFilter:
+        """A misspelt event or reason would look like a log in which nothing happened."""
+        for field, values, known in (("event", wanted.events, EVENTS), ("reason", wanted.reasons, tuple(Reason))):
+            for value in set(values).difference(known):
+                if not any(self._audit.entries(**{field: value}, last=1)):  # type: ignore[arg-type]
+                    close = get_close_matches(value.lower(), known, n=1)
+                    hint = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
+                    raise VfstreamError(f"there is no {field} {value[:40]!r}; {hint}")
+        return wanted._replace(speakers=list(map(canonical, wanted.speakers)))
+
+
+def rights_fields(rights: PersonRights) -> dict[str, Any]:
+    """For JSON."""
+    cards, until = [card._asdict() for card in rights.cards], rights.pass_until and iso(rights.pass_until)
+    return rights._asdict() | {"pass_until": until, "doors": door_fields(rights.doors), "cards": cards}
+
+
+def door_fields(rights: Iterable[DoorRight]) -> list[dict[str, Any]]:
+    return [
+        right._asdict() | {"start": right.start and iso(right.start), "until": right.until and iso(right.until)}
+        for right in rights
+    ]
+
+
+def as_json(entries: Iterable[Entry]) -> Iterator[str]:
+    yield "["
+    for number, page in enumerate(_pages(entries)):
+        objects = json.dumps([dict(zip(entry._fields, entry, strict=True), time=iso(entry.time)) for entry in page])
+        yield (",\n" if number else "") + objects[1:-1]
+    yield "]\n"
+
+
+def as_csv(entries: Iterable[Entry]) -> Iterator[str]:
+    """Safe to open in a spreadsheet."""
+    yield ",".join(Entry._fields) + "\r\n"
+    for page in _pages(entries):
+        lines = io.StringIO()
+        csv.writer(lines).writerows(
+            (
+                event,
+                iso(moment),
+                *map(_as_text, texts),
+                score,
+                seconds,
+                _as_text(actor),
+                _as_text(detail),
+                person,
+                _as_text(card),
+            )
+            for event, moment, *texts, score, seconds, actor, detail, person, card in page
+        )
+        yield lines.getvalue()
+
+
+def _pages(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """One write for many entries: output may be unbuffered, as in many containers."""
+    rest = iter(entries)
+    return iter(lambda: list(itertools.islice(rest, MAX_PAGE_ROWS)), [])
+
+
+@functools.lru_cache(4096)
+def _as_text(cell: str | None) -> str | None:
+    return cell and _FORMULA.sub(r"\1'", cell)
+
+
+def _label(name: str | None, person: str | None, ids: dict[str, str]) -> str | None:
+    return f"{name} (deleted {person[:4]})" if name and person and ids.get(name) != person else name
+
+
+def _advice(reasons: Counter[str]) -> str | None:
+    if reasons[Reason.NO_DIGITS] and not reasons[Reason.MATCH]:
+        return "enrolled without digits, which a door asks for"
+    failed = reasons[Reason.NO_MATCH] + reasons[Reason.WRONG_PROMPT]
+    checks = failed + reasons[Reason.MATCH]
+    if failed >= ADVICE_REFUSALS and failed >= ADVICE_SHARE * checks:
+        return f"the voice or the digits failed in {failed} of {checks} visits"
+    return None
