@@ -1,10 +1,13 @@
 """Home Assistant's discovery messages. The folder `home_assistant` has the tests against a real Home Assistant."""
 
 import json
+from contextlib import ExitStack
 
+from rig import InThread
 from servers import wait_until
 
 from vfstream.config import load_config
+from vfstream.people.access import Access
 
 STATUS = "vfstream/node/one/status"
 
@@ -43,11 +46,24 @@ def test_doors_are_announced_again_when_home_assistant_restarts(site, controller
 
 
 def test_buttons_follow_the_store(site, controller):
-    site.start(home_assistant=True)
-    wait_until(lambda: "Start for bob" in labels(controller))
-    site.people.delete("bob")
-    wait_until(lambda: "Start for bob" not in labels(controller))
-    assert sorted(removals(controller)) == ["button", "device_automation", "event"]
+    def buttons():
+        return [
+            [label[10:] for label in labels(controller, door) if "Start" in label] for door in ("front", "back", "side")
+        ]
+
+    config = json.loads(
+        site.write({}, {"back": {"allow": ["bob", "dave"]}, "side": {}}, home_assistant=True).read_text()
+    )
+    del config["doors"]["side"]["allow"]
+    site.path.write_text(json.dumps(config))
+    with ExitStack() as stack:
+        stack.callback(InThread(load_config(site.path), site.engine).stop)
+        wait_until(lambda: buttons() == [["alice", "bob", "carol"], ["bob", "dave"], []])
+        site.people.delete("bob")
+        (access := Access(site.store)).grant("alice", "side")
+        access.suspend("carol")
+        wait_until(lambda: buttons() == [["alice"], ["dave"], ["alice"]])
+    assert sorted(removals(controller, "back")) == ["button", "device_automation", "event"]
 
 
 def test_what_went_while_the_daemon_was_stopped_is_removed_and_nothing_of_others(site, controller):

@@ -17,6 +17,7 @@ from vfstream.audio.units import RATE
 from vfstream.config.door import DoorConfig
 from vfstream.config.wyoming import ASSIST_FALSE_ACCEPT_RATE
 from vfstream.door.publisher import DoorPublisher
+from vfstream.door.rules import Rules
 from vfstream.door.services import Services
 from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, split_into_jobs
 from vfstream.engine.outcome import Reason, Verdict
@@ -39,14 +40,22 @@ Result = TypeVar("Result")
 class AssistProxy:
     """The voice is scored while the recogniser works, so a command waits only for whichever is slower."""
 
-    def __init__(self, door: DoorConfig, services: Services, publisher: DoorPublisher, source: WyomingSource) -> None:
+    def __init__(
+        self,
+        door: DoorConfig,
+        services: Services,
+        publisher: DoorPublisher,
+        source: WyomingSource,
+        rules: Rules | None = None,
+    ) -> None:
         self._door = door
         self._services = services
         self._publisher = publisher
         self._source = source
         self._loader = ThreadPoolExecutor(1, "voiceprints")
         rate = door.false_accept_rate or ASSIST_FALSE_ACCEPT_RATE
-        self._new_attempt = partial(services.people.attempt, door.allow, false_accept_rate=rate, audit=False)
+        admitted = partial(services.store.admitted, rules) if rules else door.allow
+        self._new_attempt = partial(services.people.attempt, admitted, false_accept_rate=rate, audit=False)
         source.recogniser = self
 
     async def run(self) -> None:

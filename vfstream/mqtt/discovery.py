@@ -9,14 +9,16 @@ import json
 from collections.abc import Awaitable, Callable, Container, Hashable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import aiomqtt
 
 from vfstream.config import Config
+from vfstream.door.rules import Member
 from vfstream.mqtt.client import MqttClient
 from vfstream.mqtt.connection import Connection
-from vfstream.mqtt.homeassistant import Device, device, is_entity
+from vfstream.mqtt.homeassistant import MAX_PEOPLE, Device, device, is_entity
 from vfstream.store import Store, StoreError
 
 POLL_SECONDS = 2.0
@@ -99,11 +101,21 @@ class Discovery:
 
     def _devices(self, config: Config, prefix: str) -> dict[str, Device]:
         """On a thread of the store."""
-        enrolled = [stamp.name for stamp in self._store.roster.stamps()]
-        devices = [
-            device(config, name, enrolled if door.allow is None else door.allow) for name, door in config.doors.items()
-        ]
+        members = {member.name: member for member in sorted(self._store.rights.members())}
+        devices = [device(config, name, self._people(config, name, members)) for name in config.doors]
         return {f"{prefix}/device/{each['device']['identifiers'][0]}/config": each for each in devices}
+
+    def _people(self, config: Config, name: str, members: dict[str, Member]) -> list[str]:
+        """Who may use the door at some time. A name in `allow` counts before it is enrolled, not once it is deleted."""
+        rules = config.rules(name)
+
+        def may_use(person: str) -> bool:
+            if (member := members.get(person)) is None:
+                return not self._store.roster.was_used(person)
+            granted = any(grant.door == name for grant in member.grants) if rules.from_store else rules.lists(member)
+            return granted and not member.suspended
+
+        return list(islice(filter(may_use, config.doors[name].allow or members), MAX_PEOPLE))
 
     def _announce(self) -> None:
         for topic, old in list(self._retained.items()):

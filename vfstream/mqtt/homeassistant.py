@@ -27,7 +27,7 @@ Device = dict[str, Any]
 
 
 def device(config: Config, name: str, people: Sequence[str]) -> Device:
-    door, topic, people = config.doors[name], config.door_topic(name), people[:MAX_PEOPLE]
+    door, topic = config.doors[name], config.door_topic(name)
     identifier = f"vfstream_{_slug(name, topic)}"
     if door.mode == "door":
         components = _decisions(topic, people) | _entrance(door, topic, config.status_topic, people)
