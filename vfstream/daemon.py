@@ -154,7 +154,8 @@ class Daemon:
         self.config = config
         await self._replace_doors(doors)
         for name in removed:
-            self.client.send(f"{config.door_topic(name)}/status", "", retain=True)
+            for leaf in ("status", "lockout"):
+                self.client.send(f"{config.door_topic(name)}/{leaf}", "", retain=True)
             self.metrics.door_healthy.remove(name)
         self._discovery.refresh()
 

@@ -13,6 +13,7 @@ from vfstream.config.broker import MqttConfig
 from vfstream.config.door import DoorConfig, FalseAcceptRate
 from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic, beside_config, credential_hint, switch
 from vfstream.config.web import WebConfig
+from vfstream.config.wyoming import ASSIST_FALSE_ACCEPT_RATE
 from vfstream.door.lockout import Policy
 from vfstream.door.rules import Rules
 from vfstream.store.store import RETENTION_DAYS, RETENTION_ROWS
@@ -87,9 +88,10 @@ class Config(Section):
 
     def rules(self, name: str) -> Rules:
         door = self.doors[name]
+        default_rate = ASSIST_FALSE_ACCEPT_RATE if door.mode == "assist" else self.false_accept_rate
         return replace(
             door.rules(name, adapt=self.adapt),
-            false_accept_rate=door.false_accept_rate or self.false_accept_rate,
+            false_accept_rate=door.false_accept_rate or default_rate,
             lockout=self.lockout.policy,
             zone=self.timezone,
         )

@@ -38,7 +38,7 @@ class Door:
         self._presence = PresenceMonitor(rules, services, self.publisher, self.source) if background else None
         self._assist = None
         if door.mode == "assist" and isinstance(self.source, WyomingSource):
-            self._assist = AssistProxy(door, services, self.publisher, self.source)
+            self._assist = AssistProxy(door, services, self.publisher, self.source, rules)
         self._services = services
         self._subscriptions = ExitStack()
         self._topics: list[str | None] = []
