@@ -88,9 +88,10 @@ class PromptCheck:
             return Reading(aligned, False, left_out)
         fit = self.model.read(scores, aligned)
         word = _WORD * self._digit_steps(scores, aligned)
-        # Stray words give a recording more ways to be cut into digits, and each way has its own rivals.
-        ok = passes(fit) and fit.ranks_within(rivals if fit.stray_steps.max() < word else 0)
-        return Reading(aligned, ok, left_out, needs_playback, bool(fit.stray_steps[-1] < word))
+        ends_with_digit = bool(fit.stray_steps[-1] < word)
+        # A recording that goes on can be cut into digits in more ways, and each way has its own rivals.
+        ok = fit.stray_steps[:-1].max() < word and passes(fit) and fit.ranks_within(rivals * ends_with_digit)
+        return Reading(aligned, bool(ok), left_out, needs_playback, ends_with_digit)
 
     def _digit_steps(self, scores: Floats, aligned: Alignment) -> float:
         """The mean speech in a digit."""
@@ -118,19 +119,13 @@ class PromptCheck:
             playback = not place and 0 < np.flatnonzero(speech[:stop] > 0.5).max(initial=0) < playback_steps
             rest = np.delete(scores, left_out, axis=0)
             for allowed, rivals in (corrects, 0), (playback, _RIVALS_AFTER_PLAYBACK):
-                if allowed and words >= _WORD:
+                if allowed and left_out:
                     reading = self._judge(rest, self.model.align(rest, said), rivals, left_out, bool(rivals))
-                    if reading.ok and self._little_else(rest, reading.aligned):
+                    if reading.ok:
                         return reading
                     if rivals:
                         failed = Reading(reading.aligned, False, left_out)
         return failed
-
-    def _little_else(self, scores: Floats, aligned: Alignment) -> bool:
-        """Whether no second correction hides between the digits."""
-        speech = self.model.speech(scores) * (aligned.states(len(scores)) == self.model.layout.gap)
-        between = np.add.reduceat(speech, np.append(0, aligned.bounds()[1]))[:-1]
-        return bool(between.max() < _WORD * self._digit_steps(scores, aligned))
 
     def _starts_afresh(self, scores: Floats) -> bool:
         """Whether these steps are a false start: they end in a pause, or they begin as the prompt does."""

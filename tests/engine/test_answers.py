@@ -1,0 +1,139 @@
+"""Pauses, corrections and the door's own voice."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from vfstream.audio.units import RATE
+from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
+from vfstream.engine.outcome import Again, Reason
+
+PROMPT = "52860"
+
+
+@pytest.fixture
+def start(engine, neural_owner):
+    return lambda prompt=PROMPT: engine.attempt({"owner": neural_owner}, prompt=prompt)
+
+
+@pytest.fixture(scope="module")
+def neural_owner(engine):
+    return engine.enrol(OWNER.enrolment(), vetted=True)
+
+
+def audio(*parts):
+    """A number is so many seconds of quiet, a string is the owner's digits, and a pair is another voice's."""
+
+    def samples(part):
+        if isinstance(part, int | float):
+            return hiss(round(part * RATE))
+        voice, digits = (OWNER, part) if isinstance(part, str) else part
+        if digits == "...":
+            return voice.speech(1).samples[RATE // 2 : RATE * 3 // 2]
+        return voice.say(digits).samples[RATE // 2 : -RATE // 2]
+
+    return np.concatenate([samples(part) for part in parts])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("528", 2.5, "60"),
+        ("5", 4, "2860"),
+        ("52", 2.5, "8", 2.5, "6", 2.5, "0"),
+        ("529860",),
+        ("5917", 0.5, "52860"),
+        ("529", 0.4, "8", 3, "60"),
+        ("952860",),
+        ("528952860",),
+        ("19", 0.6, "52860"),
+    ],
+    ids=str,
+)
+def test_a_pause_one_correction_or_a_fresh_start_passes_at_the_last_digit(start, parts):
+    verdict = start().feed(audio(0.5, *parts, 0.5))
+    assert verdict.accepted
+    assert verdict.speech_seconds < 1.3 * start().feed(audio(0.5, PROMPT, 0.5)).speech_seconds
+
+
+@pytest.mark.parametrize("said", ["5928160", "52913760", "529", "52861", "59860", "19374"])
+def test_two_corrections_or_wrong_digits_end_the_answer_after_two_seconds(start, said):
+    assert start().feed(audio(0.5, said, 2.5)) == Again(prompt_ok=False)
+
+
+def test_a_pause_has_a_limit(start):
+    attempt = start()
+    assert attempt.feed(audio(0.5, "528", 5)) is None
+    assert attempt.right_so_far()
+    assert attempt.feed(audio(2)) == Again(prompt_ok=False)
+
+
+def test_a_pause_may_be_a_gap_in_the_audio(start):
+    attempt = start()
+    attempt.feed(audio(0.3, "528"))
+    assert attempt.skip(2.5) is None
+    assert attempt.right_so_far()
+    assert attempt.feed(audio(0.1, "60", 0.5)).accepted
+
+
+def test_a_false_start_lends_no_voice_to_a_strangers_digits(start):
+    scores = []
+    for lead in [], ["529173", 0.5]:
+        attempt = start()
+        attempt.feed(audio(0.5, *lead, (NEIGHBOUR, PROMPT), 0.5))
+        assert not attempt.finish().accepted
+        scores.append(attempt.finish().score)
+    assert max(scores) < attempt.progress.bounds.accept
+
+
+@pytest.mark.parametrize("prompt", ["01235", "02345", "01456", "12367"])
+def test_counting_is_no_correction(start, prompt):
+    assert start(prompt).feed(audio(0.5, "0123456789", 2.5)) == Again(prompt_ok=False)
+
+
+def test_ten_digits_pass_few_prompts(builtin_engine, owner):
+    from vfstream.engine.answers import DigitAnswer
+    from vfstream.engine.digits import DigitModel
+    from vfstream.engine.frontend import extract_blocks
+
+    said, model = "7305918264", DigitModel.from_arrays(owner.arrays)
+    blocks, passed = extract_blocks(builtin_engine.tdnn, audio(0.5, said, 0.5), prompted=True), 0
+    for prompt in combinations(said[:9], 5):
+        answer = DigitAnswer("".join(prompt), lambda _: model)
+        passed += (next(filter(None, map(answer.feed, blocks)), None) or answer.end()).prompt_ok
+    assert 5 < passed <= 20
+
+
+def spoken(start, *parts):
+    attempt = start()
+    attempt.expect_playback(5)
+    return attempt, attempt.feed(audio(*parts))
+
+
+PLAYBACKS = [
+    (0.2, (STRANGER, "..."), (STRANGER, PROMPT)),
+    (0.2, (NEIGHBOUR, PROMPT)),
+    (1.8, (STRANGER, PROMPT)),
+    (0.2, (STRANGER, "..."), 0.6, (STRANGER, "19374")),  # digits in another language
+    (0.3, (OWNER, PROMPT)),
+    (1.6, (OWNER, "..."), (OWNER, PROMPT)),
+]
+
+
+@pytest.mark.parametrize("playback", PLAYBACKS, ids=range(len(PLAYBACKS)))
+def test_the_doors_own_voice_is_no_answer_even_if_it_is_like_the_owners(start, playback):
+    attempt, outcome = spoken(start, *playback, 3)
+    assert outcome is None
+    assert attempt.finish().reason is Reason.NO_SPEECH
+
+
+@pytest.mark.parametrize("wait", [0.25, 1.5])
+@pytest.mark.parametrize("playback", [*PLAYBACKS, (2.5,)], ids=range(len(PLAYBACKS) + 1))
+def test_an_answer_may_follow_the_playback_at_once(start, playback, wait):
+    assert spoken(start, *playback, wait, PROMPT, 0.5)[1].accepted
+
+
+def test_playback_does_not_let_a_recording_say_more(start):
+    attempt, _ = spoken(start, 2, "19374", PROMPT, 3)
+    assert not attempt.finish().accepted
