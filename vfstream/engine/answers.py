@@ -19,7 +19,7 @@ _GIVE_UP_SECONDS = 2.0
 """Silence that ends an answer, unless its digits so far are right."""
 _LONGEST_PAUSE_SECONDS = 6.0
 _MIN_DIGIT_SECONDS = 0.15
-_MAX_ANSWER_SECONDS = 8.0
+_MAX_ANSWER_SECONDS = 10.0
 _MAX_BLOCKS = 120
 _END_HOPS = 4
 

@@ -96,7 +96,7 @@ class AnswerAfterPlayback(DigitAnswer):
         return answer
 
     def _is_other(self, utterance: Utterance) -> bool:
-        return self._score(utterance) < (self._bounds.reject + self._bounds.accept) / 2
+        return self._score(utterance) < (self._bounds.reject + 3 * self._bounds.accept) / 4
 
     def _discard(self) -> None:
         self._first = False

@@ -28,7 +28,7 @@ _FILLER = 0.5
 """What a correction costs, against other speech between digits: more than a right digit, and less than a wrong one."""
 _WORD = 0.6
 """Less speech than this is no word. Lengths are in the mean length of the answer's digits."""
-_CORRECTION = 2.8
+_CORRECTION = 3.2
 _FALSE_START = 7.5
 _FRESH_START_PAUSE_STEPS = 14
 _MARGIN_STEPS = 3
