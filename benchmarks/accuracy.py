@@ -1,34 +1,40 @@
 """Error rates of vfstream and of sherpa-onnx on the same lists, as Markdown.
 
-python -m benchmarks.accuracy build/protocols --calibrations build/held-out
+python -m benchmarks.accuracy build/protocols --calibrations build/models/held-out/neural
 """
 
 import argparse
 import hashlib
-import json
 import os
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import soundfile
+from threadpoolctl import threadpool_limits
 
 from benchmarks import peer
-from benchmarks.corpus import PADDING, Corpus, markdown, vfstream
+from benchmarks.corpus import PADDING, Corpus, held_out_engine, markdown
 from vfstream.audio.units import RATE, Floats
-from vfstream.lab.lists import ENROLMENT_LIST, Label, read_protocol
+from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason, Verdict
+from vfstream.lab.lists import ENROLMENT_LIST, Label, Trial, read_protocol, read_trials
 from vfstream.lab.metrics import equal_error_rate
+from vfstream.lab.report import scores_of
+from vfstream.lab.scorefile import Scored, write_scores
+from vfstream.lab.scoring import Scorer, in_scoring_order
 
 PROTOCOLS = [f"{s}-{c}" for s in ("arabic", "words", "english", "libri") for c in ("clean", "door", "site", "phone")]
 LISTS = ("trials", "visits")
 HINDSIGHT_RATE = 0.001
+OTHER_VOICES = (Label.IMPOSTOR, Label.INSIDER)
+SCREEN_BELOW = -4.0
 
 Scores = dict[str, Floats]
 """Under "<list>/<label>"."""
@@ -37,10 +43,39 @@ Scores = dict[str, Floats]
 @dataclass(frozen=True)
 class Result:
     name: str
-    trials: dict[str, float]
-    """Percentages, as `vfstream eval --json` names them."""
-    visits: dict[str, float]
+    rates: dict[str, float | None]
+    """In %."""
     peer: Scores
+
+
+class Screen:
+    """Spares the prompt check, which is most of a row's cost, for other voices that are nowhere near the claim."""
+
+    def __init__(self, scorer: Scorer, trials: Sequence[Trial]) -> None:
+        self._scorer = scorer
+        self._owners = {trial.paths[0]: trial for trial in trials if trial.label is Label.TARGET and trial.prompts}
+        self._score = lru_cache(256)(self._first_look)
+
+    def rejection(self, trial: Trial, *, alone: bool) -> Verdict | None:
+        if trial.label not in OTHER_VOICES or trial.paths[0] not in self._owners:
+            return None
+        score = self._score(trial.claim, trial.paths[0], alone)
+        return Verdict(Reason.NO_MATCH, score=score) if score < SCREEN_BELOW else None
+
+    def _first_look(self, claim: str, path: Path, alone: bool) -> float:
+        """On the answer as the talker's own digits cut it."""
+        scorer, owner = self._scorer, self._owners[path]
+        if not {claim, owner.claim} <= scorer.voiceprints.keys():
+            return np.inf
+        if not (segment := scorer.answer(owner.claim, path, owner.prompts[0]).segment):
+            return np.inf
+        cohort = [] if alone else [other.arrays for other in scorer.cohorts[claim]]
+        accumulator = scorer.engine.system.accumulator([scorer.voiceprints[claim].arrays], cohort)
+        return float(accumulator.add(segment.utterance)[0])
+
+
+def share(happened: np.ndarray) -> float | None:
+    return 100 * float(happened.mean()) if len(happened) else None
 
 
 @contextmanager
@@ -58,7 +93,7 @@ def _quiet() -> Iterator[None]:
 def peer_scores(corpus: Corpus, name: str) -> Scores:
     """Cosines of mean embeddings, of recordings without their padding. Kept beside the lists for later runs."""
     folder = corpus.protocol(name)
-    sources = [corpus.model, Path(__file__), folder / ENROLMENT_LIST, *(folder / f"{kind}.tsv" for kind in LISTS)]
+    sources = [corpus.model, Path(peer.__file__), folder / ENROLMENT_LIST, *(folder / f"{kind}.tsv" for kind in LISTS)]
     key = hashlib.sha256(peer.NAME.encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     if (kept := folder / f"peer-{key}.npz").exists():
         return dict(np.load(kept))
@@ -90,21 +125,53 @@ def peer_scores(corpus: Corpus, name: str) -> Scores:
 
 
 def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
-    extra = ["--model", "none" if options.builtin else corpus.model, "--system", options.system]
-    if options.calibrations:
-        # A set that no shipped calibration has heard needs no file.
-        held_out = options.calibrations / f"{name.partition('-')[0]}.npz"
-        extra += ["--calibration", held_out] if held_out.exists() else []
-    rates = []
-    for kind in LISTS:
-        scores = ["--scores", options.scores / f"{name}-{kind}.tsv"] if options.scores else []
-        command = vfstream("eval", corpus.protocol(name) / f"{kind}.tsv", "--json", *extra, *scores)
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{name}: {done.stderr}")
-        rates.append(json.loads(done.stdout))
-    print(name, "with a held-out calibration" if "--calibration" in extra else "as shipped", file=sys.stderr)
-    return Result(name, rates[0], rates[1], peer_scores(corpus, name))
+    engine = held_out_engine(
+        "none" if options.builtin else str(corpus.model), options.calibrations, name, system=options.system
+    )
+    folder, rate = corpus.protocol(name), options.false_accept_rate
+    protocol, visits = read_protocol(folder / "trials.tsv"), read_trials(folder / "visits.tsv")
+    with threadpool_limits(1):
+        scorer = Scorer(engine, protocol.enrolment)
+        screen = Screen(scorer, protocol.trials) if options.screen else None
+        verdicts, whole_visits = {}, set(visits)
+        for trial in in_scoring_order([*protocol.trials, *visits]):
+            for alone in (False, True) if trial in whole_visits else (False,):
+                screened = screen.rejection(trial, alone=alone) if screen else None
+                verdicts[trial, alone] = scorer.verdict(trial, rate, alone=alone) if screened is None else screened
+    trials, grouped = ([Scored(trial, verdicts[trial, False]) for trial in rows] for rows in (protocol.trials, visits))
+    solitary = [Scored(trial, verdicts[trial, True]) for trial in visits]
+    if options.scores:
+        for kind, rows in {"trials": trials, "visits": grouped, "alone": solitary}.items():
+            write_scores(options.scores / f"{name}-{kind}.tsv", rows)
+    print(name, file=sys.stderr)
+    return Result(name, _rates(trials, grouped, solitary), peer_scores(corpus, name))
+
+
+def _rates(trials: list[Scored], visits: list[Scored], alone: list[Scored]) -> dict[str, float | None]:
+    def accepted(rows: list[Scored], *labels: Label) -> np.ndarray:
+        return np.array([row.verdict.accepted for row in rows if row.trial.label in labels], np.bool_)
+
+    def passed(label: Label) -> np.ndarray:
+        return np.array([r.verdict.prompt_ok for r in trials if r.trial.label is label and r.trial.prompts], np.bool_)
+
+    talkers = {row.trial.paths: row.trial.claim for row in visits if row.trial.label is Label.TARGET}
+    pairs = defaultdict[tuple[str, str], list[bool]](list)
+    for row in alone:
+        if row.trial.label in OTHER_VOICES:
+            pairs[talkers[row.trial.paths], row.trial.claim].append(row.verdict.accepted)
+    return {
+        "eer": 100 * equal_error_rate(scores_of(trials, Label.TARGET), scores_of(trials, Label.IMPOSTOR)),
+        "owners": share(~accepted(visits, Label.TARGET)),
+        "strangers": share(accepted(visits, Label.IMPOSTOR)),
+        "insiders": share(accepted(visits, Label.INSIDER)),
+        "replays": share(accepted(visits, Label.REPLAY)),
+        "owners alone": share(~accepted(alone, Label.TARGET)),
+        "strangers alone": share(accepted(alone, *OTHER_VOICES)),
+        "pair": 100 * max(map(fmean, pairs.values())),
+        "owners failed": share(~passed(Label.TARGET)),
+        "replays passed": share(passed(Label.REPLAY)),
+        "near passed": share(passed(Label.NEAR)),
+    }
 
 
 def hindsight_threshold(results: list[Result]) -> float:
@@ -117,31 +184,37 @@ def hindsight_threshold(results: list[Result]) -> float:
 def tables(results: list[Result]) -> str:
     strict = hindsight_threshold(results)
 
-    def share(happened: np.ndarray) -> float | None:
-        return 100 * float(happened.mean()) if len(happened) else None
+    def ours(key: str) -> Callable[[Result], float | None]:
+        return lambda result: result.rates[key]
 
     voices: dict[str, Callable[[Result], float | None]] = {
-        "EER": lambda r: r.trials["eer"],
+        "EER": ours("eer"),
         "Peer's EER": lambda r: 100 * equal_error_rate(r.peer["trials/target"], r.peer["trials/impostor"]),
-        "Strangers let in": lambda r: r.visits["impostor_accepted"],
+        "Strangers let in": ours("strangers"),
         f"Peer, at {peer.THRESHOLD}": lambda r: share(r.peer["visits/impostor"] >= peer.THRESHOLD),
-        "Owners turned away": lambda r: r.visits["target_rejected"],
+        "Owners turned away": ours("owners"),
         f"Peer, at {strict:.2f}": lambda r: share(r.peer["visits/target"] <= strict),
-        "Other members let in": lambda r: r.visits.get("insider_accepted"),
-        "Strangers in one-person homes": lambda r: r.visits.get("impostor_accepted_in_one_person_homes"),
-        "Replays let in": lambda r: r.visits.get("replay_accepted"),
+        "Other members let in": ours("insiders"),
+        "Replays let in": ours("replays"),
     }
-    prompts: dict[str, Callable[[Result], float | None]] = {
-        "Owners failed": lambda r: 100 - r.trials["target_passed_prompt"],
-        "Replays passed": lambda r: r.trials["replay_passed_prompt"],
-        "One digit off passed": lambda r: r.trials["near_passed_prompt"],
+    alone = {
+        "Strangers let in": ours("strangers alone"),
+        "Owners turned away": ours("owners alone"),
+        "The most similar stranger let in": ours("pair"),
+    }
+    prompts = {
+        "Owners failed": ours("owners failed"),
+        "Replays passed": ours("replays passed"),
+        "One digit off passed": ours("near passed"),
     }
     parts = [
         f"In %. EER is on `trials.tsv`, the rest on `visits.tsv`. The peer is {peer.NAME}: {peer.THRESHOLD} is the "
         f"threshold of its examples, and {strict:.2f} lets in {HINDSIGHT_RATE:.1%} of strangers, chosen in hindsight.",
         _table(results, voices),
+        "With everyone in a home of one.",
+        _table(results, alone),
     ]
-    if prompted := [result for result in results if "target_passed_prompt" in result.trials]:
+    if prompted := [result for result in results if result.rates["owners failed"] is not None]:
         parts += ["The prompt check alone, on `trials.tsv`, in %.", _table(prompted, prompts)]
     return "\n\n".join(parts)
 
@@ -164,6 +237,10 @@ def main() -> None:
     parser.add_argument("--calibrations", type=Path, help="a folder of <set>.npz, each fitted without that set")
     parser.add_argument("--builtin", action="store_true", help="run vfstream with --model none")
     parser.add_argument("--system", default="fused")
+    parser.add_argument("--false-accept-rate", type=float, default=DEFAULT_FALSE_ACCEPT_RATE)
+    parser.add_argument(
+        "--screen", action="store_true", help=f"reject at once another voice whose first answer is under {SCREEN_BELOW}"
+    )
     parser.add_argument("--scores", type=Path, help="a folder in which to keep vfstream's score files")
     parser.add_argument("--jobs", type=int, default=1, help="protocols to run at once")
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""The corpus that both benchmarks run on, and their common options."""
+"""The corpus that the benchmarks run on, and their common options."""
 
 import argparse
 import subprocess
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vfstream.audio.units import RATE
+from vfstream.engine.engine import Engine
+from vfstream.models.loading import load_engine
 
 PADDING = RATE // 2
 """Samples without speech at each end of a rendered recording."""
@@ -42,6 +44,12 @@ class Corpus:
             script = self.shared / "corpus" / "render.py"
             subprocess.run([sys.executable, script, self.rendered, name], check=True, stdout=sys.stderr)
         return self.rendered / name
+
+
+def held_out_engine(model: str, calibrations: Path | None, name: str, *, system: str = "fused") -> Engine:
+    """With the calibration that left out the set of the protocol `name`. A set that no fit has heard has no file."""
+    held_out = calibrations / f"{name.partition('-')[0]}.npz" if calibrations else None
+    return load_engine(model, system=system, calibration=held_out if held_out and held_out.exists() else None)
 
 
 def vfstream(*args: object) -> list[str]:

@@ -24,7 +24,7 @@ from vfstream.sources.files import read_audio
 
 _KEPT = 400
 _KEPT_RECORDINGS = 16
-_KEPT_ANSWERS = 32
+_KEPT_ANSWERS = 64
 _DIGEST_STRIDE = 32
 
 log = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ class Scorer:
         self.engine = with_sample_cache(engine)
         self._digits = cache(lambda claim: DigitModel.from_arrays(self.voiceprints[claim].arrays))
         self.blocks = lru_cache(_KEPT_RECORDINGS)(self._blocks)
-        self._answer = lru_cache(_KEPT_ANSWERS)(self._read_answer)
+        self.answer = lru_cache(_KEPT_ANSWERS)(self._read_answer)
 
     def verdict(self, trial: Trial, false_accept_rate: float, *, alone: bool = False) -> Verdict:
         """With `alone`, as if nobody but the claimed person were enrolled."""
@@ -132,7 +132,7 @@ class Scorer:
             elif claimed and claimed.has_digits:
                 if index:
                     attempt.prompt(trial.prompts[index])
-                attempt.feed_answer(self._answer(trial.claim, path, trial.prompts[index]))
+                attempt.feed_answer(self.answer(trial.claim, path, trial.prompts[index]))
             if isinstance(attempt.pause(), Verdict):
                 break
         return attempt.finish()
