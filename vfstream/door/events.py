@@ -48,6 +48,8 @@ class Decided:
     """Until a lockout ends."""
     card: str | None = field(default=None, repr=False)
     """As it was presented, also if it is nobody's."""
+    detail: str = ""
+    """With `audio_fault`: what is wrong with the audio."""
 
     @property
     def fault(self) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 from typing import Literal, get_args
 
 from vfstream.config import Config
@@ -61,6 +62,8 @@ class DoorPublisher(SourceObserver):
 
     def reject(self, reject: Reject) -> None:
         event = self.decision(reject.claim, reject.verdict, reject.wait_seconds)
+        if event.reason is Reason.AUDIO_FAULT:
+            event = replace(event, detail=reject.detail or reject.verdict.detail)
         self._client.send_until_acknowledged(f"{self.topic}/decision", messages.decision(event, self.key))
         self.decided(event, reject.audio_arrived, reject.detail)
 

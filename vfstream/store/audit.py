@@ -102,6 +102,7 @@ class Audit:
     ) -> None:
         """`speaker` is who was recognised, or else claimed. Only a door's decision is an accept or a rejection."""
         event = event or ("verify" if door is None else "accept" if verdict.accepted else "reject")
+        detail = detail or verdict.detail
         moment, outcome = (
             clock.time() if time is None else time,
             (verdict.reason, verdict.score, verdict.speech_seconds),
