@@ -1,6 +1,8 @@
 """`mode: assist`, between a Wyoming client and a recogniser."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -11,8 +13,10 @@ from servers import free_port, wait_until
 from tones import pcm, tone
 from wyoming.info import Info
 
+from vfstream.cli.checks.audio import check_doors
 from vfstream.config import Config, load_config
 from vfstream.door import assist
+from vfstream.people.access import Access
 from vfstream.sources import wyoming, wyoming_connection
 from vfstream.sources.blocking import record_door
 
@@ -50,12 +54,25 @@ def test_each_command_is_passed_on_unchanged_and_gives_one_message(site, control
     assert (controller.refused(), site.audit(event="accept")) == ("not_allowed", [])
 
 
-def test_real_voices_are_named(site, controller, start, engine, model_path):
-    site.use_real_voices(engine, model_path)
-    port = start()
+def test_a_real_voice_enrols_through_the_satellite_and_is_named(site, controller, start, cli, engine, model_path):
+    site.use_store(str(site.folder / "real.db"), engine)
+    site.people.enrol("bob", VOICES["bob"].enrolment())
+    port, takes = start(), VOICES["alice"].enrolment()
+
+    def speak():
+        wait_until(lambda: enrolling(port))
+        for take in takes:
+            command(port, take.samples)
+
+    with ThreadPoolExecutor() as satellite:
+        satellite.submit(speak)
+        options = ["--config", site.path, "--model", model_path, "--prompts", ",".join(take.digits for take in takes)]
+        result = cli("enroll", "alice", "--door", "front", *options)
+    assert result.returncode == 0, result.stderr
+    wait_until(lambda: not enrolling(port))
     for who in ("alice", "stranger", "bob"):
         command(port, VOICES[who].say("5286041", 3).samples)
-    assert [json.loads(message)["speaker"] for message in controller.all(SPEAKER)] == ["alice", None, "bob"]
+    assert [json.loads(message)["speaker"] for message in controller.all(SPEAKER)[-3:]] == ["alice", None, "bob"]
 
 
 def test_audio_is_passed_on_as_it_comes_and_commands_overlap(controller, recogniser, start):
@@ -75,7 +92,8 @@ def test_blocking_passes_only_enrolled_voices_and_no_partial_transcript(site, re
     port = start(block_strangers=True)
     assert command(port, tone("alice")).data == TRANSCRIPT
     site.people.delete("alice")
-    for samples in (tone("alice"), tone("stranger"), tone("crash"), tone("bob", 0.2)):
+    Access(site.store).suspend("carol")
+    for samples in (tone("alice"), tone("carol"), tone("stranger"), tone("crash"), tone("bob", 0.2)):
         assert command(port, samples).data == {"text": ""}
     assert command(port, tone("bob"), rate=1).data == {"text": ""}
     monkeypatch.setattr(assist, "SPEAKER_SECONDS", 0)
@@ -122,6 +140,16 @@ def test_a_failing_recogniser_gives_an_error_and_a_closed_connection(controller,
     assert [json.loads(message)["speaker"] for message in controller.all(SPEAKER)] == ["alice"] * 6
 
 
+def test_doctor_asks_the_recogniser(site, recogniser):
+    def finding():
+        return asyncio.run(check_doors(load_config(site.path), ["front"], 1))[0]
+
+    site.write(assist_door(free_port(), recogniser))
+    assert (finding().status, "'stand-in'" in finding().message) == ("ok", True)
+    recogniser.handle = lambda event, send: send("info", {"tts": []})
+    assert (finding().status, "no speech-to-text" in finding().message) == ("fault", True)
+
+
 def test_broken_and_oversized_events_get_an_error(start, monkeypatch):
     port = start()
     broken = [b"GET / HTTP/1.1", b"[]", b"{}", b'{"type": 1}', b'{"type": "x", "data": 1}', b"[" * 50_000, b"\xff"]
@@ -164,20 +192,21 @@ def test_a_reload_keeps_the_port(site, recogniser, start):
     assert [command(port, tone(who)).data["text"] for who in ("alice", "bob")] == ["", TRANSCRIPT["text"]]
 
 
+def enrolling(port):
+    try:
+        return command(port, np.zeros(0)).data["text"] == "nevermind"
+    except ConnectionRefusedError:
+        return False
+
+
 @pytest.mark.parametrize("daemon", [True, False])
 def test_enrolment_takes_the_utterances_from_the_recogniser(site, recogniser, start, daemon):
     port = start()
     if not daemon:
         start.node.stop()
 
-    def taken():
-        try:
-            return command(port, np.zeros(0)).data["text"] == "nevermind"
-        except ConnectionRefusedError:
-            return False
-
     with record_door(load_config(site.path), "front") as microphone:
-        wait_until(taken)
+        wait_until(lambda: enrolling(port))
         assert command(port, tone("bob")).data["text"] == "nevermind"
         while not len(first := microphone.read()):
             pass
@@ -185,7 +214,7 @@ def test_enrolment_takes_the_utterances_from_the_recogniser(site, recogniser, st
         assert pcm(np.concatenate(blocks)) == pcm(tone("bob"))
     assert recogniser.audio == b""
     if daemon:
-        wait_until(lambda: not taken())
+        wait_until(lambda: not enrolling(port))
 
 
 @pytest.mark.parametrize(
@@ -204,6 +233,6 @@ def test_enrolment_takes_the_utterances_from_the_recogniser(site, recogniser, st
 def test_the_config_is_checked(door, words):
     good = {"mode": "assist", "audio": {"source": "wyoming", "port": 10310}, "allow": "all"}
     good["speech_to_text"] = "tcp://127.0.0.1:10300"
-    Config.model_validate({"doors": {"kitchen": good}})
+    assert Config.model_validate({"doors": {"kitchen": good}}).rules("kitchen").false_accept_rate == 0.01
     with pytest.raises(ValueError, match=words):
         Config.model_validate({"doors": {"kitchen": good | door}})

@@ -15,7 +15,6 @@ from wyoming.event import Event
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE
 from vfstream.config.door import DoorConfig
-from vfstream.config.wyoming import ASSIST_FALSE_ACCEPT_RATE
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.rules import Rules
 from vfstream.door.services import Services
@@ -46,15 +45,14 @@ class AssistProxy:
         services: Services,
         publisher: DoorPublisher,
         source: WyomingSource,
-        rules: Rules | None = None,
+        rules: Rules,
     ) -> None:
         self._door = door
         self._services = services
         self._publisher = publisher
         self._source = source
         self._loader = ThreadPoolExecutor(1, "voiceprints")
-        rate = door.false_accept_rate or ASSIST_FALSE_ACCEPT_RATE
-        admitted = partial(services.store.admitted, rules) if rules else door.allow
+        admitted, rate = partial(services.store.admitted, rules), rules.false_accept_rate
         self._new_attempt = partial(services.people.attempt, admitted, false_accept_rate=rate, audit=False)
         source.recogniser = self
 
