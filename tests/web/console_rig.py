@@ -5,25 +5,37 @@ import concurrent.futures
 import http.client
 import itertools
 import json
+import secrets
 import threading
 import time
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 import numpy as np
 from websockets.sync.client import connect
 
 from vfstream.demo.environment import DemoEnvironment
 from vfstream.demo.voices import hiss
-from vfstream.store import Lockout
+from vfstream.door.lockout import Lockout, Strike
+from vfstream.door.rules import Claim
+from vfstream.people.access import Access
 from vfstream.web.server import serve
 
 TIMEOUT = 60
+ZONE = "Asia/Kathmandu"
+"""Neither the machine's nor the browser's."""
 HOSTILE = "<b>O'Neil</b>"
+PANEL = "/api/panel/socket", "panel"
 
 
 def door(**settings):
     """Long waits, so that a slow machine changes no outcome."""
-    return {"allow": "all", "answer_seconds": 60, "audio": {"source": "panel", "gap_seconds": 30}} | settings
+    return {"allow": "all", "answer_seconds": 60, "audio": {"source": "panel", "gap_seconds": 60}} | settings
+
+
+def store_door(**settings):
+    """It takes its people from the store."""
+    return {key: value for key, value in door(**settings).items() if key != "allow"}
 
 
 def pcm(samples):
@@ -40,6 +52,7 @@ class Console:
         self._settings = {
             "doors": {"front": door(), "back": door(audio={"gap_seconds": 30})},
             "lockout": {"failures": 100},
+            "timezone": ZONE,
             "web": {"port": 0, "token_file": "console", "panels": {"front": {"token_file": "panel"}}} | web,
         }
 
@@ -52,8 +65,12 @@ class Console:
         return self
 
     def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stop.set)
-        self._thread.join()
+        self.stop()
+
+    def stop(self):
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join()
 
     async def _serve(self):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
@@ -68,8 +85,17 @@ class Console:
     def call(self, function, *args):
         self._loop.call_soon_threadsafe(function, *args)
 
-    def reload(self, **doors):
+    @property
+    def access(self):
+        return Access(self.people.store, self.daemon.config, "test")
+
+    def claim(self, door_name, **fields):
+        """As a reader or a controller would."""
+        self.call(self.daemon.doors[door_name].session.claims.put, Claim(secrets.token_hex(8), **fields))
+
+    def reload(self, web=(), **doors):
         self._settings["doors"] |= doors
+        self._settings["web"] |= dict(web)
         config = self.environment.config(self.daemon.config.mqtt.port, {}, **self._settings)
         asyncio.run_coroutine_threadsafe(self.daemon.reload(config), self._loop).result(TIMEOUT)
         self.server.reload(self.environment.folder / "config.yaml", config)
@@ -79,7 +105,9 @@ class Console:
         self.people.enrol(name, self._engine.takes)
 
     def lock(self, kind, name):
-        self.people.store.lockouts.update(kind, name, lambda _: Lockout(200, time.time(), time.time() + 600))
+        """For 15 minutes, the longest backoff."""
+        strikes, policy = (Strike(time.time(), "front", scored=False),) * 700, self.daemon.config.lockout.policy
+        self.people.store.lockouts.update(kind, name, lambda _: policy.add(kind, Lockout(strikes=strikes), strikes[0]))
 
     def audit(self, **filters):
         return list(self.people.store.audit.entries(**filters))
@@ -98,10 +126,16 @@ class Console:
         finally:
             connection.close()
 
+    def get(self, route, body=None, **query):
+        """The answer to a request that must succeed."""
+        status, text = self.request(f"/api/{route}?{urlencode(query, doseq=True)}", body)
+        assert status == 200, text
+        return json.loads(text)
+
     @contextmanager
     def socket(self, path, token="console", **options):
         protocols = ["vfstream", f"token.{self.tokens.get(token, token).encode().hex()}"]
-        url = str(self.url.with_scheme("ws").with_path(path))
+        url = str(self.url.with_scheme("ws").origin()) + path
         with connect(url, subprotocols=protocols, proxy=None, open_timeout=TIMEOUT, max_queue=None, **options) as ws:
             yield Page(ws)
 
@@ -133,16 +167,17 @@ class Page:
         self.speak(samples)
         self.tell("stop")
 
-    def visit(self, speaker, voice):
-        """Whether the panel says yes."""
-        self.tell("claim", speaker=speaker)
+    def visit(self, speaker, voice, **claim):
+        """The word that the panel ends on."""
+        self.tell("claim", speaker=speaker, **claim)
         return self.follow(voice)
 
     def follow(self, voice):
         takes = itertools.cycle([3, 4])
         while (message := self.next("visit", "result"))["type"] == "visit":
-            self.speak(answer(voice, message["digits"], next(takes)))
-        return message["accepted"]
+            if message["phase"] == "listening":
+                self.speak(answer(voice, message["digits"], next(takes)))
+        return message["word"]
 
 
 def answer(voice, digits, take=3):

@@ -49,7 +49,7 @@ def test_any_other_address_needs_tls(host):
 def test_every_route_but_the_pages_needs_the_right_kind_of_token(shared_console):
     app = server._application(shared_console.daemon, shared_console.daemon.config.web)
     routes = {(route.method, route.resource.canonical) for route in app.router.routes()}
-    protected = {(method, path) for method, path in routes if path not in ("/", "/enrol", "/panel", "/static")}
+    protected = {(method, path) for method, path in routes if path not in (*server._PAGES, "/static")}
     assert {path for _, path in protected} > SOCKETS.keys()
     for method, path in protected:
         right, wrong = ("panel", "console") if path in ("/api/panel", "/api/panel/socket") else ("console", "panel")
@@ -79,7 +79,7 @@ def test_a_token_in_the_url_counts_for_nothing(shared_console):
 
 
 def test_pages_load_nothing_from_elsewhere_and_cannot_be_framed(shared_console):
-    for path in ("/", "/enrol", "/panel"):
+    for path in server._PAGES:
         assert shared_console.request(path, token=None)[0] == 200
         policy = shared_console.headers["Content-Security-Policy"]
         assert "default-src 'self'" in policy
@@ -97,7 +97,9 @@ def test_uploads_and_open_pages_are_limited(shared_console):
     with ExitStack() as stack:
         for _ in range(server.MAX_ENROLMENTS):
             stack.enter_context(shared_console.socket("/api/enrol"))
-        assert refusal(shared_console, "/api/enrol", "console") == 503
+        assert (
+            "8 enrolments are open" in stack.enter_context(shared_console.socket("/api/enrol")).next("error")["message"]
+        )
 
 
 @pytest.mark.parametrize("body", ["", "[", "[]", "{}", '{"name": 1}', '{"name": "a\\u0000"}', "[" * 4000, b"\xff"])
@@ -131,10 +133,11 @@ def test_a_reload_revokes_a_token_and_ends_its_sockets(console):
         page.next("door")
         (console.environment.folder / "panel").write_text("\ufeff" + "n" * 32 + "\r\n")
         console.reload()
-        with pytest.raises(ConnectionClosed):
+        with pytest.raises(ConnectionClosed) as closed:
             page.next("result")
+    assert closed.value.rcvd.code == 1008
     assert console.request("/api/panel", token="panel")[0] == 401
-    assert console.request("/api/panel", token="n" * 32) == (200, '{"door": "front"}')
+    assert console.request("/api/panel", token="n" * 32)[0] == 200
 
 
 BOTH = "web:\n  token_file: console\n\n# a remark\n  panels:\n    front: {token_file: panel}\n"
@@ -199,7 +202,7 @@ def test_it_serves_tls(console_engine, tmp_path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), https)
         with opener.open(urllib.request.Request(f"{console.url}api/site", headers=headers)) as response:
             assert response.url.startswith("https://")
-            assert json.load(response)["doors"] == ["front", "back"]
+            assert [door["name"] for door in json.load(response)["doors"]] == ["front", "back"]
 
 
 def test_a_port_in_use_is_explained(shared_console, console_engine, tmp_path):

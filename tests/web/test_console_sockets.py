@@ -1,29 +1,21 @@
 import itertools
-import json
+import threading
 
 import numpy as np
 import pytest
-from console_rig import HOSTILE, answer, door, pcm
+from console_rig import HOSTILE, PANEL, TIMEOUT, answer, pcm
 from servers import wait_until
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosedOK
 
-from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
-from vfstream.door.rules import Claim
+from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
 from vfstream.people import CONSENT
 from vfstream.web import enrolment
-from vfstream.web.panel import REPLACED
-
-PANEL = "/api/panel/socket", "panel"
 
 
 @pytest.fixture(autouse=True)
 def _known_digits(monkeypatch):
     monkeypatch.setattr(enrolment, "enrolment_prompts", lambda: list(ENROLMENT_DIGITS))
     monkeypatch.setattr(enrolment, "new_prompt", itertools.cycle(["52860", "17394", "80541"]).__next__)
-
-
-def overview(console, query=""):
-    return json.loads(console.request(f"/api/overview{query}")[1])
 
 
 def test_enrolment_asks_again_for_what_it_refuses_and_records_consent(console):
@@ -41,15 +33,20 @@ def test_enrolment_asks_again_for_what_it_refuses_and_records_consent(console):
         assert again["refusal"].startswith("take 2")
         page.tell("record")
         page.speak(answer(OWNER, again["digits"], 1))
+        assert page.next("prepared")["warnings"] == []
+        page.tell("continue")
         assert page.next("enrolled")["name"] == HOSTILE
-        for voice in (OWNER, STRANGER):
+    assert max(message["progress"] for message in page.seen if message["type"] == "recording") == 1
+    for voice in (OWNER, STRANGER):
+        with console.socket("/api/enrol") as page:
+            page.tell("trial", name=HOSTILE)
             while (message := page.next("prompt", "verdict"))["type"] == "prompt":
                 page.record(voice.say(message["digits"]).samples)
             assert message["accepted"] is (voice is OWNER)
-            page.tell("trial")
+            with pytest.raises(ConnectionClosedOK):  # so a finished page has nothing that could time out
+                page.next("error")
     assert [(person.name, person.consent) for person in console.people.list()] == [(HOSTILE, CONSENT)]
     assert [entry.event for entry in console.audit(speaker=HOSTILE)] == ["enrol", "trial", "trial"]
-    assert max(message["progress"] for message in page.seen if message["type"] == "recording") == 1
 
 
 def test_enrolment_from_a_doors_microphone_replaces_only_when_asked(console):
@@ -60,13 +57,15 @@ def test_enrolment_from_a_doors_microphone_replaces_only_when_asked(console):
     back = console.daemon.doors["back"]
     with console.socket("/api/enrol") as page:
         page.tell("begin", name="alice", consent=True, door="back", replace=True)
-        while (message := page.next("take", "enrolled"))["type"] == "take":
+        while (message := page.next("take", "prepared"))["type"] == "take":
             assert message["refusal"] is None
             page.tell("record")
             wait_until(lambda: back.source._subscriptions)
             console.call(back.source.feed, pcm(answer(STRANGER, message["digits"], message["index"])))
+        page.tell("continue")
+        page.next("enrolled")
     with console.socket(*PANEL) as panel:
-        assert [panel.visit("alice", voice) for voice in (STRANGER, OWNER)] == [True, False]
+        assert [panel.visit("alice", voice) for voice in (STRANGER, OWNER)] == ["welcome", "no_entry"]
 
 
 @pytest.mark.parametrize(
@@ -81,55 +80,46 @@ def test_enrolment_says_why_it_cannot_begin(console, fields, words):
     assert console.people.list() == []
 
 
-def test_a_panel_is_told_yes_or_no_and_nothing_else(console):
+def read_takes(page, voice, last):
+    while (message := page.next("take", last))["type"] == "take":
+        page.record(voice.say(message["digits"], message["index"]).samples)
+    return message
+
+
+def test_leaving_while_the_voiceprint_is_made_stores_nobody(console, monkeypatch):
+    ended, handle = threading.Event(), enrolment._EnrolmentPage.enrol
+
+    async def watched(self):
+        try:
+            await handle(self)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(enrolment._EnrolmentPage, "enrol", watched)
+    with console.socket("/api/enrol") as page:
+        page.tell("begin", name="alice", consent=True)
+        read_takes(page, OWNER, "building")
+    assert ended.wait(TIMEOUT)
+    assert console.people.list() == []
+
+
+def test_a_known_voice_is_pointed_out_and_its_takes_can_be_added(console):
     console.enrol("alice")
-    console.people.enrol("bob", NEIGHBOUR.enrolment())
-    console.reload(front=door(allow=["alice", "carol"]))
-    with console.socket(*PANEL) as panel:
-        assert panel.next("door")["names"] == ["alice"]
-        console.call(console.daemon.doors["back"].session.claims.put, Claim("elsewhere", "nobody"))
-        assert panel.visit("alice", OWNER)
-        assert not panel.visit("alice", STRANGER)
-        assert not panel.visit("bob", NEIGHBOUR)
-        assert not panel.visit(None, OWNER)
-    assert [list(message) for message in panel.seen if message["type"] == "result"] == [["type", "accepted"]] * 4
-    assert not {"score", "reason", "progress"} & {key for message in panel.seen for key in message}
-    assert [entry.reason for entry in console.audit(door="front")][2:] == ["not_allowed", "not_allowed"]
+    with console.socket("/api/enrol") as page:
+        page.tell("begin", name="bob", consent=True)
+        assert "alice" in read_takes(page, OWNER, "prepared")["warnings"][0]
+    with console.socket("/api/enrol") as page:
+        page.tell("begin", name="alice", consent=True, add=True)
+        read_takes(page, OWNER, "prepared")
+        page.tell("continue")
+        page.next("enrolled")
+    assert (console.get("names"), console.get("person", name="alice")["takes"]) == (["alice"], 6)
 
 
-def test_at_a_door_with_cards_the_panel_only_shows_the_visit(console):
-    console.enrol("alice")
-    console.reload(front=door(cards={"77": "alice"}))
-    front = console.daemon.doors["front"]
-    with console.socket(*PANEL) as panel:
-        assert panel.next("door")["names"] == []
-        assert not panel.visit("alice", OWNER)
-        console.call(front.session.claims.put, Claim("swipe", card="77"))
-        digits = panel.next("visit")["digits"]
-        console.call(front.session.claims.put, Claim("second swipe", card="77"))
-        wait_until(lambda: console.audit(reason="busy"))
-        panel.speak(answer(OWNER, digits))
-        assert panel.follow(OWNER)
-        panel.tell("claim", speaker=None, card="77")
-        assert "card" in panel.next("error")["message"]
-
-
-def test_a_panel_is_no_microphone_unless_the_door_says_so(console):
-    console.enrol("alice")
-    console.reload(front=door(audio={"source": "mqtt"}, answer_seconds=0.5))
-    with console.socket(*PANEL) as panel:
-        assert not panel.visit("alice", OWNER)
-    assert console.audit(door="front")[-1].speech_seconds == 0
-
-
-def test_a_newer_screen_takes_the_panel_over(console):
-    with console.socket(*PANEL) as old:
-        old.next("door")
-        with console.socket(*PANEL) as new:
-            with pytest.raises(ConnectionClosed) as closed:
-                old.next("result")
-            assert closed.value.rcvd.code == REPLACED
-            assert not new.visit("nobody", OWNER)
+def test_a_page_that_is_left_is_not_told_of_a_microphone(console, monkeypatch):
+    monkeypatch.setattr(enrolment, "IDLE_SECONDS", 0.5)
+    with console.socket("/api/enrol") as page:
+        assert "was left" in page.next("error")["message"]
 
 
 def test_the_live_view_gets_levels_faults_evidence_and_decisions(console):
@@ -151,26 +141,7 @@ def test_the_live_view_gets_levels_faults_evidence_and_decisions(console):
         assert "WAV" in view("back", lambda found: found["problem"])["problem"]
         panel.tell("claim", speaker="alice")
         bounds = view("front", lambda found: found["progress"])["progress"]["bounds"]
-        assert panel.follow(OWNER)
+        assert panel.follow(OWNER) == "welcome"
         assert bounds["reject"] < bounds["accept"] <= live.next("decided")["score"]
-    assert [(row["speaker"], row["reason"]) for row in overview(console)["decisions"]] == [("alice", "match")]
+    assert [(row["speaker"], row["reason"]) for row in console.get("overview")["decisions"]] == [("alice", "match")]
     wait_until(lambda: not back.source._subscriptions)
-
-
-def test_people_are_found_unlocked_and_deleted(console):
-    for name in ("alice", "../x?y"):
-        console.enrol(name)
-    console.lock("person", "alice")
-    console.lock("door", "front")
-    assert [(person["name"], person["wait"] > 0) for person in overview(console)["people"]] == [
-        ("alice", True),
-        ("../x?y", False),
-    ]
-    assert [person["name"] for person in overview(console, "?search=LIC")["people"]] == ["alice"]
-    for kind, name in [("person", "alice"), ("door", "front")]:
-        assert console.request("/api/lockouts/clear", {"kind": kind, "name": name}) == (200, '{"cleared": true}')
-    assert console.request("/api/people/delete", {"name": "../x?y"})[0] == 200
-    assert console.request("/api/people/delete", {"name": "../x?y"})[0] == 400
-    after = overview(console)
-    assert (after["total"], after["people"][0]["wait"], after["locked_doors"]) == (1, 0, [])
-    assert console.audit(event="delete")[0].actor == "console at 127.0.0.1"

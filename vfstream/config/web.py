@@ -20,8 +20,48 @@ class WebTlsConfig(Section):
     key_file: File
 
 
+Words = Annotated[str, Field(min_length=1, max_length=120)]
+
+
+class PanelWords(Section):
+    """All that a panel says to the person at the door."""
+
+    language: str = Field("en", pattern=r"^[A-Za-z]{2,3}(-[A-Za-z]{4})?(-([A-Za-z]{2}|[0-9]{3}))?$")
+    """As in `sv` or `pt-BR`. It sets the order of names, and a screen reader's voice."""
+    who: Words = "Who is there?"
+    find: Words = "Type your name"
+    more_names: Words = "There are more names. Type to find yours"
+    no_names: Words = "No name matches"
+    pin: Words = "Enter your PIN"
+    enter: Words = "OK"
+    erase: Words = "Delete a digit"
+    card: Words = "Present your card"
+    or_card: Words = "Or present your card"
+    hello: Words = "Welcome"
+    tap: Words = "Tap, then speak"
+    nobody: Words = "Nobody can use this door now"
+    moment: Words = "One moment"
+    say: Words = "Please say"
+    again: Words = "Once more, please"
+    speak_freely: Words = "Please say a sentence or two"
+    wait_for_voice: Words = "Wait for the voice to finish"
+    listening: Words = "Listening"
+    time_left: Words = "Time left"
+    cancel: Words = "Cancel"
+    welcome: Words = "Welcome in"
+    no_entry: Words = "Sorry, no entry"
+    locked_out: Words = "Too many tries. Please wait"
+    try_again: Words = "That did not work. Please try again"
+    out_of_service: Words = "This door is out of service"
+    no_microphone: Words = "The microphone is off"
+    other_screen: Words = "This panel is open on another screen"
+    use_this_screen: Words = "Use this screen"
+
+
 class PanelConfig(Section):
     token_file: File
+    words: PanelWords = PanelWords()
+    """Those that differ from `web.words`."""
 
 
 class WebConfig(Section):
@@ -34,6 +74,11 @@ class WebConfig(Section):
     """The addresses under which a reverse proxy shows these pages."""
     panels: dict[Level, PanelConfig] = Field(default_factory=dict)
     """By the name of their door."""
+    words: PanelWords = PanelWords()
+
+    def panel_words(self, door: str) -> dict[str, str]:
+        own = self.panels[door].words.model_dump(exclude_unset=True) if door in self.panels else {}
+        return self.words.model_dump() | own
 
     def conflicts(self) -> Conflicts:
         if self.tls or MqttConfig(host=self.host).local:

@@ -10,8 +10,7 @@ from aiohttp.typedefs import Handler, Middleware
 from vfstream.config import Config
 from vfstream.config.web import WebConfig
 from vfstream.daemon import Daemon
-from vfstream.web.tokens import listed_in_refused, remaining_tokens, token_files
-from vfstream.web.tokens import read_tokens as read_tokens
+from vfstream.web.tokens import listed_in_refused, read_tokens, remaining_tokens, token_files
 
 
 class TokenAuth:

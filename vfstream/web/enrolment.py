@@ -1,12 +1,13 @@
-"""The enrolment page's socket: it runs the enrolment dialogue, and then trials.
+"""The enrolment page's socket: it runs the enrolment dialogue, or one trial.
 
 The daemon names digits (`take`, `prompt`), the page answers `record` and sends audio, and the daemon decides when
-it has recorded enough, unless the page says `stop` first.
+it has recorded enough, unless the page says `stop` first. Warnings wait for the page's `continue`.
 """
 
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import asdict
 
 from vfstream.audio.pcm import Format
 from vfstream.audio.stream import Stream
@@ -14,7 +15,7 @@ from vfstream.audio.units import RATE, Samples
 from vfstream.door.rules import new_prompt
 from vfstream.engine.outcome import Again, Verdict
 from vfstream.errors import VfstreamError
-from vfstream.people import CONSENT, Attempt, enrolment_prompts
+from vfstream.people import CONSENT, Attempt, NameReusedError, enrolment_prompts
 from vfstream.people.dialogue import EnrolmentDialogue
 from vfstream.people.recorder import Recorder
 from vfstream.sources.subscribers import record
@@ -33,13 +34,16 @@ async def handle(socket: Socket) -> None:
     try:
         async with asyncio.timeout(IDLE_SECONDS):
             begin = await socket.receive(Begin)
-        if not isinstance(begin, Begin) or not begin.consent:
-            raise VfstreamError("nobody is enrolled without their consent")
-        await _EnrolmentPage(socket, begin).run()
+        if not isinstance(begin, Begin):
+            raise VfstreamError("audio came before the name")
+        page = _EnrolmentPage(socket, begin)
+        await (page.trial() if begin.type == "trial" else page.enrol())
     except NameTakenError:
         await socket.send("taken")
+    except NameReusedError:
+        await socket.send("reused")
     except TimeoutError:
-        raise VfstreamError("nothing has come from this page for too long; check the microphone") from None
+        raise VfstreamError(f"this page was left for {IDLE_SECONDS / 60:g} minutes, so nothing was stored") from None
 
 
 class _EnrolmentPage:
@@ -50,30 +54,36 @@ class _EnrolmentPage:
         self._people = self._daemon.people
         self._actor = actor(socket.request)
 
-    async def run(self) -> None:
-        await self._enrol()
-        while True:
-            await self._trial()
-            await self._wait_for("trial")
-
-    async def _enrol(self) -> None:
+    async def enrol(self) -> None:
+        begin = self._begin
+        if not begin.consent:
+            raise VfstreamError("nobody is enrolled without their consent")
         dialogue = await asyncio.to_thread(
             EnrolmentDialogue,
             self._people,
-            self._begin.name,
+            begin.name,
             enrolment_prompts(),
-            replace=self._begin.replace,
+            replace=begin.replace,
+            add=begin.add,
+            reuse_name=begin.reuse_name,
             consent=CONSENT,
             actor=self._actor,
             tries=None,  # the page records again only at the press of a button, so the person decides when to give up
         )
-        while not dialogue.enrolled:
+        if name_warnings := dialogue.warnings:
+            await self._socket.send("similar_name", warnings=name_warnings)
+            await self._wait_for("continue")
+        while not dialogue.ready:
             if (request := dialogue.request) is None:
                 await self._socket.send("building")
-                await asyncio.to_thread(dialogue.enrol)
+                await asyncio.to_thread(dialogue.prepare)
             else:
-                await self._socket.send("take", index=request.index, digits=request.digits, refusal=request.refusal)
+                await self._socket.send("take", **asdict(request))
                 await asyncio.to_thread(dialogue.submit, await self._take(request.digits))
+        # Also without a warning, since only its reply shows that the page is still there.
+        await self._socket.send("prepared", warnings=[text for text in dialogue.warnings if text not in name_warnings])
+        await self._wait_for("continue")
+        await asyncio.to_thread(dialogue.enrol)
         await self._socket.send("enrolled", name=dialogue.name)
 
     async def _take(self, digits: str) -> Samples:
@@ -84,7 +94,7 @@ class _EnrolmentPage:
                     break
         return recorder.samples
 
-    async def _trial(self) -> None:
+    async def trial(self) -> None:
         """As a door would ask, but it opens nothing and counts towards no lockout."""
         name, digits, rate = self._begin.name, new_prompt(), self._daemon.config.false_accept_rate
         attempt = await asyncio.to_thread(
@@ -121,8 +131,11 @@ class _EnrolmentPage:
     async def _from_browser(self) -> AsyncGenerator[Samples, None]:
         stream = Stream(_RAW)
         while True:
-            async with asyncio.timeout(AUDIO_TIMEOUT_SECONDS):
-                chunk = await self._socket.receive(RecordingControl)
+            try:
+                async with asyncio.timeout(AUDIO_TIMEOUT_SECONDS):
+                    chunk = await self._socket.receive(RecordingControl)
+            except TimeoutError:
+                raise VfstreamError("no audio comes from this page; check the microphone") from None
             if isinstance(chunk, RecordingControl):
                 break
             if (samples := stream.push(chunk)) is not None:

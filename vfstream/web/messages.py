@@ -1,4 +1,4 @@
-"""Everything that a page may send."""
+"""What a page may send over a socket, and how any message or request is read."""
 
 from typing import Annotated, Literal, TypeVar
 
@@ -17,15 +17,6 @@ class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
-class DeletePerson(Message):
-    name: Name
-
-
-class ClearLockout(Message):
-    kind: Literal["person", "door"]
-    name: str
-
-
 class Show(Message):
     """The doors whose level the live view displays."""
 
@@ -34,21 +25,26 @@ class Show(Message):
 
 
 class Begin(Message):
-    type: Literal["begin"]
+    type: Literal["begin", "trial"]
     name: Name
-    consent: bool
+    consent: bool = False
     replace: bool = False
+    add: bool = False
+    reuse_name: bool = False
     door: str | None = None
     """Whose microphone to record from; None is the browser's."""
 
 
 class RecordingControl(Message):
-    type: Literal["record", "stop", "trial"]
+    type: Literal["record", "stop", "continue"]
 
 
-class PanelClaim(Message):
-    type: Literal["claim"]
-    speaker: Name | None
+class PanelMessage(Message):
+    type: Literal["claim", "cancel", "resume", "microphone"]
+    speaker: Name | None = None
+    pin: str | None = Field(default=None, pattern=r"^[0-9]{1,64}$", repr=False)
+    failed: bool = False
+    """Of the microphone."""
 
 
 def read(kind: type[T], text: str | bytes) -> T:

@@ -1,57 +1,66 @@
-"""The tablet at a door. It learns the digits and yes or no: never a score, a reason, or anything of another door."""
+"""The tablet at a door. It learns the digits, and yes, no, wait or try again: no score, and nothing of another door."""
 
 import asyncio
+import math
 import secrets
+import time
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
 
+from vfstream.daemon import Daemon
 from vfstream.door.door import Door
-from vfstream.door.events import Decided, Event, Listening, Prompted
+from vfstream.door.events import Decided, Event
 from vfstream.door.rules import Claim
+from vfstream.door.visit import Phase
+from vfstream.engine.outcome import Reason
+from vfstream.people.access import MAX_PIN_DIGITS, MIN_PIN_DIGITS, Access, Offer
 from vfstream.store import StoreError
 from vfstream.web.auth import AUTH, DAEMON
-from vfstream.web.messages import PanelClaim
+from vfstream.web.messages import PanelMessage
+from vfstream.web.screens import Screen, Screens
 from vfstream.web.sockets import Socket, run_until_first_ends
 
-REPLACED = 4001
-"""The close code for a screen whose place a newer one has taken."""
+SCREENS = web.AppKey("screens", Screens)
 
-_REFRESH_SECONDS = 1.0
+_OWN_CLAIM = "panel-"
+_OFFER_SECONDS = 1.0
+_VISIT_SECONDS = 0.25
+_PHASES: dict[Phase | None, str] = {Phase.SPEAKING: "speaking", Phase.LISTENING: "listening"}
 
 
 async def describe(request: web.Request) -> web.Response:
-    return web.json_response({"door": request.app[AUTH].door(request)})
+    door = request.app[AUTH].door(request)
+    return web.json_response({"door": door, "words": _words(request.app[DAEMON], door)})
 
 
-class Panels:
-    """A door has one screen at a time: two microphones would garble its audio."""
-
-    def __init__(self) -> None:
-        self._open: dict[str, Socket] = {}
-
-    async def handle(self, socket: Socket) -> None:
-        name = socket.request.app[AUTH].door(socket.request)
-        if name in self._open:
-            self._open[name].end(REPLACED)
-        self._open[name] = socket
-        panel = _Panel(socket, name)
-        try:
-            with socket.request.app[DAEMON].events() as events:
-                await run_until_first_ends(panel.read_messages(), panel.forward_events(events), panel.refresh())
-        finally:
-            if self._open.get(name) is socket:
-                del self._open[name]
+async def handle(socket: Socket) -> None:
+    request = socket.request
+    name = request.app[AUTH].door(request)
+    with (
+        request.app[SCREENS].opened(name, standby="standby" in request.query) as screen,
+        request.app[DAEMON].events() as events,
+    ):
+        panel = _Panel(socket, name, screen)
+        await run_until_first_ends(panel.read_messages(), panel.read_events(events), panel.read_offer(), panel.show())
 
 
 class _Panel:
-    def __init__(self, socket: Socket, name: str) -> None:
+    """Only `show` sends, and it sends the door as it is now, so a screen that joins in mid-visit gets the digits."""
+
+    def __init__(self, socket: Socket, name: str, screen: Screen) -> None:
         self._socket = socket
         self._name = name
+        self._screen = screen
+        self._screens = socket.request.app[SCREENS]
         self._daemon = socket.request.app[DAEMON]
+        self._description: dict[str, Any] | None = None
         self._own_claim: str | None = None
-        self._visit: str | None = None
-        self._prompts: list[str] = []
+        self._decisions: list[Decided] = []
+        self._shown: dict[str, Any] = {}
+        """The last message of each type that still holds."""
+        self._ends = 0.0
 
     @property
     def _door(self) -> Door:
@@ -62,71 +71,117 @@ class _Panel:
             raise ConnectionAbortedError
         return self._daemon.doors[self._name]
 
+    @property
+    def _in_use(self) -> bool:
+        return self._screens.in_use(self._name) is self._screen
+
     async def read_messages(self) -> None:
         while True:
-            message, door = await self._socket.receive(PanelClaim), self._door
-            if isinstance(message, PanelClaim):
-                if self._own_claim is None:
-                    self._own_claim = f"panel-{secrets.token_hex(8)}"
-                    door.session.claims.put(Claim(self._own_claim, message.speaker))
-            elif door.config.audio.source == "panel":
-                door.source.feed(message)
+            message, door = await self._socket.receive(PanelMessage), self._door
+            if isinstance(message, bytes):
+                if self._in_use:
+                    self._screens.feed(door, message)
+            elif message.type == "resume":
+                self._screens.use(self._name, self._screen)
+            elif message.type == "microphone":
+                self._screen.microphone_failed = message.failed
+            elif message.type == "claim" and self._in_use and self._own_claim is None:
+                self._own_claim = _OWN_CLAIM + secrets.token_hex(8)
+                door.session.claims.put(Claim(self._own_claim, message.speaker, pin=message.pin))
+            elif message.type == "cancel" and self._in_use and (visit := door.session.visit) and _is_own(visit.id):
+                door.session.cancel(visit.id)
 
-    async def forward_events(self, events: asyncio.Queue[Event]) -> None:
-        """Also the visits that a card reader or another controller starts."""
+    async def read_events(self, events: asyncio.Queue[Event]) -> None:
+        """Also those of the visits that a card reader or another controller starts."""
         while True:
-            event = await events.get()
-            if event.door == self._name and isinstance(event, Prompted | Listening):
-                await self._show_visit(event)
-            elif event.door == self._name and isinstance(event, Decided):
-                if event.id == self._own_claim:
-                    self._own_claim = None
-                # A claim that is turned down in the middle of another's visit leaves the digits on the screen.
-                if self._visit in (None, event.id):
-                    self._visit, self._prompts = None, []
-                    await self._socket.send("result", accepted=event.accepted)
+            if (event := await events.get()).door == self._name:
+                if isinstance(event, Decided):
+                    self._decisions.append(event)
+                    self._own_claim = None if event.id == self._own_claim else self._own_claim
+                self._screen.changed.set()
 
-    async def refresh(self) -> None:
-        sent: dict[str, Any] = {}
-        names: list[str] = []
-        known: tuple[int, Door] | None = None
+    async def read_offer(self) -> None:
+        """Who can pass changes with the store, with the config, and with the minute."""
+        offer, known = Offer([], card=False, pin=False, anyone=False), None
+        store = self._daemon.people.store
         while True:
             door, working = self._door, True
             try:
-                revision = await asyncio.to_thread(self._daemon.people.store.roster.revision)
-                if known != (revision, door):
-                    names, known = await asyncio.to_thread(self._names, door), (revision, door)
+                current = (await asyncio.to_thread(store.roster.revision), door, time.time() // 60)
+                if known != current:
+                    offer = await asyncio.to_thread(Access(store, self._daemon.config).offer, self._name)
+                    known = current
             except StoreError:
                 working = False
-            state = {
+            self._description = offer._asdict() | {
                 "name": self._name,
                 "online": working and self._daemon.connected,
                 "microphone": door.config.audio.source == "panel",
-                "card": "card" in door.config.claim_kinds,
-                "anyone": "anyone" in door.config.claim_kinds,
-                "names": names,
+                "pin": (MIN_PIN_DIGITS, MAX_PIN_DIGITS) if offer.pin else None,
+                "words": _words(self._daemon, self._name),
             }
-            if state != sent:
-                await self._socket.send("door", **(sent := state))
-            await asyncio.sleep(_REFRESH_SECONDS)
+            self._screen.changed.set()
+            await asyncio.sleep(_OFFER_SECONDS)
 
-    async def _show_visit(self, event: Prompted | Listening) -> None:
-        if self._visit != event.id:
-            self._visit, self._prompts = event.id, []
-        config = self._door.config
-        if isinstance(event, Prompted):
-            self._prompts.append(event.digits)
-        elif config.challenge == "digits" and not config.say:
-            return  # this door listens first, and its digits follow at once
-        await self._socket.send(
-            "visit",
-            digits=self._prompts[-1] if self._prompts else "",
-            listening=isinstance(event, Listening) or not config.say,
-            again=len(self._prompts) > 1,
-        )
+    async def show(self) -> None:
+        while True:
+            self._screen.changed.clear()
+            decisions, self._decisions = self._decisions, []
+            if not self._in_use:
+                self._shown = {"standby": self._shown.get("standby")}
+                await self._send_if_new("standby", {})
+            elif self._description:
+                self._shown.pop("standby", None)
+                await self._send_if_new("door", self._description)
+                for decision in decisions:
+                    await self._show_result(decision)
+                await self._show_visit()
+            with suppress(TimeoutError):  # no event tells that an answer has ended, or that its time was extended
+                async with asyncio.timeout(_VISIT_SECONDS if "visit" in self._shown else None):
+                    await self._screen.changed.wait()
 
-    def _names(self, door: Door) -> list[str]:
-        if "name" not in door.config.claim_kinds:
-            return []
-        stamps = self._daemon.people.store.roster.stamps(among=door.config.allow)
-        return sorted((stamp.name for stamp in stamps), key=str.casefold)
+    async def _show_result(self, decision: Decided) -> None:
+        # A claim that is turned down in the middle of another's visit leaves the digits on the screen.
+        if decision.accepted or self._door.session.visit is None:
+            self._shown.pop("visit", None)
+            await self._socket.send("result", word=_word(decision), wait=math.ceil(decision.wait_seconds or 0))
+
+    async def _show_visit(self) -> None:
+        session = self._door.session
+        visit, phase = session.visit, _PHASES.get(session.machine.phase, "deciding")
+        if "visit" not in self._shown and (visit is None or phase == "deciding"):
+            return
+        fields: dict[str, Any] = {"phase": phase}
+        if visit and _is_own(visit.id):
+            fields |= {"own": True, "speaker": visit.speaker}
+        if visit and phase != "deciding":
+            fields |= {"digits": visit.digits or "", "again": visit.prompts > 1}
+        ends = time.monotonic() + visit.seconds_left if visit else 0
+        new = await self._send_if_new("visit", fields)
+        if visit and phase == "listening" and (new or abs(ends - self._ends) > _VISIT_SECONDS):
+            self._ends = ends
+            await self._socket.send("time", seconds=visit.seconds_left)
+
+    async def _send_if_new(self, kind: str, fields: dict[str, Any]) -> bool:
+        if new := self._shown.get(kind) != fields:
+            self._shown[kind] = fields
+            await self._socket.send(kind, **fields)
+        return new
+
+
+def _is_own(claim_id: str) -> bool:
+    """Only such a visit can be cancelled here, so that a passer-by cannot end a card holder's."""
+    return claim_id.startswith(_OWN_CLAIM)
+
+
+def _word(decision: Decided) -> str | None:
+    """Which of the panel's words to show."""
+    if decision.accepted:
+        return "welcome"
+    if decision.fault or decision.reason is Reason.BUSY:
+        return "try_again"
+    return {Reason.CANCELLED: None, Reason.LOCKED_OUT: "locked_out"}.get(decision.reason, "no_entry")
+
+
+def _words(daemon: Daemon, door: str) -> dict[str, str]:
+    return daemon.config.web.panel_words(door) if daemon.config.web else {}

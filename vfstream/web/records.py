@@ -1,55 +1,120 @@
-"""The console's view of the store: people, lockouts and recent decisions."""
+"""What the console reads from the store: people, groups, lockouts, the log and the report."""
 
 import asyncio
 import math
 import time
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import Field
 
-from vfstream.people import CONSENT, People
-from vfstream.web.auth import DAEMON, actor
-from vfstream.web.messages import ClearLockout, DeletePerson, read
+from vfstream.door.lockout import PERSON_KINDS
+from vfstream.engine.outcome import Reason
+from vfstream.people import CONSENT
+from vfstream.people.access import MAX_PIN_DIGITS, MIN_PIN_DIGITS
+from vfstream.store import Entry, LogFilter
+from vfstream.store.audit import EVENTS
+from vfstream.web.auth import DAEMON
+from vfstream.web.messages import Message, Name, read
+from vfstream.web.site import Site, as_response
 
-MAX_PEOPLE = 50
-MAX_DECISIONS = 12
+PAGE_ROWS = 50
+MAX_DECISIONS = 10
+MAX_UNKNOWN_CARDS = 5
 
-_RECENT_ENTRIES = 200
+_UNKNOWN_CARD_SECONDS = 86400
+
+Query = Callable[[Site], Any]
+
+
+class _Names(Message):
+    names: list[Name] = Field(max_length=PAGE_ROWS)
 
 
 async def site(request: web.Request) -> web.Response:
-    return web.json_response({"doors": list(request.app[DAEMON].doors), "consent": CONSENT})
+    """From the config alone, so that it answers while the store does not."""
+    doors = [
+        {"name": name, "fixed": not door.from_store, "claims": sorted(door.claim_kinds)}
+        for name, door in request.app[DAEMON].config.doors.items()
+    ]
+    view = Site(request)
+    zone = str(view.access.zone or datetime.now().astimezone().tzname())
+    clock = {"zone": zone, "today": view.local(time.time())[:10]}
+    pin = (MIN_PIN_DIGITS, MAX_PIN_DIGITS)
+    log = {"reasons": list(Reason), "events": EVENTS}
+    return as_response({"doors": doors, "consent": CONSENT, "pin": pin, **log, **clock})
 
 
-async def overview(request: web.Request) -> web.Response:
-    search = request.query.get("search", "").strip().casefold()
-    return web.json_response(await asyncio.to_thread(_overview, request.app[DAEMON].people, search))
+async def rights(request: web.Request) -> web.Response:
+    """Of the people on one page of the list."""
+    names, view = read(_Names, await request.read()).names, Site(request)
+    return as_response(view.plain(await asyncio.to_thread(view.access.people, names)))
 
 
-async def delete_person(request: web.Request) -> web.Response:
-    body = read(DeletePerson, await request.read())
-    await asyncio.to_thread(request.app[DAEMON].people.delete, body.name, actor=actor(request))
-    return web.json_response({})
+def route(query: Query) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return await asyncio.to_thread(lambda: as_response(query(Site(request))))
+
+    return handle
 
 
-async def clear_lockout(request: web.Request) -> web.Response:
-    body = read(ClearLockout, await request.read())
-    lockouts = request.app[DAEMON].people.store.lockouts
-    cleared = await asyncio.to_thread(lockouts.clear, body.kind, body.name, actor=actor(request))
-    return web.json_response({"cleared": cleared})
+def _overview(site: Site) -> dict[str, Any]:
+    decisions = site.history.page(LogFilter(events=("accept", "reject")), limit=MAX_DECISIONS).entries
+    return {"decisions": _entries(site, decisions), "lockouts": _lockouts(site), "cards": _unknown_cards(site)}
 
 
-def _overview(people: People, search: str) -> dict[str, Any]:
-    now, lockouts = time.time(), people.store.lockouts.all()
-    waits = {subject: math.ceil(row.until - now) for subject, row in lockouts.items() if row.until > now}
-    everyone = people.list()
-    found = [person for person in everyone if search in person.name.casefold()]
-    found.sort(key=lambda person: (("person", person.name) not in waits, person.name.casefold()))
-    recent = people.store.audit.entries(last=_RECENT_ENTRIES)
-    decisions = [entry._asdict() for entry in recent if entry.door and entry.event in ("accept", "reject")]
-    return {
-        "people": [person._asdict() | {"wait": waits.get(("person", person.name), 0)} for person in found[:MAX_PEOPLE]],
-        "total": len(everyone),
-        "locked_doors": [(name, wait) for (kind, name), wait in waits.items() if kind == "door"],
-        "decisions": decisions[::-1][:MAX_DECISIONS],
-    }
+def _unknown_cards(site: Site) -> Any:
+    return site.plain(site.access.unknown_cards(since=time.time() - _UNKNOWN_CARD_SECONDS)[:MAX_UNKNOWN_CARDS])
+
+
+def _lockouts(site: Site) -> list[dict[str, Any]]:
+    now = time.time()
+    return [
+        {"kind": lockout.kind, "name": lockout.name, "wait": math.ceil(lockout.until - now)}
+        for lockout in site.access.lockouts()
+        if lockout.until and lockout.until > now
+    ]
+
+
+def _names(site: Site) -> list[str]:
+    """All of them: the page sorts and searches by the rules of its reader's language."""
+    return [stamp.name for stamp in site.people.store.roster.stamps()]
+
+
+def _person(site: Site) -> Any:
+    rights = site.access.person(site.query.get("name", ""))
+    lockouts = [row for row in _lockouts(site) if row["kind"] in PERSON_KINDS and row["name"] == rights.name]
+    enrolment = site.people.store.roster.person(rights.name)
+    return site.plain(enrolment) | site.plain(rights) | {"lockouts": lockouts}
+
+
+def _groups(site: Site) -> Any:
+    return site.plain(site.access.groups())
+
+
+def _log(site: Site) -> dict[str, Any]:
+    page = site.history.page(site.log_filter(), before=site.query.get("before") or None, limit=PAGE_ROWS)
+    return {"entries": _entries(site, page.entries), "next": page.next}
+
+
+def _entries(site: Site, entries: list[Entry]) -> list[dict[str, Any]]:
+    labels = site.history.labels(entries)
+    return [site.plain(entry) | {"label": label} for entry, label in zip(entries, labels, strict=True)]
+
+
+def _report(site: Site) -> Any:
+    return site.plain(site.history.report(site.moment("since"), site.moment("until")))
+
+
+QUERIES: dict[str, Query] = {
+    "overview": _overview,
+    "cards/unknown": _unknown_cards,
+    "names": _names,
+    "person": _person,
+    "groups": _groups,
+    "log": _log,
+    "report": _report,
+}

@@ -1,5 +1,6 @@
 """The console's routes, and the server that the daemon runs beside its doors."""
 
+import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator
@@ -15,18 +16,21 @@ from vfstream.config.web import WebConfig, WebTlsConfig
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 from vfstream.store import StoreError
-from vfstream.web import enrolment, live, panel, records, sockets
+from vfstream.web import changes, enrolment, exports, live, panel, records, sockets
 from vfstream.web.auth import AUTH, DAEMON, TokenAuth
+from vfstream.web.screens import Screens
 
 log = logging.getLogger(__name__)
 
-MAX_BODY_BYTES = 4096
+MAX_BODY_BYTES = 32 << 10
 MAX_LIVE_VIEWS = 16
 MAX_ENROLMENTS = 8
 MAX_PANELS = 5000
 
 _STATIC = Path(__file__).with_name("static")
-_PAGES = {"/": "live.html", "/enrol": "enrol.html", "/panel": "panel.html"}
+_PAGES = {"/": "live.html"} | {
+    f"/{page}": f"{page}.html" for page in ("people", "person", "groups", "log", "report", "enrol", "panel")
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'",
@@ -61,6 +65,7 @@ async def serve(daemon: Daemon) -> AsyncIterator[Console]:
     app = _application(daemon, config)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3, auto_decompress=False)
     await runner.setup()
+    watching = asyncio.create_task(app[panel.SCREENS].watch_microphones())
     try:
         try:
             await web.TCPSite(runner, config.host, config.port, ssl_context=tls).start()
@@ -71,6 +76,7 @@ async def serve(daemon: Daemon) -> AsyncIterator[Console]:
         log.info("the console is at %s", url)
         yield Console(url, app[AUTH])
     finally:
+        watching.cancel()
         await runner.cleanup()
 
 
@@ -87,20 +93,22 @@ def tls_context(tls: WebTlsConfig) -> ssl.SSLContext:
 def _application(daemon: Daemon, config: WebConfig) -> web.Application:
     auth = TokenAuth(daemon, config)
     app = web.Application(middlewares=[auth.middleware(), _errors_as_responses], client_max_size=MAX_BODY_BYTES)
-    app[DAEMON], app[AUTH] = daemon, auth
+    app[DAEMON], app[AUTH], app[panel.SCREENS] = daemon, auth, Screens(daemon)
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [
             *(web.get(path, _page) for path in _PAGES),
             web.static("/static", _STATIC),
             web.get("/api/site", records.site),
-            web.get("/api/overview", records.overview),
-            web.post("/api/people/delete", records.delete_person),
-            web.post("/api/lockouts/clear", records.clear_lockout),
-            web.get("/api/live", sockets.route(app, live.handle, limit=MAX_LIVE_VIEWS)),
-            web.get("/api/enrol", sockets.route(app, enrolment.handle, limit=MAX_ENROLMENTS)),
+            *(web.get(f"/api/{path}", records.route(query)) for path, query in records.QUERIES.items()),
+            *(web.post(f"/api/{path}", changes.route(change)) for path, change in changes.CHANGES.items()),
+            web.post("/api/rights", records.rights),
+            web.get("/api/log/export", exports.log),
+            web.get("/api/person/export", exports.person),
+            web.get("/api/live", sockets.route(app, live.handle, limit=MAX_LIVE_VIEWS, what="live views")),
+            web.get("/api/enrol", sockets.route(app, enrolment.handle, limit=MAX_ENROLMENTS, what="enrolments")),
             web.get("/api/panel", panel.describe),
-            web.get("/api/panel/socket", sockets.route(app, panel.Panels().handle, limit=MAX_PANELS)),
+            web.get("/api/panel/socket", sockets.route(app, panel.handle, limit=MAX_PANELS, what="panels")),
         ]
     )
     return app

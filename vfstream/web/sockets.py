@@ -80,25 +80,34 @@ class Socket:
                     await self.send("error", message=str(error))
         except Exception:
             log.exception("a fault in the console")
+            with suppress(ConnectionError):
+                await self.send("error", message="something went wrong in the daemon; its log says what")
         finally:
-            self.end(WSCloseCode.OK)
+            admitted = self.request.app[AUTH].admits(self.request)
+            self.end(WSCloseCode.OK if admitted else WSCloseCode.POLICY_VIOLATION)
 
 
 SocketHandler = Callable[[Socket], Awaitable[None]]
 
 
-def route(app: web.Application, serve: SocketHandler, *, limit: int) -> Handler:
-    """Serves `limit` pages at a time."""
+def route(app: web.Application, serve: SocketHandler, *, limit: int, what: str) -> Handler:
+    """Serves `limit` pages at a time. `what` is their plural."""
     sockets: set[Socket] = set()
 
+    async def refuse(_: Socket) -> None:
+        """Over the socket, since a browser hides the reason for a failed handshake."""
+        raise VfstreamError(f"{limit} {what} are open already, which is the limit; close one, and try again")
+
     async def handle(request: web.Request) -> web.StreamResponse:
-        if len(sockets) >= limit:
-            raise web.HTTPServiceUnavailable(text=f"this page is open {limit} times already")
         # aiohttp would log the protocols of a client that lacks ours, and the token is among them.
         offered = request.headers.get(hdrs.SEC_WEBSOCKET_PROTOCOL, SUBPROTOCOL)
         if SUBPROTOCOL not in map(str.strip, offered.split(",")):
             raise web.HTTPBadRequest(text=f"the subprotocol is {SUBPROTOCOL}")
-        sockets.add(socket := Socket(request))
+        socket = Socket(request)
+        if len(sockets) >= limit:
+            await socket.run(refuse)
+            return socket.response
+        sockets.add(socket)
         try:
             await socket.run(serve)
         finally:

@@ -1,6 +1,7 @@
 // The live view's door cards.
 
 import { $, showLevel } from "./page.js";
+import { count } from "./words.js";
 
 const MAX_SHOWN = 24;
 const STATES = { idle: ["Ready", "good"], speaking: ["Prompting", "busy"], listening: ["Listening", "busy"], watching: ["Watching", "good"] };
@@ -9,10 +10,11 @@ const TALKERS = { other: "another voice", unsure: "not sure yet", silent: "nobod
 export class Doors {
   #views = new Map();
   #cards = new Map();
-  #waits = new Map();
+  #locked = new Set();
+  #outage = "";
 
-  constructor({ onshow, onclear }) {
-    Object.assign(this, { onshow, onclear });
+  constructor(onshow) {
+    this.onshow = onshow;
     $("#find-door").oninput = () => this.#arrange();
   }
 
@@ -22,9 +24,15 @@ export class Doors {
     this.#arrange();
   }
 
-  // `waits` has [door, seconds] for each that is locked out.
-  setLockouts(waits) {
-    this.#waits = new Map(waits);
+  setLockouts(names) {
+    this.#locked = new Set(names);
+    for (const name of this.#cards.keys()) this.#draw(name);
+  }
+
+  // Why no door works, or nothing is known of any. While it lasts, what each door last reported means nothing.
+  setOutage(outage) {
+    if (outage === this.#outage) return;
+    this.#outage = outage;
     for (const name of this.#cards.keys()) this.#draw(name);
   }
 
@@ -45,8 +53,8 @@ export class Doors {
   summarise() {
     const troubled = [...this.#views].filter(([, view]) => view.problem).map(([name]) => name);
     const some = troubled.slice(0, 5).join(", ") + (troubled.length > 5 ? ` and ${troubled.length - 5} more` : "");
-    const count = this.#views.size === 1 ? "1 door" : `${this.#views.size} doors`;
-    $("#summary").textContent = `${count}, ${troubled.length ? `a fault at ${some}` : "no faults"}`;
+    const faults = this.#outage || (troubled.length ? `a fault at ${some}` : "no faults");
+    $("#summary").textContent = this.#views.size ? `${count(this.#views.size, "door")}, ${faults}` : "";
   }
 
   #arrange() {
@@ -55,22 +63,21 @@ export class Doors {
     this.#cards = new Map(shown.map((name) => [name, $("#door").content.firstElementChild.cloneNode(true)]));
     for (const [name, card] of this.#cards) {
       $("h2", card).textContent = name;
-      $("button", card).onclick = () => this.onclear(name);
       this.#draw(name);
     }
-    $("#doors").replaceChildren(...this.#cards.values());
+    $("#door-cards").replaceChildren(...this.#cards.values());
     this.onshow(shown);
   }
 
   #draw(name) {
     const card = this.#cards.get(name);
     if (!card) return;
-    const { state = "idle", problem, level_db: level, progress, presence } = this.#views.get(name);
-    const [word, tone] = problem ? ["Fault", "bad"] : STATES[state];
+    const { state = "idle", problem, level_db, progress, presence } = this.#views.get(name);
+    const level = this.#outage ? null : level_db;
+    const [word, tone] = this.#outage ? [this.#outage, "bad"] : problem ? ["Fault", "bad"] : STATES[state];
     Object.assign($(".state", card), { textContent: word, className: `badge state ${tone}` });
     $(".problem", card).textContent = problem ?? "";
-    $(".lockout", card).hidden = !this.#waits.has(name);
-    $(".lockout span", card).textContent = lockedOut(this.#waits.get(name));
+    $(".lockout", card).hidden = !this.#locked.has(name);
     $(".decibels", card).textContent = level == null ? "no audio" : `${level} dB`;
     showLevel($(".meter", card), level);
     for (const part of [".evidence", ".bounds"]) $(part, card).hidden = state === "watching";
@@ -78,8 +85,6 @@ export class Doors {
     else drawEvidence(card, progress);
   }
 }
-
-export const lockedOut = (seconds) => `Locked out for ${seconds < 90 ? `${seconds} s` : `${Math.round(seconds / 60)} min`}`;
 
 function drawPresence(card, presence = { state: "silent" }) {
   $(".score", card).textContent = TALKERS[presence.state] ?? `${presence.speaker} is speaking`;

@@ -1,124 +1,219 @@
+// Enrolling a voice or adding takes to it, and the trial that follows.
+
+import { act, session, site, withQuery } from "./console.js";
+import { chooseDoors, summarise } from "./enrol-doors.js";
 import { Microphone } from "./microphone.js";
-import { $, fill, notify, showDigits, showLevel } from "./page.js";
-import { inWords } from "./reasons.js";
-import { Session } from "./session.js";
+import { $, fill, notify, setText, showDigits, showLevel } from "./page.js";
+import { storedToken } from "./session.js";
+import { reasonWords } from "./words.js";
 
-const TRIAL_STEP = 4;
-const CONTROLS = ["stop", "record", "open-door", "trial", "restart"];
+const TAKES = 3;
+const [TRIAL_STEP, DOORS_STEP] = [TAKES + 1, TAKES + 2];
+const CONTROLS = ["stop", "record", "continue", "open-door", "open-person", "trial", "start-over", "restart"];
+// A press of "I have finished" before this much speech or time was meant for the last take.
+const STARTED = { progress: 0.25, milliseconds: 5000 };
 
-const session = new Session("console");
+const query = new URLSearchParams(location.search);
+const adding = query.has("add");
 const microphone = new Microphone();
 let socket;
-let enrolled = false;
+let enrolled;
+let stopTimer;
+let nameAccepted = false;
+let doorsChosen = adding;
 
 function step(index) {
   [...$("#steps").children].forEach((item, i) => (i === index ? item.setAttribute("aria-current", "step") : item.removeAttribute("aria-current")));
 }
 
+function showPart(id) {
+  for (const part of ["details", "screen", "rights"]) $(`#${part}`).hidden = part !== id;
+}
+
 // The first of `controls` gets the focus, so that Enter always does the next thing.
 function showScreen(title, hint, { digits = "", controls = [] } = {}) {
   microphone.socket = null;
-  $("#details").hidden = true;
-  $("#screen").hidden = false;
-  $("#title").textContent = title;
-  $("#hint").textContent = hint;
+  showPart("screen");
+  setText($("#title"), title);
+  setText($("#hint"), hint);
+  setText($("#summary"));
   showDigits(digits);
   $("#gauges").hidden = !controls.includes("stop");
-  for (const id of CONTROLS) $(`#${id}`).hidden = !controls.includes(id);
+  for (const id of CONTROLS) {
+    $(`#${id}`).hidden = !controls.includes(id);
+    $(`#${id}`).classList.toggle("primary", id === controls[0] && id !== "stop");
+  }
   if (controls.length) $(`#${controls[0]}`).focus();
+}
+
+// `ariaDisabled`, unlike `disabled`, leaves the focus on the button.
+function allowStop(allowed) {
+  clearTimeout(stopTimer);
+  $("#stop").ariaDisabled = allowed ? null : "true";
 }
 
 function startRecording(title, hint, digits) {
   showScreen(title, hint, { digits, controls: ["stop"] });
   fill($("#recorded"), 0);
+  allowStop(false);
+  stopTimer = setTimeout(() => allowStop(true), STARTED.milliseconds);
   socket.tell("record");
   microphone.socket = socket;
 }
 
-function finish(title, hint) {
-  step(-1);
-  microphone.close();
-  showScreen(title, hint, { controls: [...(session.hasPanel ? ["open-door"] : []), "trial", "restart"] });
-  $("#restart").textContent = "Enrol someone else";
+function stopRecording() {
+  microphone.socket = null;
+  allowStop(false);
+  socket?.tell("stop");
 }
 
 async function openMicrophone() {
-  notify();
+  notify("action");
   try {
     if (!$("#source").value && !microphone.stream) await microphone.open();
     return true;
   } catch (error) {
-    microphone.close();
-    notify(error.message);
+    notify("action", error.message);
     return false;
   }
 }
 
+// Each enrolment and each trial has a socket of its own, so a finished page holds nothing open.
+function open(type, fields) {
+  socket = session.socket("enrol", handlers, { silence: 30000 });
+  socket.onopen = () => socket.tell(type, { door: $("#source").value || null, ...fields });
+}
+
+function hangUp() {
+  if (socket) Object.assign(socket, { onclose: null, onmessage: null }).abandon();
+  socket = null;
+}
+
+async function begin() {
+  hangUp();
+  $("#start").disabled = true;
+  if (!(await openMicrophone())) return void ($("#start").disabled = false);
+  open("begin", { name: $("#name").value, add: adding, replace: $("#replace").checked, reuse_name: $("#reuse").checked, consent: $("#consent").checked });
+}
+
+function backToDetails(message) {
+  hangUp();
+  microphone.close();
+  notify("action", message);
+  step(0);
+  showPart("details");
+  $("#start").disabled = false;
+  $("#name").focus();
+}
+
+async function finish(title, hint) {
+  hangUp();
+  microphone.close();
+  showScreen(title, hint);
+  await act(async () => {
+    step(DOORS_STEP);
+    setText($("#rights-hint"), `${title}. ${hint}`);
+    if (!doorsChosen) await chooseDoors(enrolled, () => showPart("rights"));
+    doorsChosen = true;
+  });
+  step(-1);
+  $("#open-person").href = withQuery("person", { name: enrolled });
+  setText($("#restart"), "Enrol someone else");
+  const { usable, summary } = await summarise(enrolled).catch(({ message }) => ({ summary: message }));
+  showScreen(title, hint, { controls: [...(usable && storedToken("panel") ? ["open-door"] : []), "open-person", "trial", "restart"] });
+  setText($("#summary"), summary);
+}
+
+function stopped(message) {
+  if (enrolled) finish("The trial stopped", `${enrolled} is enrolled. The trial did not end: ${message}`);
+  else backToDetails(message);
+}
+
 const handlers = {
-  take({ index, digits, refusal }) {
-    const record = () => startRecording(`Read aloud (${index + 1} of ${TRIAL_STEP - 1})`, "One digit at a time, at your usual pace. It moves on when you pause.", digits);
+  similar_name({ warnings }) {
+    if (nameAccepted) return socket.tell("continue");
+    showScreen("Is this someone else?", warnings.join(" "), { controls: ["continue", "restart"] });
+    setText($("#continue"), "Use this name");
+  },
+  take({ index, digits, refusal, offer_start_over }) {
+    const record = () => startRecording(`Read aloud (${index + 1} of ${TAKES})`, "One digit at a time, at your usual pace. It moves on when you pause.", digits);
+    nameAccepted = true;
     step(index + 1);
-    notify(refusal ?? "");
+    notify("action", refusal ?? "");
     if (!refusal) return record();
-    showScreen("That take cannot be used", "Nothing has been stored.", { digits, controls: ["record", "restart"] });
+    const hint = offer_start_over ? "The fault may lie in the other takes, so it is best to start over." : "Nothing has been stored.";
+    showScreen("That take cannot be used", hint, { digits, controls: offer_start_over ? ["start-over", "record", "restart"] : ["record", "start-over", "restart"] });
     $("#record").onclick = async () => (await openMicrophone()) && record();
   },
   recording({ level_db, progress }) {
     showLevel($("#level"), level_db);
     fill($("#recorded"), progress);
+    if (progress >= STARTED.progress && microphone.socket) allowStop(true);
   },
-  building: () => showScreen("Making the voiceprint", "This takes a few seconds."),
+  building: () => showScreen("Making the voiceprint", "This takes a few seconds. If you leave now, nothing is stored."),
+  prepared({ warnings }) {
+    if (!warnings.length) return socket.tell("continue");
+    showScreen("Check before storing", warnings.join(" "), { controls: ["continue", "restart"] });
+    setText($("#continue"), "Store it all the same");
+  },
   enrolled({ name }) {
     enrolled = name;
+    hangUp();
     step(TRIAL_STEP);
+    open("trial", { name });
   },
   prompt({ digits, again }) {
     startRecording(again ? "Once more, with these" : "Now a trial: say these digits", `${enrolled} is enrolled. A door will ask like this.`, digits);
   },
   verdict({ accepted, reason }) {
     if (accepted) finish("Recognised", `${enrolled} is enrolled, and passed the trial.`);
-    else finish("Not recognised", `${enrolled} is enrolled, but the trial failed: ${inWords(reason)}. If that keeps happening, enrol again in a quieter place.`);
+    else finish("Not recognised", `${enrolled} is enrolled, but the trial failed: ${reasonWords(reason)}. If that keeps happening, enrol again in a quieter place.`);
   },
   taken() {
     $("#replace-row").hidden = false;
-    notify("Someone is enrolled under this name already. Choose another, or replace their enrolment.");
+    backToDetails("Someone is enrolled under this name already. Choose another, or replace their enrolment.");
   },
-  error: ({ message }) => notify(message),
-  closed() {
-    microphone.close();
-    $("#start").disabled = false;
-    if (enrolled && !$("#trial").hidden) return void ($("#trial").hidden = true);
-    if (!$("#notice").textContent) notify("The connection to the daemon was lost.");
-    if ($("#screen").hidden) $("#name").focus();
-    else showScreen(enrolled ? "The trial stopped" : "The enrolment stopped", enrolled ? `${enrolled} is enrolled.` : "", { controls: ["restart"] });
+  reused() {
+    $("#reuse-row").hidden = false;
+    backToDetails("A deleted person had this name, and the config may still give it doors and cards. Choose another, or confirm it.");
   },
+  error: ({ message }) => stopped(message),
+  closed: () => stopped("The connection to the daemon was lost."),
 };
 
-$("#details").onsubmit = async (event) => {
+$("#details").onsubmit = (event) => {
   event.preventDefault();
-  $("#start").disabled = true;
-  if (!(await openMicrophone())) return void ($("#start").disabled = false);
-  socket = session.socket("enrol", handlers);
-  socket.onopen = () =>
-    socket.tell("begin", { name: $("#name").value, door: $("#source").value || null, replace: $("#replace").checked, consent: $("#consent").checked });
+  begin();
 };
 // Leave to replace one person must not carry over to another name.
 $("#name").oninput = () => {
-  $("#replace").checked = false;
-  $("#replace-row").hidden = true;
+  nameAccepted = $("#replace").checked = $("#reuse").checked = false;
+  $("#replace-row").hidden = $("#reuse-row").hidden = true;
 };
-$("#stop").onclick = () => {
-  microphone.socket = null;
-  socket.tell("stop");
+$("#stop").onclick = () => $("#stop").ariaDisabled || stopRecording();
+$("#continue").onclick = () => {
+  showScreen("One moment", "");
+  socket.tell("continue");
 };
-$("#trial").onclick = async () => (await openMicrophone()) && socket.tell("trial");
-microphone.onended = () => {
-  microphone.close();
-  socket?.tell("stop");
+$("#start-over").onclick = begin;
+$("#trial").onclick = async () => {
+  if (!(await openMicrophone())) return;
+  hangUp();
+  step(TRIAL_STEP);
+  open("trial", { name: enrolled });
 };
+microphone.onended = stopRecording;
+session.onsignout = () => microphone.close();
 
 step(0);
-const site = await session.start("site");
-$("#consent-text").textContent = site.consent;
-$("#source").append(...site.doors.map((door) => new Option(`Door: ${door}`, door)));
-$("#name").focus();
+setText($("#consent-text"), site.consent);
+$("#source").append(...site.doors.map(({ name }) => new Option(`Door: ${name}`, name)));
+$("#name").value = query.get("add") ?? query.get("replace") ?? "";
+$("#name").readOnly = $("#steps").lastElementChild.hidden = adding;
+$("#replace").checked = query.has("replace");
+$("#replace-row").hidden = !query.has("replace");
+if (adding) {
+  setText($("#details h1"), "Add takes");
+  setText($("#about"), "Three more lines of digits help at a new door or microphone, or after the voice has changed.");
+}
+$(adding ? "#source" : "#name").focus();

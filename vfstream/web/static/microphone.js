@@ -2,9 +2,9 @@
 
 const MAX_UNSENT_BYTES = 1 << 20;
 const ADVICE = {
-  NotAllowedError: "The browser may not use the microphone. Allow it for this site, then try again.",
-  NotFoundError: "This device has no microphone. Plug one in, then try again.",
-  NotReadableError: "The microphone cannot be opened. Close other programs that use it, then try again.",
+  NotAllowedError: "The browser may not use the microphone. Allow it for this site.",
+  NotFoundError: "This device has no microphone. Plug one in.",
+  NotReadableError: "The microphone cannot be opened. Close other programs that use it.",
 };
 
 export class Microphone {
@@ -12,29 +12,52 @@ export class Microphone {
   socket = null;
   onlevel = () => {};
   onended = () => {};
+  #closings = 0;
+
+  constructor() {
+    // Some browsers hold audio back until the first touch or key.
+    for (const gesture of ["pointerup", "keydown"]) addEventListener(gesture, () => this.context?.resume());
+  }
+
+  get running() {
+    const track = this.stream?.getAudioTracks()[0];
+    return this.context?.state === "running" && !track.muted;
+  }
 
   async open() {
     if (!navigator.mediaDevices) throw new Error("Browsers give the microphone only to https pages and to localhost.");
     // These filters are made for calls. They change a voice, and differently on each device.
     const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
-    this.stream = await navigator.mediaDevices
-      .getUserMedia({ audio })
-      .catch((error) => Promise.reject(new Error(ADVICE[error.name] ?? error.message)));
-    this.stream.getAudioTracks()[0].onended = () => this.onended();
+    const closings = this.#closings;
+    try {
+      this.stream = await navigator.mediaDevices.getUserMedia({ audio });
+      // It may have been closed while the browser asked for permission.
+      if (closings !== this.#closings) return this.close();
+      await this.#capture(this.stream);
+    } catch (cause) {
+      this.close();
+      throw new Error(ADVICE[cause.name] ?? cause.message, { cause });
+    }
+  }
+
+  close() {
+    this.#closings++;
+    this.stream?.getTracks().forEach((track) => track.stop());
+    this.context?.close();
+    this.stream = this.context = this.socket = null;
+  }
+
+  async #capture(stream) {
+    stream.getAudioTracks()[0].onended = () => {
+      this.close();
+      this.onended();
+    };
     // The default buffer is so short that a busy tablet drops audio.
     const context = (this.context = new AudioContext({ latencyHint: 0.08 }));
     await context.audioWorklet.addModule("static/capture.js");
     const capture = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
     capture.port.onmessage = ({ data }) => this.#send(data, context.sampleRate);
-    context.createMediaStreamSource(this.stream).connect(capture).connect(context.destination);
-    // Some browsers hold audio back until the first touch or key.
-    for (const gesture of ["pointerup", "keydown"]) addEventListener(gesture, () => this.context?.resume());
-  }
-
-  close() {
-    this.stream?.getTracks().forEach((track) => track.stop());
-    this.context?.close();
-    this.stream = this.context = this.socket = null;
+    context.createMediaStreamSource(stream).connect(capture).connect(context.destination);
   }
 
   #send(samples, rate) {

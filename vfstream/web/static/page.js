@@ -1,6 +1,7 @@
 // What the pages share. Text reaches the page as text nodes only, never as markup.
 
 export const $ = (selector, root = document) => root.querySelector(selector);
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -9,8 +10,19 @@ export function element(tag, className, ...children) {
   return node;
 }
 
-export function notify(message = "") {
-  if ($("#notice").textContent !== message) $("#notice").textContent = message;
+// A screen reader announces each change of a live region, so the same text is not set twice.
+export function setText(node, text = "") {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+const notices = new Map();
+
+// Each cause has a notice of its own, which only news of that cause replaces or clears.
+export function notify(cause, message = "") {
+  if ((notices.get(cause) ?? "") === message) return;
+  notices.set(cause, message);
+  const shown = new Set([...notices.values()].filter(Boolean));
+  $("#notices").replaceChildren(...[...shown].map((text) => element("p", "notice", text)));
 }
 
 export function showDigits(digits = "") {

@@ -1,119 +1,169 @@
-import { Microphone } from "./microphone.js";
-import { $, element, notify, showDigits, showLevel } from "./page.js";
-import { Session } from "./session.js";
+// The panel at a door: what the daemon reports is kept in `now`, and `draw` shows the screen that follows from it.
+
+import { $, fill, notify, setText, showDigits, showLevel } from "./page.js";
+import { Keypad } from "./panel-keypad.js";
+import { PanelMicrophone } from "./panel-microphone.js";
+import { NameButtons } from "./panel-names.js";
+import { Session, storedToken } from "./session.js";
 
 const RESULT_MS = 3500;
+const WAIT_MS = 6000;
 const CLAIM_MS = 30000;
-const MAX_BUTTONS = 12;
-const REPLACED = 4001;
+const UNTOUCHED_MS = 15000;
+const TICK_MS = 250;
 
 const session = new Session("panel");
-const microphone = new Microphone();
+const microphone = new PanelMicrophone({ onchange: microphoneChanged, onlevel: (decibels) => now.visit && showLevel($("#level"), decibels) });
+const names = new NameButtons((speaker) => claim({ speaker }));
+const keypad = new Keypad((pin) => claim({ pin }));
+const now = { door: null, lost: false, standby: false, claim: null, visit: null, result: null, welcomeUntil: 0, touched: 0 };
 let socket;
-let door;
-let screen = "";
-let timer;
+let words;
+let drawn;
 
-function show(name, title, { digits = "", hint = "", result } = {}) {
-  screen = name;
-  clearTimeout(timer);
-  $("#title").textContent = title;
-  showDigits(digits);
-  $("#hint").textContent = hint;
-  $("#listening").hidden = !hint;
-  $("#choices").hidden = name !== "idle";
-  $("#resume").hidden = true;
-  if (result) document.body.dataset.result = result;
+function screen() {
+  const { door, visit, result } = now;
+  const welcome = performance.now() < now.welcomeUntil;
+  if (door && visit && ["off", "on"].includes(microphone.state)) return { ...visitScreen(visit), welcome };
+  if (welcome) return { title: words.welcome, sign: "accept" };
+  if (result) return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice" };
+  if (now.standby) return { title: words.other_screen, resume: true };
+  if (!door?.online) return { title: door || now.lost ? words.out_of_service : words.moment };
+  if (microphone.state === "failed") return { title: words.no_microphone };
+  if (microphone.state === "starting") return { title: words.moment };
+  if (now.claim) return { title: words.moment, who: now.claim.speaker };
+  const ways = [[door.names.length, words.who], [door.pin, words.pin], [door.anyone, words.hello], [door.card, words.card]];
+  const title = ways.find(([offered]) => offered)?.[1] ?? words.nobody;
+  return { title, choices: true, also: door.card && title !== words.card ? words.or_card : "" };
+}
+
+function visitScreen({ digits, phase, again, speaker, own }) {
+  const about = { who: speaker, cancel: own };
+  if (phase === "deciding") return { ...about, title: words.moment };
+  const title = digits ? (again ? words.again : words.say) : words.speak_freely;
+  return { ...about, title, digits, hint: phase === "listening" ? words.listening : words.wait_for_voice };
+}
+
+function draw() {
+  const next = screen();
+  if (JSON.stringify(next) === JSON.stringify(drawn)) return;
+  if (next.digits !== drawn?.digits) showDigits(next.digits);
+  drawn = next;
+  for (const id of ["title", "who", "hint", "also"]) setText($(`#${id}`), next[id] ?? "");
+  for (const id of ["choices", "cancel", "resume", "welcome"]) $(`#${id}`).hidden = !next[id];
+  $("#listening").hidden = !next.hint;
+  if (next.sign) document.body.dataset.result = next.sign;
   else delete document.body.dataset.result;
+  forgetInput();
   // Tab then leads to the first choice.
-  $("#title").focus();
+  $("#title").focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
-function idle() {
-  if (!door.online) return show("down", "This door is out of service");
-  if (door.microphone && !microphone.stream) return offer("The microphone is off", "Switch it on", startMicrophone);
-  const ways = [[door.names.length, "Who is there?"], [door.anyone, "Welcome"], [door.card, "Present your card"]];
-  show("idle", ways.find(([offered]) => offered)?.[1] ?? "Nobody can use this door yet");
-  $("#anyone").hidden = !door.anyone;
-  $("#find").hidden = door.names.length <= MAX_BUTTONS;
-  $("#find").value = "";
-  drawNames();
+function forgetInput() {
+  names.clear();
+  keypad.clear();
 }
 
-function offer(title, label, action) {
-  show("down", title);
-  Object.assign($("#resume"), { hidden: false, textContent: label, onclick: action });
+function tick() {
+  const time = performance.now();
+  if (time > now.result?.until) now.result = null;
+  if (time > now.touched + UNTOUCHED_MS) forgetInput();
+  // A door that is flooded with claims drops some without an answer, and another node may have taken a decision.
+  if (time > (now.claim ?? now.visit)?.until) socket.abandon();
+  draw();
+  const secondsTo = (moment) => Math.max(0, Math.ceil((moment - time) / 1000));
+  setText($("#wait"), drawn.sign === "notice" && now.result.retryAt ? clock(secondsTo(now.result.retryAt)) : "");
+  const { ends, span } = (drawn.hint && now.visit.phase === "listening" && now.visit) || {};
+  $("#time").hidden = !ends;
+  if (!ends) return;
+  setText($("#seconds"), clock(secondsTo(ends)));
+  fill($("#time-left"), (ends - time) / span);
 }
 
-function drawNames() {
-  const wanted = $("#find").value.trim().toLowerCase();
-  const names = door.names.filter((name) => name.toLowerCase().includes(wanted)).slice(0, MAX_BUTTONS);
-  $("#names").replaceChildren(...names.map((name) => Object.assign(element("button", "", name), { onclick: () => claim(name) })));
+// As 0:09, 14:59 or 3:20:00, which needs no words.
+function clock(seconds) {
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  const pad = (number) => String(number).padStart(2, "0");
+  return `${hours ? `${hours}:${pad(minutes)}` : minutes}:${pad(seconds % 60)}`;
 }
 
-function claim(speaker) {
-  socket.tell("claim", { speaker });
-  show("visit", "One moment");
-  // A door that is flooded with claims drops some without an answer.
-  timer = setTimeout(socket.abandon, CLAIM_MS);
+function claim(fields) {
+  socket.tell("claim", fields);
+  now.claim = { speaker: fields.speaker, until: performance.now() + CLAIM_MS };
+  tick();
 }
 
-async function startMicrophone() {
-  try {
-    await microphone.open();
-    notify();
-  } catch (error) {
-    microphone.close();
-    notify(error.message);
-  }
-  microphone.socket = socket;
-  if (screen !== "visit") idle();
+function microphoneChanged() {
+  socket?.tell("microphone", { failed: microphone.state === "failed" });
+  $("#level").hidden = microphone.state !== "on";
+  tick();
 }
 
-function connect() {
-  screen = "";
-  socket = session.socket("panel/socket", {
-    door(message) {
-      door = message;
-      $("#door").textContent = door.name;
-      $("#level").hidden = !door.microphone;
-      if (!door.microphone) microphone.close();
-      if (door.microphone && !microphone.stream && !screen) {
-        show("starting", "Starting the microphone");
-        startMicrophone();
-      } else if (["", "idle", "down"].includes(screen)) idle();
-      microphone.socket = socket;
-    },
-    visit({ digits, listening, again }) {
-      const title = digits ? (again ? "Once more, please" : "Please say") : "Please say a sentence or two";
-      show("visit", title, { digits, hint: listening ? "Listening" : "Wait for the voice to finish" });
-    },
-    result({ accepted }) {
-      show("result", accepted ? "Welcome in" : "Sorry, no entry", { result: accepted ? "accept" : "reject" });
-      timer = setTimeout(idle, RESULT_MS);
-    },
-    async closed({ code }) {
-      if (code === REPLACED) {
-        microphone.close();
-        return offer("This panel is open on another screen", "Use this screen", connect);
-      }
-      show("down", "This door is out of service");
-      await session.whenBack("panel");
-      connect();
-    },
-  });
+function setWords(given) {
+  words = given;
+  document.documentElement.lang = words.language;
+  const labels = { anyone: words.tap, cancel: words.cancel, resume: words.use_this_screen, welcome: words.welcome };
+  for (const [id, label] of Object.entries(labels)) setText($(`#${id}`), label);
+  $("#time-left").ariaLabel = words.time_left;
 }
 
-$("#find").oninput = drawNames;
-$("#anyone").onclick = () => claim(null);
-microphone.onlevel = (decibels) => screen === "visit" && showLevel($("#level"), decibels);
-microphone.onended = () => {
-  microphone.close();
-  startMicrophone();
+const handlers = {
+  door(door) {
+    Object.assign(now, { door, standby: false });
+    notify("connection");
+    setWords(door.words);
+    setText($("#door"), door.name);
+    names.set(door.names, words);
+    keypad.set(door.pin, words);
+    $("#anyone").hidden = !door.anyone;
+    microphone.sendTo(door.microphone ? socket : null);
+    microphoneChanged();
+  },
+  standby() {
+    Object.assign(now, { door: null, standby: true, claim: null, visit: null });
+    microphone.sendTo(null);
+  },
+  visit(visit) {
+    if (visit.phase === "deciding") visit.until = performance.now() + CLAIM_MS;
+    Object.assign(now, { visit, claim: null, result: null });
+  },
+  time({ seconds }) {
+    if (now.visit) Object.assign(now.visit, { ends: performance.now() + 1000 * seconds, span: Math.max(now.visit.span ?? 1, 1000 * seconds) });
+  },
+  result({ word, wait }) {
+    const time = performance.now();
+    Object.assign(now, { claim: null, visit: null, result: null });
+    if (word === "welcome") now.welcomeUntil = time + RESULT_MS;
+    // A result waits its turn behind a welcome.
+    else if (word) now.result = { word, retryAt: wait && time + 1000 * wait, until: Math.max(time, now.welcomeUntil) + (wait ? WAIT_MS : RESULT_MS) };
+  },
+  error: ({ message }) => notify("connection", message),
+  async closed() {
+    Object.assign(now, { door: null, lost: true, claim: null, visit: null });
+    tick();
+    await session.whenBack();
+    connect();
+  },
 };
 
-await session.start("panel");
+// A screen that had given way does not take the door back by reconnecting.
+function connect() {
+  const drawing = Object.entries(handlers).map(([type, handle]) => [type, (message) => (handle(message), tick())]);
+  socket = session.socket(now.standby ? "panel/socket?standby" : "panel/socket", Object.fromEntries(drawing), { silence: 30000 });
+}
+
+$("#anyone").onclick = () => claim({});
+$("#cancel").onclick = () => socket.tell("cancel");
+$("#resume").onclick = () => socket.tell("resume");
+for (const type of ["pointerdown", "keydown", "input"]) addEventListener(type, () => (now.touched = performance.now()), true);
+addEventListener("keydown", ({ key }) => key === "Escape" && (drawn?.cancel ? socket.tell("cancel") : forgetInput()));
+session.onsignout = () => words && microphone.sendTo(null);
+
+setWords((await session.start()).words);
+$("#to-console").hidden = !storedToken("console");
 connect();
+setInterval(tick, TICK_MS);
 // A tablet whose screen sleeps stops its microphone too.
 const stayAwake = () => navigator.wakeLock?.request().catch(() => {});
 document.addEventListener("visibilitychange", stayAwake);

@@ -1,0 +1,119 @@
+"""The door panel in Chromium."""
+
+import re
+
+from browser_rig import PHONE_ON_ITS_SIDE, fits, press
+from console_rig import HOSTILE, door, store_door
+from playwright.sync_api import expect
+
+NAMES = ["Zoë", "Örjan", "Łukasz", "room 10", "room 9", "ann", *(f"Anna {letter}" for letter in "ABCDEFGHIJKL")]
+
+
+def open_panel(page, console, token="panel"):
+    page.goto(f"{console.url}panel#token={console.tokens.get(token, token)}")
+    return page.get_by_role("heading")
+
+
+def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
+    console.enrol(HOSTILE)
+    console.reload(front=store_door(claims=["pin", "card"]), web={"words": {"cancel": "<i>Avbryt"}})
+    page.set_viewport_size(PHONE_ON_ITS_SIDE)
+    title = open_panel(page, console)
+    expect(title).to_have_text("Nobody can use this door now")
+    expect(page.get_by_role("button")).to_have_count(0)
+    console.access.grant(HOSTILE, "front")
+    console.access.add_card(HOSTILE, "77")
+    pin = console.access.set_pin(HOSTILE)
+    expect(page.locator("#message")).to_have_text("Enter your PIN Or present your card", use_inner_text=True)
+    assert fits(page, height=True)
+    for key in ("1", "Delete a digit", *pin, "OK"):
+        page.get_by_role("button", name=key, exact=True).click()
+    expect(page.locator("#seconds")).to_have_text(re.compile(r"1:00|0:\d\d"))
+    digits = page.locator("#digits").text_content()
+    assert fits(page, height=True)
+    assert "Neil" not in page.content()
+
+    page.reload()
+    expect(page.locator("#digits")).to_have_text(digits)
+    press(page, "<i>Avbryt")
+    expect(title).to_have_text("Enter your PIN")
+    assert console.audit(event="reject")[-1].reason == "cancelled"
+
+    console.access.give_pass(HOSTILE, "1d")
+    page.evaluate("""() => {
+      window.titles = [];
+      const title = document.querySelector("#title");
+      const note = () => titles.push([title.textContent, performance.now()]);
+      new MutationObserver(note).observe(title, { childList: true });
+    }""")
+    console.claim("front", card="77")
+    console.claim("front", card="a stranger's")
+    page.wait_for_function("() => titles.length > 1")
+    (welcome, start), (refusal, end) = page.evaluate("titles")[:2]
+    assert (welcome, refusal, end - start > 3000) == ("Welcome in", "Sorry, no entry", True)
+
+    console.lock("holder", HOSTILE)
+    expect(title).to_have_text("Enter your PIN")
+    page.keyboard.type(f"{pin}\n")
+    expect(page.locator("#wait")).to_have_text(re.compile(r"1[345]:\d\d"))
+    expect(title).to_have_text("Too many tries. Please wait")
+    assert fits(page, height=True)
+
+
+def test_names_are_sorted_found_and_forgotten(page, console):
+    for name in NAMES:
+        console.enrol(name)
+    page.clock.install()
+    open_panel(page, console)
+    buttons, search, found = page.locator("#names button"), page.get_by_role("searchbox"), page.locator("#found")
+    expect(found).to_contain_text("There are more names")
+    expect(buttons).to_have_count(12)
+    for typed, names in [("o", ["Örjan", "room 9", "room 10", "Zoë"]), (" LUK", ["Łukasz"]), ("zoé", ["Zoë"])]:
+        search.fill(typed)
+        expect(buttons).to_have_text(names)
+        expect(found).to_be_hidden()
+    search.fill("nobody")
+    expect(found).to_have_text("No name matches")
+    page.clock.fast_forward(16000)
+    expect(search).to_have_value("")
+    press(page, "ann")
+    expect(page.locator("#message")).to_contain_text(re.compile(r"ann\s+Please say\s+\d{5}"))
+
+
+def test_the_panel_recovers_untouched(page, console):
+    console.enrol("alice")
+    console.reload(front=door())
+    page.context.clear_permissions()
+    page.context.grant_permissions([])
+    title = open_panel(page, console)
+    expect(page.get_by_role("alert")).to_contain_text("Allow it for this site")
+    page.context.grant_permissions(["microphone"])
+    expect(title).to_have_text("Who is there?")
+
+    second = page.context.new_page()
+    open_panel(second, console, "a-wrong-token-in-the-link-0123456789")
+    expect(second.get_by_role("alert")).to_contain_text("not valid")
+    expect(title).to_have_text("This panel is open on another screen")
+    assert not page.evaluate("microphoneInUse()")
+    second.close()
+    expect(title).to_have_text("Who is there?")
+
+    press(page, "alice")
+    expect(page.get_by_text("Listening")).to_be_visible()
+    page.evaluate("unplugMicrophone()")
+    assert not page.get_by_text("Listening").is_visible()
+    expect(title).to_contain_text("Please try again")
+    assert not any(lockout.failures for lockout in console.access.lockouts())
+    expect(title).to_have_text("The microphone is off")
+    page.evaluate("unplugged = false")
+    expect(title).to_have_text("Who is there?")
+
+    file = console.environment.folder / "panel"
+    file.unlink()
+    console.reload()
+    expect(page.locator("#sign-in")).to_contain_text("revoked")
+    assert not page.evaluate("microphoneInUse()")
+    file.write_text(console.tokens["panel"])
+    console.reload()
+    expect(title).to_have_text("Who is there?")
+    assert page.evaluate("microphoneInUse()")

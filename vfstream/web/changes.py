@@ -1,0 +1,170 @@
+"""What the console can change: a request's fields, and the call that carries it out. Each call is audited."""
+
+import asyncio
+from abc import abstractmethod
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from vfstream.door.lockout import DOOR_KINDS
+from vfstream.people import CONSENT
+from vfstream.web.messages import Message, Name, read
+from vfstream.web.site import Site, as_response
+
+
+class Change(Message):
+    @abstractmethod
+    def apply(self, site: Site) -> Any:
+        """Blocks. Returns a list of notes for the administrator, unless it says otherwise."""
+
+
+class _Named(Change):
+    name: Name
+
+
+class Grant(_Named):
+    group: bool = False
+    door: str
+    hours: str | None = None
+    start: str | None = None
+    until: str | None = None
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.grant(**self.model_dump())
+
+
+class Revoke(_Named):
+    group: bool = False
+    door: str
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.revoke(**self.model_dump())
+
+
+class Suspend(_Named):
+    suspended: bool
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.suspend(self.name) if self.suspended else site.access.resume(self.name)
+
+
+class Rename(_Named):
+    new: Name
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.rename(self.name, self.new)
+
+
+class ConfirmName(_Named):
+    def apply(self, site: Site) -> list[str]:
+        return site.access.confirm_name(self.name)
+
+
+class RecordConsent(_Named):
+    def apply(self, site: Site) -> list[str]:
+        return site.access.record_consent(self.name, CONSENT)
+
+
+class UndoAdaptation(_Named):
+    def apply(self, site: Site) -> list[str]:
+        return [f"Takes forgotten: {site.people.undo_adaptation(self.name, actor=site.actor)}."]
+
+
+class Delete(_Named):
+    def apply(self, site: Site) -> list[str]:
+        site.people.delete(self.name, actor=site.actor)
+        return []
+
+
+class Erase(_Named):
+    enrolled: bool = False
+
+    def apply(self, site: Site) -> list[str]:
+        return [f"Entries erased from the log: {site.history.erase(self.name, enrolled=self.enrolled)}."]
+
+
+class AddCard(_Named):
+    number: str
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.add_card(self.name, self.number)
+
+
+class RemoveCard(Change):
+    number: str
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.remove_card(self.number)
+
+
+class SetPin(_Named):
+    pin: str | None = None
+
+    def apply(self, site: Site) -> dict[str, Any]:
+        """Returns the PIN too, which is a random one if none was given."""
+        return {"pin": site.access.set_pin(self.name, self.pin), "notes": site.access.pin_notes(self.name)}
+
+
+class RemovePin(_Named):
+    def apply(self, site: Site) -> list[str]:
+        return site.access.remove_pin(self.name)
+
+
+class SetPass(_Named):
+    until: str | None
+
+    def apply(self, site: Site) -> list[str]:
+        return site.access.give_pass(self.name, self.until) if self.until else site.access.end_pass(self.name)
+
+
+class SetMember(_Named):
+    group: Name
+    member: bool
+
+    def apply(self, site: Site) -> list[str]:
+        return (site.access.join if self.member else site.access.leave)(self.group, self.name)
+
+
+class DeleteGroup(_Named):
+    def apply(self, site: Site) -> list[str]:
+        return site.access.delete_group(self.name)
+
+
+class ClearLockout(Change):
+    person: str | None = None
+    door: str | None = None
+
+    def apply(self, site: Site) -> list[str]:
+        cleared = site.access.clear_lockout(**self.model_dump())
+        doors = sorted({name for kind, name in cleared if kind in DOOR_KINDS}) if self.person else []
+        return [f"The lockout at {door} would have kept {self.person} out, so it is cleared too." for door in doors]
+
+
+CHANGES: dict[str, type[Change]] = {
+    "rights/grant": Grant,
+    "rights/revoke": Revoke,
+    "people/suspend": Suspend,
+    "people/rename": Rename,
+    "people/confirm-name": ConfirmName,
+    "people/consent": RecordConsent,
+    "people/undo-adaptation": UndoAdaptation,
+    "people/delete": Delete,
+    "log/erase": Erase,
+    "cards/add": AddCard,
+    "cards/remove": RemoveCard,
+    "cards/pass": SetPass,
+    "pins/set": SetPin,
+    "pins/remove": RemovePin,
+    "groups/member": SetMember,
+    "groups/delete": DeleteGroup,
+    "lockouts/clear": ClearLockout,
+}
+
+
+def route(kind: type[Change]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        change = read(kind, await request.read())
+        return as_response(await asyncio.to_thread(change.apply, Site(request)))
+
+    return handle

@@ -1,0 +1,81 @@
+// What the console's pages share: the session, the navigation, and how they load, change and download.
+
+import { $, element, notify, setText, sleep } from "./page.js";
+import { Session, storedToken } from "./session.js";
+
+const PAGES = { "./": "Live", people: "People", groups: "Groups", log: "Log", report: "Report", enrol: "Enrol" };
+// The command line and other nodes change the store too, and only polling shows that.
+const POLL_MS = 3000;
+
+export const session = new Session("console");
+export const link = (href, className, ...children) => Object.assign(element("a", className, ...children), { href });
+export const withQuery = (route, query) => `${route}?${new URLSearchParams(query)}`;
+
+$("nav").append(...Object.entries(PAGES).map(([href, title]) => link(href, "", title)));
+$(`nav [href="${document.body.dataset.page}"]`).setAttribute("aria-current", "page");
+export const site = await session.start();
+if (storedToken("panel")) $("nav").append(link("panel", "", "Door panel"));
+
+const reloads = [];
+
+// Returns a function that runs `load`, one run at a time however often it is called.
+export function loader(load, { poll = false } = {}) {
+  const cause = Symbol();
+  let running;
+  let stale;
+  async function run() {
+    while (stale) {
+      stale = false;
+      await load().then(() => notify(cause), (error) => notify(cause, error.message));
+      if (stale && poll) await sleep(250);
+    }
+    running = null;
+  }
+  function reload() {
+    stale = true;
+    return (running ??= run());
+  }
+  if (poll) setInterval(() => document.hidden || running || reload(), POLL_MS);
+  reloads.push(reload);
+  return reload;
+}
+
+// Throws what the daemon has against it. Otherwise the page shows the daemon's notes, and loads its data again.
+export async function change(route, body, { reload = true } = {}) {
+  const answer = await session.request(route, body);
+  notify("action");
+  setText($("#notes"), (answer.notes ?? answer).join("\n"));
+  if (reload) await Promise.all(reloads.map((run) => run()));
+  return answer;
+}
+
+// For a button outside a dialog. Its error stays on the page until the next action.
+export async function act(action) {
+  notify("action");
+  try {
+    await action();
+  } catch (error) {
+    notify("action", error.message);
+  }
+}
+
+export async function download(route, filename) {
+  setText($("#notes"), `Preparing ${filename}…`);
+  try {
+    const response = await session.fetch(route);
+    const url = URL.createObjectURL(await response.blob().catch(() => Promise.reject(new Error("The download broke off, so nothing was saved."))));
+    Object.assign(link(url), { download: filename }).click();
+    setTimeout(() => URL.revokeObjectURL(url), 60000);
+  } finally {
+    setText($("#notes"));
+  }
+}
+
+// Notes outlast a move to another page.
+export function goTo(href) {
+  sessionStorage.setItem("notes", $("#notes").textContent);
+  location.assign(href);
+}
+
+setText($("#notes"), sessionStorage.getItem("notes") ?? "");
+sessionStorage.removeItem("notes");

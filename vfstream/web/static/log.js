@@ -1,0 +1,74 @@
+// The log, newest first, with its filters, pages and export.
+
+import { askForHolder } from "./cards.js";
+import { act, change, download, loader, session, site, withQuery } from "./console.js";
+import { ask, field, suggestNames } from "./dialog.js";
+import { button, drawRows, eventBadge, facts, name, tableRow } from "./lists.js";
+import { $, setText } from "./page.js";
+import { endOfDay, joined, reasonWords, secondWords } from "./words.js";
+
+const form = $("#filter");
+const table = $("#entries");
+// Where each page on the way to this one starts.
+let starts = [""];
+let next;
+
+function filter() {
+  const { since, until, speaker, person, door, result } = Object.fromEntries(new FormData(form));
+  const kinds = { visits: ["accept", "reject"], accept: ["accept"], reject: ["reject"], changes: site.events.filter((event) => !["accept", "reject", "verify", "trial"].includes(event)), "": [] }[result];
+  const outcome = kinds ? kinds.map((event) => ["event", event]) : [["reason", result]];
+  return [...Object.entries({ since, until: endOfDay(until), speaker: person ? "" : speaker.trim(), person, door }), ...outcome];
+}
+
+const refresh = loader(async () => {
+  table.ariaBusy = "true";
+  const page = await session.request(withQuery("log", [...filter(), ["before", starts.at(-1)]]));
+  next = page.next;
+  drawRows(table.tBodies[0], page.entries, entryRow);
+  table.hidden = !page.entries.length;
+  table.ariaBusy = null;
+  setText($("#empty"), page.entries.length ? "" : "No entry matches.");
+  $("#pager").hidden = starts.length === 1 && !next;
+  [$("#newer").disabled, $("#older").disabled] = [starts.length === 1, !next];
+  setText($("#page"), `Page ${starts.length}`);
+});
+
+function entryRow({ time, event, label, door, reason, score, card, detail, actor }) {
+  const unknownCard = card && !label && reason === "unknown_speaker";
+  const about = joined([reasonWords(reason), score !== null && `score ${score.toFixed(1)}`, card && `card ${card}`, detail]);
+  const by = ["accept", "reject"].includes(event) ? "" : actor && facts(`by ${actor}`);
+  return tableRow(table, [secondWords(time), eventBadge(event), label && name(label), door, [about, by, unknownCard && button("Assign", card, () => askForHolder(card))]]);
+}
+
+function turn(to) {
+  starts = to;
+  next = null;
+  refresh();
+}
+
+function askToErase() {
+  const text = "This erases a deleted person's name from the log. The entries stay, and it cannot be undone. For someone who is enrolled, use their page.";
+  const fields = [field("Name", "name", { required: true, maxLength: 100, value: form.elements.speaker.value })];
+  ask({ title: "Erase a name", text, fields, confirm: "Erase for good", danger: true, submit: (given) => change("log/erase", given) });
+}
+
+form.elements.door.append(...site.doors.map((door) => new Option(door.name)));
+$("#reasons").append(...site.reasons.map((reason) => new Option(reasonWords(reason), reason)));
+suggestNames(form.elements.speaker);
+// A link gives one person by their id, since two may have had the same name. Typing goes by the name.
+form.elements.speaker.addEventListener("input", () => (form.elements.person.value = ""));
+for (const [key, value] of new URLSearchParams(location.search)) if (form.elements[key]) form.elements[key].value = value;
+// The address holds the filter, so that a reload or a bookmark keeps it.
+form.onchange = form.onsubmit = (event) => {
+  event.preventDefault();
+  history.replaceState(null, "", withQuery("log", [...new FormData(form)].filter(([, value]) => value)));
+  turn([""]);
+};
+$("#newer").onclick = () => starts.length > 1 && turn(starts.slice(0, -1));
+$("#older").onclick = () => next && turn([...starts, next]);
+for (const format of ["csv", "json"]) {
+  $(`#${format}`).onclick = () => act(() => download(withQuery("log/export", [...filter(), ["format", format]]), `log.${format}`));
+}
+$("#erase").onclick = askToErase;
+setText($("#zone"), `Times are in ${site.zone}`);
+refresh();

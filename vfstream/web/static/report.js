@@ -1,0 +1,58 @@
+// Visits and refusals for each person and door over a period, and who should add takes.
+
+import { link, loader, session, site, withQuery } from "./console.js";
+import { Pager, drawRows, facts, name, personLink, row, tableRow } from "./lists.js";
+import { NameIndex } from "./names.js";
+import { $, setText } from "./page.js";
+import { addDays, count, endOfDay, reasonWords } from "./words.js";
+
+const DAYS = 30;
+
+const form = $("#filter");
+const table = $("#visits");
+const pagers = { visits: new Pager($("#pager"), draw), advice: new Pager($("#advice-pager"), draw) };
+let visits = new NameIndex([]);
+let advice = visits;
+
+const refresh = loader(async () => {
+  setText($("#totals"), "Counting…");
+  const report = await session.request(withQuery("report", { since: form.elements.since.value, until: endOfDay(form.elements.until.value) }));
+  visits = new NameIndex(report.visits, (visit) => visit.name ?? "");
+  advice = new NameIndex(report.add_takes, (item) => item.name);
+  draw();
+});
+
+function draw() {
+  const { find, door } = form.elements;
+  const found = visits.find(find.value).filter((visit) => !door.value || visit.door === door.value);
+  const total = (key) => found.reduce((sum, visit) => sum + visit[key], 0);
+  setText($("#totals"), `${count(total("accepted") + total("refused"), "visit")}, ${total("refused").toLocaleString()} refused`);
+  drawRows(table.tBodies[0], pagers.visits.page(found), visitRow);
+  table.hidden = !found.length;
+  setText($("#empty"), found.length ? "" : "No visit matches.");
+  drawRows($("#advice"), pagers.advice.page(advice.find(find.value)), adviceRow);
+}
+
+function visitRow({ name: speaker, person, door, accepted, refused, reasons }) {
+  const { since, until } = Object.fromEntries(new FormData(form));
+  const who = speaker ? link(withQuery("log", { speaker, person, door, since, until }), "", name(speaker)) : "Nobody known";
+  const why = Object.entries(reasons).sort(([, a], [, b]) => b - a).map(([reason, times]) => `${reasonWords(reason)} (${times.toLocaleString()})`);
+  return tableRow(table, [who, door, accepted.toLocaleString(), refused.toLocaleString(), why.join(", ")]);
+}
+
+function adviceRow({ name: person, why }) {
+  return row([personLink(person), facts(why)], link(withQuery("enrol", { add: person }), "button small", "Add takes"));
+}
+
+function narrow() {
+  for (const pager of Object.values(pagers)) pager.reset();
+  draw();
+}
+
+form.elements.door.append(...site.doors.map((door) => new Option(door.name)));
+form.elements.since.value = addDays(site.today, 1 - DAYS);
+form.elements.until.value = site.today;
+form.onsubmit = (event) => event.preventDefault();
+form.elements.since.onchange = form.elements.until.onchange = refresh;
+form.elements.find.oninput = form.elements.door.onchange = narrow;
+refresh();

@@ -1,0 +1,68 @@
+// The doors of a person or a group, and the dialog that gives one.
+
+import { change, site } from "./console.js";
+import { ask, choice, field, sideBySide, suggestions } from "./dialog.js";
+import { badge, button, facts, name, row } from "./lists.js";
+import { $, element } from "./page.js";
+import { endOfDay, isMidnight, lastDay, rightWords } from "./words.js";
+
+const USUAL_HOURS = [["", "Any hour"], ["mon-fri 08:00-18:00"], ["mon-fri 18:00-21:00"]];
+
+export const storeDoors = site.doors.filter(({ fixed }) => !fixed).map((door) => door.name);
+export const NO_STORE_DOORS = "The config lists the people of every door. Take a door's `allow` out of it to choose them here.";
+
+// Why a person's right to a door is of no use to them, if it is not.
+export function obstacle(person, door) {
+  const claims = site.doors.find(({ name }) => name === door)?.claims;
+  if (!claims) return "This node has no such door";
+  const has = { name: true, anyone: true, pin: person.has_pin, card: person.cards.some((card) => [null, door].includes(card.fixed_at)) };
+  if (!claims.length || claims.some((kind) => has[kind])) return "";
+  return `Needs ${claims.map((kind) => ({ card: "a card", pin: "a PIN" })[kind]).join(" or ")}`;
+}
+
+// `holder` is { name, group }, where `group` says whether the name is a group's.
+export function rightRow(holder, right, problem = "") {
+  const inherited = !holder.group && right.group;
+  const about = [name(right.door), !right.now && !holder.group && badge("Not now"), problem && badge(problem, "warn"), facts(rightWords(right))];
+  if (right.fixed) return row(about, badge("Fixed in the config"));
+  if (inherited) return row(about, badge(`Through ${right.group}`));
+  const subject = holder.group ? `${right.door} of ${holder.name}` : right.door;
+  return row(
+    about,
+    storeDoors.includes(right.door) && button("Change", subject, () => askForDoor(holder, right)),
+    button("Remove", subject, () => change("rights/revoke", { ...holder, door: right.door }), "danger"),
+  );
+}
+
+// A holder without a name is a new group, and the dialog asks for one.
+export function askForDoor(holder, right = {}) {
+  if (!storeDoors.length) return ask({ title: "The doors are fixed", text: NO_STORE_DOORS, confirm: "Close" });
+  const { door, hours = "", start, until } = right;
+  const timeOf = (moment) => (moment && !isMidnight(moment) ? moment.slice(11, 16) : "");
+  const hoursField = field("Hours", "hours", { value: hours, placeholder: "Any hour", hint: "Such as: mon-fri 08:00-18:00, sat 22:00-02:00" });
+  suggestions($("input", hoursField))(USUAL_HOURS);
+  const dates = (label, key, date, moment) => sideBySide(field(`${label} day`, key, { type: "date", value: date ?? "" }), field(key === "start" ? "From" : "Until", `${key}Time`, { type: "time", value: timeOf(moment) }));
+  ask({
+    title: door ? `Change ${door} for ${holder.name}` : holder.name ? `Give ${holder.name} a door` : "A new group",
+    fields: [
+      ...(holder.name ? [] : [field("Name", "name", { required: true, maxLength: 100 })]),
+      ...(door ? [] : [choice("Door", "door", storeDoors.map((each) => [each]))]),
+      hoursField,
+      dates("First", "start", start?.slice(0, 10), start),
+      dates("Last", "until", until && lastDay(until), until),
+      element("p", "quiet", `Days and times may stay empty. The time zone is ${site.zone}.`),
+    ],
+    confirm: "Save",
+    submit(given) {
+      if ((given.startTime && !given.start) || (given.untilTime && !given.until)) throw new Error("A time needs its day.");
+      return change("rights/grant", {
+        name: holder.name ?? given.name,
+        group: holder.group,
+        door: door ?? given.door,
+        hours: given.hours.trim() || null,
+        start: given.start ? `${given.start}T${given.startTime || "00:00"}` : null,
+        until: (given.untilTime ? `${given.until}T${given.untilTime}` : endOfDay(given.until)) || null,
+      });
+    },
+  });
+}
