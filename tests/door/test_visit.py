@@ -119,7 +119,7 @@ def test_a_second_claim_is_busy_and_leaves_the_visit_alone():
     assert score(machine, MATCH, 2)[0].claim.id == "c"
 
 
-def test_wrong_digits_cost_another_strike_right_ones_do_not_and_three_prompts_are_all():
+def test_only_wrong_digits_add_to_the_backoff_and_four_prompts_are_all():
     machine, (first, *_) = visit()
     (second,) = score(machine, Again(prompt_ok=False), 1)
     machine.handle(Admitted(), 1)
@@ -127,7 +127,8 @@ def test_wrong_digits_cost_another_strike_right_ones_do_not_and_three_prompts_ar
     machine.handle(Admitted(), 2)
     assert [(admit.number, admit.backoff) for admit in (second, third)] == [(2, True), (3, False)]
     assert len({first.digits, second.digits, third.digits}) == 3
-    assert score(machine, Again(prompt_ok=True), 3) == [EndAnswer(last=True)]
+    assert kinds(score(machine, Again(prompt_ok=True), 3) + machine.handle(Admitted(), 3)) == [Admit, Listen, Prompt]
+    assert score(machine, Again(prompt_ok=True), 4) == [EndAnswer(last=True)]
 
 
 def test_listening_and_expiry_start_after_playback():
@@ -180,6 +181,6 @@ def test_invariants_hold_for_any_order_of_events(steps, say_seconds):
     for claim in claims:
         own = [action for action in actions if getattr(action, "claim", None) == claim]
         assert kinds(own).count(Match) + kinds(own).count(Reject) == 1
-        assert kinds(own).count(Prompt) <= kinds(own).count(Admit) <= 3
+        assert kinds(own).count(Prompt) <= kinds(own).count(Admit) <= 4
         if isinstance(own[-1], Match):
             assert kinds(own).count(Listen) == kinds(own).count(Prompt) > 0

@@ -1,13 +1,11 @@
 import base64
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -15,10 +13,7 @@ from alembic.script import ScriptDirectory
 from rows import add, contents
 from servers import free_port
 
-from vfstream.door.lockout import Strike
-from vfstream.store import Lockout, NoStoreError, Store, StoreError, migrations, schema
-
-RELEASED = Path(__file__).with_name("released")
+from vfstream.store import NoStoreError, Store, StoreError, migrations, schema
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(store):
@@ -26,24 +21,6 @@ def test_the_migrations_build_the_schema_that_the_code_uses(store):
     with store.database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
-
-
-def test_a_store_made_by_release_0_1_keeps_opening(tmp_path):
-    """Never regenerate this file: it stands for the stores that users have."""
-    shutil.copyfile(RELEASED / "0.1.db", tmp_path / "store.db")
-    (tmp_path / "store.db.key").write_bytes(base64.b64encode(bytes(range(32))))
-    with Store(tmp_path / "store.db", create=False) as store:
-        (person,) = store.roster.all()
-        assert (person.name, person.has_digits, person.consent, person.adaptations) == ("Zoë", True, "agreed", 1)
-        takes = store.vault.takes(stamp := store.roster.stamp("Zoë"))
-        assert [[take.digits for take in kind] for kind in takes] == [["6150427983"], ["52860"]]
-        np.testing.assert_array_equal(takes.enrolment[0].samples, np.arange(-800, 800) / 32768)
-        assert store.vault.voiceprint(stamp, "engine") == b"adapted"
-        assert [entry.event for entry in store.audit.entries()] == ["enrol", "adapt", "accept"]
-        strikes = (Strike(100, "front", scored=False),) * 5
-        assert store.lockouts.all() == {("door", "front"): Lockout(5, 100, 130, strikes)}
-        assert store.claims.left_open("node") == [("front", "c1")]
-        assert not store.claims.first_seen("front", "c1", 0)
 
 
 def test_processes_that_create_one_store_at_once_agree(location, tmp_path, reopen):

@@ -150,12 +150,6 @@ class Audit:
         with self._database.read() as connection:
             return list(map(Count._make, connection.execute(query)))
 
-    def people_named(self, name: str) -> list[str]:
-        """The id of each person whom the log knows by that name."""
-        query = select(audit.c.person).where(audit.c.speaker == _storable(name), audit.c.person.is_not(None))
-        with self._database.read() as connection:
-            return list(connection.scalars(query.distinct()))
-
     def relabel(self, person: str, name: str) -> None:
         theirs = (audit.c.person == person) & (_unindexed(audit.c.speaker) != name)
         self._database.update_in_pages(audit.c.id, theirs, {"speaker": name})
@@ -167,7 +161,9 @@ class Audit:
             named &= audit.c.person.is_distinct_from(sparing)
         detail = case((audit.c.event.in_(DECISIONS), ""), else_="erased")
         blank = {"speaker": None, "person": None, "card": None, "detail": detail}
-        return self._database.update_in_pages(audit.c.id, named, blank)
+        renamed = (audit.c.event == "rename") & (audit.c.detail == f"was {_storable(name)}")
+        count = self._database.update_in_pages(audit.c.id, renamed, {"detail": "erased"})
+        return count + self._database.update_in_pages(audit.c.id, named, blank)
 
     def _rows(
         self, wanted: LogFilter, start: Position | None, size: int, *, newest_first: bool

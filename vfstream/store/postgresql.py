@@ -84,6 +84,8 @@ class PostgreSQL(Database):
 
     @contextmanager
     def _migration(self) -> Iterator[Connection]:
-        with self.write() as connection:
+        from vfstream.store.postgresql_driver import migrating
+
+        with self.write() as connection, migrating(connection.connection.driver_connection):
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             yield connection

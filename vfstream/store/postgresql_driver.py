@@ -17,6 +17,7 @@ from vfstream.store.database import LOCK_SECONDS
 ANSWER_SECONDS = LOCK_SECONDS + 2.0
 """For each statement, so a long job of many statements is not cut short."""
 
+_MIGRATION_SECONDS = 600.0
 _POLL_SECONDS = 0.2
 
 
@@ -30,7 +31,8 @@ class _Watchdog:
 
     @contextmanager
     def watch(self, connection: psycopg.Connection[Any]) -> Iterator[None]:
-        deadline = time.monotonic() + ANSWER_SECONDS
+        seconds = _MIGRATION_SECONDS if connection in _migrating else ANSWER_SECONDS
+        deadline = time.monotonic() + seconds
         with self._lock:
             self._deadlines[connection] = deadline
             if self._thread is None or not self._thread.is_alive():
@@ -40,7 +42,7 @@ class _Watchdog:
             yield
         except psycopg.OperationalError as error:
             if connection.broken and time.monotonic() >= deadline:
-                raise psycopg.OperationalError(f"the server did not answer within {ANSWER_SECONDS:g} s") from error
+                raise psycopg.OperationalError(f"the server did not answer within {seconds:g} s") from error
             raise
         finally:
             with self._lock:
@@ -63,6 +65,17 @@ class _Watchdog:
 
 
 _watchdog = _Watchdog()
+_migrating: set[object] = set()
+
+
+@contextmanager
+def migrating(connection: object) -> Iterator[None]:
+    """One statement of a migration may index the whole log, which takes minutes on a small machine."""
+    _migrating.add(connection)
+    try:
+        yield
+    finally:
+        _migrating.discard(connection)
 
 
 class _Cursor(psycopg.Cursor[Any]):

@@ -10,8 +10,6 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
-_PAGE_ROWS = 20_000
-
 
 def upgrade() -> None:
     op.add_column("site", sa.Column("pin_key", sa.LargeBinary))
@@ -70,13 +68,10 @@ def _grant() -> list[sa.schema.SchemaItem]:
 
 def _attribute_entries(connection: sa.Connection) -> None:
     """A name's entries up to each deletion are one person's, and those after the last are its present holder's."""
-    low, high = connection.execute(sa.text("SELECT coalesce(min(id), 0), coalesce(max(id), 0) FROM audit")).one()
-    for start in range(low, high + 1, _PAGE_ROWS):  # each statement has a deadline
-        holder = "(SELECT id FROM people WHERE name = audit.speaker)"
-        page = f"UPDATE audit SET person = {holder} WHERE id >= :start AND id < :end AND speaker IS NOT NULL"
-        connection.execute(sa.text(page), {"start": start, "end": start + _PAGE_ROWS})
+    op.execute("UPDATE audit SET person = (SELECT id FROM people WHERE name = audit.speaker) WHERE speaker IS NOT NULL")
+    first = connection.scalar(sa.text("SELECT coalesce(min(id), 0) FROM audit"))
     deleted = "event = 'delete' OR (event = 'restore' AND detail = 'removed')"
-    previous: dict[str, int] = defaultdict(lambda: low - 1)
+    previous: dict[str, int] = defaultdict(lambda: first - 1)
     holders = {}
     for row, name, time in connection.execute(
         sa.text(f"SELECT id, speaker, time FROM audit WHERE {deleted} ORDER BY id")

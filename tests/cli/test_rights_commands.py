@@ -1,0 +1,117 @@
+"""The commands for rights and the log, run in this process, since there are many."""
+
+import io
+import json
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+
+from vfstream.cli.main import main
+from vfstream.door.rules import Claim, Rules
+from vfstream.engine.outcome import Reason, Take, Verdict
+from vfstream.store import Entry, Store
+from vfstream.store.vault import StoredVoiceprint
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "store.db") as store:
+        for name in ("alice", "bob"):
+            take, built = Take(np.full(160, 0.5, np.float32), "0123456789"), StoredVoiceprint("engine", b"")
+            store.roster.add(name, [take], built, replace=False, consent="yes", actor=None)
+        yield store
+
+
+@pytest.fixture
+def run(store, tmp_path, capsys, monkeypatch):
+    config = tmp_path / "doors.yaml"
+    config.write_text("store: store.db\ntimezone: Asia/Tokyo\ndoors: {front: {}, back: {}, lab: {allow: [bob]}}")
+
+    def run(*args, status=0, typed=""):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        with pytest.raises(SystemExit) as stop:
+            main([*map(str, args), "--config", str(config)])
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed.out + printed.err
+
+    return run
+
+
+def test_a_joiner_a_cleaner_and_a_leaver(run):
+    run("grant", "alice", "--door", "front", "--door", "frnt", status=2)
+    said = run(
+        "grant",
+        "alice",
+        "--door",
+        "back",
+        "--hours",
+        "mon-fri 18:00-21:00",
+        "--from",
+        "2030-01-01",
+        "--until",
+        "2030-02-01",
+    )
+    assert said == "alice has back mon-fri 18:00-21:00 from 2030-01-01 00:00:00 until 2030-02-01 00:00:00.\n"
+    run("group", "add", "staff", "alice", "bob")
+    run("grant", "staff", "--group", "--door", "front")
+    run("card", "add", "alice", "04:A2")
+    run("pass", "alice", "--until", "3d")
+    run("suspend", "bob")
+    alice, bob = json.loads(run("rights", "--json"))
+    assert [(right["door"], right["start"], right["now"]) for right in alice["doors"]] == [
+        ("back", "2029-12-31T15:00:00.000Z", False),
+        ("front", None, True),
+    ]
+    assert (bool(alice["pass_until"]), bob["suspended"]) == (True, True)
+    assert "lab (config) | front (group staff)" in run("rights", "bob")
+    assert "alice, bob" in run("group", "list")
+    run("resume", "bob"), run("pass", "alice", "--end"), run("card", "remove", "04a2"), run("revoke", "alice")
+    assert "still has lab through the config" in run("revoke", "bob")
+    run("rename", "alice", "Alice B"), run("group", "delete", "staff")
+    assert run("rights", "Alice B").splitlines()[1].split() == ["Alice", "B", *"-----"]
+
+
+def test_a_pin_is_random_or_piped_in_and_is_never_shown_again(run, store):
+    run("grant", "alice", "--door", "front")
+    said = run("pin", "set", "alice")
+    assert "The voice alone still opens front" in said
+    assert "482913" not in run("pin", "set", "bob", "--choose", typed="482913\r\n")
+    rules, pins = Rules("front", None, frozenset({"pin"})), [said.splitlines()[0].split()[-1], "482913"]
+    assert [store.rights.claimant(rules, Claim("c", pin=pin))[0].holder for pin in pins] == ["alice", "bob"]
+    assert not any(pin in run("log") + run("rights") for pin in pins)
+
+
+def test_a_card_is_added_by_presenting_it(run, store, monkeypatch):
+    def present(card):
+        store.audit.record_decision(Verdict(Reason.UNKNOWN_SPEAKER), speaker=None, actor=None, door="front", card=card)
+
+    present("earlier")
+    monkeypatch.setattr("time.sleep", lambda _: present("B7"))
+    assert "alice has the card B7" in run("card", "add", "alice", "--door", "front", "--yes")
+
+
+def test_the_logs_filters_can_be_repeated_and_a_misspelt_one_is_an_error(run, store):
+    store.audit.record_decision(Verdict(Reason.MATCH), speaker="alice", actor=None)
+    store.audit.record_decision(Verdict(Reason.MATCH), speaker="alice", actor=None, door="front", card="A1")
+    store.audit.record_decision(Verdict(Reason.NO_MATCH), speaker="bob", actor=None, door="front")
+    found = json.loads(run("log", "--event", "accept", "--event", "reject", "--json"))
+    assert [(entry["speaker"], entry["card"]) for entry in found] == [("alice", "A1"), ("bob", None)]
+    assert "did you mean accept?" in run("log", "--event", "accepted", "--csv", status=2)
+    assert "card A1" in run("log", "--person", found[0]["person"])
+    assert run("report").splitlines()[2].split() == ["bob", "front", "0", "1", "no_match", "1"]
+
+
+def test_export_and_erase(run, store, tmp_path):
+    store.audit.record(Entry("accept", 1, "alice", "front"))
+    run("export", "alice", file := tmp_path / "alice.zip")
+    with zipfile.ZipFile(file) as archive:
+        assert archive.namelist() == ["recordings/enrolment-1.wav", "person.json", "log.csv"]
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert "overwrites nothing" in run("export", "bob", file, status=2)
+    run("delete", "alice", "--yes")
+    assert "alice (deleted" in run("log")
+    run("erase", "alice", status=2), run("erase", "alice", "--yes")
+    assert "alice" not in run("log")
