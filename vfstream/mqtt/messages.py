@@ -112,11 +112,12 @@ def decision_fields(
         "speech_seconds": round(verdict.speech_seconds, 2),
         "time": iso(time),
         "expires": iso(expires),
+        **({"detail": verdict.detail} if verdict.detail else {}),
     }
 
 
 def decision(event: Decided, key: bytes | None) -> str:
-    verdict = Verdict(event.reason, score=event.score, speech_seconds=event.speech_seconds)
+    verdict = Verdict(event.reason, score=event.score, speech_seconds=event.speech_seconds, detail=event.detail)
     fields = decision_fields(event.id, event.speaker, verdict, event.time, event.expires)
     if event.wait_seconds is not None:
         fields["wait_seconds"] = math.ceil(event.wait_seconds)

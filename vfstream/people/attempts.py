@@ -60,6 +60,10 @@ class Attempt:
         """Nothing more will come. Still unsure is a rejection."""
         return self._settle(self._inner.finish())
 
+    def fail(self, fault: str) -> Verdict:
+        """The audio cannot be trusted, for the reason given."""
+        return self._settle(self._inner.fail(fault))
+
     @property
     def progress(self) -> Progress:
         return self._inner.progress
