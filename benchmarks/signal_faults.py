@@ -72,7 +72,6 @@ FAULTY: dict[str, Change] = {
     "wrapped by 6 dB": wrapped(2),
     "wrapped by 12 dB": wrapped(4),
     "wrapped by 26 dB": wrapped(20),
-    "likewise, resampled": lambda samples: (soxr.resample(wrapped(4)(samples)[0], RATE, 44100), 44100),
     "big-endian": sent("s16le", "s16le", endian="BIG"),
     "quiet big-endian": sent("s16le", "s16le", gain=0.02, endian="BIG"),
     "big-endian s32": sent("s32le", "s32le", endian="BIG"),

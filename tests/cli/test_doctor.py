@@ -104,3 +104,16 @@ def test_a_broken_config_is_reported_with_its_lines(cli, tmp_path):
     assert result.returncode == 1
     assert result.stdout.startswith("FAIL  config:")
     assert "config.yaml:3: doors.front.alow" in result.stdout
+
+
+def test_a_wrong_format_and_wrapped_samples_are_faults(doctor):
+    speech = OWNER.say("52860").samples[8000:]
+    doors = {
+        "big-endian": doctor.door((speech * 32767).astype(np.int16).byteswap() / 32767),
+        "wrap round": doctor.door((9 * speech / speech.max() + 1) % 2 - 1),
+    }
+    status, found = doctor(doors={name.replace(" ", "-"): door for name, door in doors.items()})
+    assert status == 1
+    for name in doors:
+        assert found[f"microphone {name.replace(' ', '-')}"].startswith("fault")
+        assert name in found[f"microphone {name.replace(' ', '-')}"]

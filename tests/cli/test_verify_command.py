@@ -11,6 +11,7 @@ import vfstream
 from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.models import loading as models
 from vfstream.sources import files
+from vfstream.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,7 @@ def test_one_clip_in_many_forms_gives_one_decision(decide, tmp_path, voice, reas
 
 def test_reading_stops_at_the_decision(decide, monkeypatch):
     read, whole = [], files.read_blocks
-    monkeypatch.setattr(files, "read_blocks", lambda path: (read.append(len(b)) or b for b in whole(path)))
+    monkeypatch.setattr(files, "read_blocks", lambda *a, **k: (read.append(len(b)) or b for b in whole(*a, **k)))
     assert decide("verify", "talker", vfstream.Take(np.tile(NEIGHBOUR.speech(1).samples, 30)))["reason"] == "match"
     assert 0 < sum(read) <= 20 * 16000
 
@@ -131,3 +132,29 @@ def test_the_example_in_the_manual_runs(model_path, tmp_path, monkeypatch, capsy
     exec(example, {})
     assert capsys.readouterr().out.startswith("True match ")
     assert all(getattr(vfstream, name).__name__ == name for name in vfstream.__all__)
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_overload_is_named_and_logged(decide, cli, home, tmp_path, rate):
+    speech = soxr.resample(OWNER.say("52860").samples, 16000, rate)
+    soundfile.write(path := tmp_path / "loud.flac", (5 * speech / np.abs(speech).max() + 1) % 2 - 1, rate)
+    decision = decide("verify", "owner", path, "--prompt", "52860")
+    assert (decision["reason"], "overloaded" in decision["detail"]) == ("audio_fault", True)
+    assert "overloaded" in cli("verify", "owner", path, "--prompt", "52860", "--store", home).stdout
+    assert "overloaded" in cli("log", "--store", home, "--json").stdout
+
+
+@pytest.mark.parametrize("size", [160, 10**6])
+def test_the_python_api_removes_an_offset_and_names_a_fault(home, engine, size):
+    def verdict(samples):
+        attempt = people.attempt("owner", prompt="52860")
+        for start in range(0, len(samples), size):
+            attempt.feed(samples[start : start + size])
+        return attempt.finish()
+
+    speech = OWNER.say("52860").samples
+    with Store(home) as store:
+        people = vfstream.People(store, engine)
+        assert verdict(speech / 10 + 0.8).accepted
+        assert "clipped" in verdict(np.clip(30 * speech / speech.max(), -1, 1)).detail
+        assert "big-endian" in verdict((speech * 32767).astype(np.int16).byteswap() / np.float32(32768)).detail

@@ -36,6 +36,7 @@ _MIN_FRAMES = 8
 _MAX_PAIR_RATE = 24000  # above it, resampling undoes swapped pairs
 _MAX_CLIPPED = 0.1
 _MIN_SPEECH_FRAMES = 40  # overload is a share of no fewer, or the loudest word alone would decide
+_CLICK_KURTOSIS = 50
 _MAX_SQUARE = 0.25
 _MAX_WRAPPED = 0.004
 _FRAME = np.dtype(
@@ -131,9 +132,13 @@ def _compare_bytes(words: NDArray[np.int16], rows: Mask, rough: Floats, found: N
     found["byte_order"] = rows & (swapped < spread * np.where(rough > 0.2, 0.5, 0.01))
     if (rows := rows & (spread > 0.15)).any():
         halves = np.array([words[rows] & 255, words[rows] >> 8 & 255], np.float32)
-        halves -= halves.mean(axis=2, keepdims=True)
+        means, spreads = halves.mean(axis=2), halves.std(axis=2)
+        alike = (np.abs(means[0] - means[1]) < 16) & (np.abs(spreads[0] - spreads[1]) < 6)
+        uneven = np.abs((halves[0] % 128).std(axis=1) - 128 / 12**0.5) > 14
+        halves -= means[..., None]
         correlation = np.vecdot(*halves) / np.linalg.norm(halves, axis=2).prod(axis=0)
-        found["bytes"][rows] = (correlation > 0.3) & (correlation < 0.999)  # 8 bits may be widened by repeating them
+        # Where the two are the same, 8 bits were widened to 16 by repeating them.
+        found["bytes"][rows] = ((correlation > 0.3) | (alike & uneven)) & (correlation < 0.999)
 
 
 def _compare_laws(words: NDArray[np.int16], exact: Mask, found: NDArray[np.void]) -> None:
@@ -179,7 +184,7 @@ def _distortion(frames: NDArray[np.void], rate: int) -> str | None:
         return None
     if _most(frames["noise"]) and np.median(frames["jumps"]) < 0.2:
         return NOISE
-    if _is_one_sided(frames["low"], frames["high"]):
+    if _is_one_sided(frames[frames["kurtosis"] < _CLICK_KURTOSIS]):
         return RECTIFIED
     if overload := _overload(loud):
         return overload
@@ -198,16 +203,17 @@ def _overload(loud: NDArray[np.void]) -> str | None:
     flat = loud["flat"] * (np.minimum(below, above) < 0.05)
     wraps = loud["jumps"] * (np.maximum(below, above) < 0.05)
     # Resampling and lossy coding put ripples on the flat tops, but leave the wave squarer than a sine.
-    square = (loud["kurtosis"] < 1.42) & (np.maximum(below, above) < 0.15)
+    square = (loud["kurtosis"] < 1.42) & (loud["spread"] > 0.8 * loud["spread"].max())
     count = max(len(loud), _MIN_SPEECH_FRAMES)
     if np.count_nonzero(wraps) >= _MIN_FRAMES // 2 and wraps.sum() > max(_MAX_WRAPPED * count, flat.sum() / 2):
         return WRAPPED
     return CLIPPED if flat.sum() > _MAX_CLIPPED * count or np.count_nonzero(square) > _MAX_SQUARE * count else None
 
 
-def _is_one_sided(lows: Floats, highs: Floats) -> bool:
+def _is_one_sided(frames: NDArray[np.void]) -> bool:
     """Whether the peaks on one side follow the speech, while those on the other stay where they are."""
-    if len(lows) < 3 * _MIN_FRAMES:
+    lows, highs = frames["low"], frames["high"]
+    if len(frames) < 3 * _MIN_FRAMES:
         return False
     narrow, wide = sorted(float(np.diff(np.sort(peaks)[[_MIN_FRAMES, -_MIN_FRAMES]])[0]) for peaks in (lows, highs))
     return narrow < 0.1 * wide and wide > 0.3 * float(highs.max() - lows.min())

@@ -97,7 +97,7 @@ def _decide(
         if index and prompts:
             attempt.prompt(prompts[index])
         # A decision ends the reading, however long the file is.
-        with closing(read_blocks(path)) as blocks:
+        with closing(read_blocks(path, on_fault=attempt.fail)) as blocks:
             if all(attempt.feed(block) is None for block in blocks):
                 attempt.pause()
         if attempt.verdict is not None:
@@ -118,4 +118,6 @@ def _report(verdict: "Verdict", claimed: str | None, as_json: bool) -> NoReturn:
         who = f" {printable(speaker)}" if speaker else ""
         score = "" if verdict.score is None else f"score {verdict.score:.1f}, "
         typer.echo(f"{decision}{who}: {verdict.reason} ({score}{verdict.speech_seconds:.1f} s of speech)")
+        if verdict.detail:
+            typer.echo(verdict.detail)
     raise typer.Exit(ACCEPTED if verdict.accepted else REJECTED)
