@@ -37,15 +37,16 @@ class ChannelSelector:
         size, channels = len(self._window), len(self._scores)
         if channels == 1 or len(samples) < size:
             return self._channel or 0
-        frames = np.nan_to_num(samples[: len(samples) // size * size].T, posinf=0, neginf=0).reshape(channels, -1, size)
-        frames = frames - frames.mean(axis=2, keepdims=True)
-        with np.errstate(invalid="ignore", over="ignore"):
-            power = np.abs(np.fft.rfft(frames * self._window)[..., _BAND]) ** 2 / size
+        frames = samples[: len(samples) // size * size].T.copy().reshape(channels, -1, size)
+        with np.errstate(invalid="ignore", over="ignore"):  # NaN goes on to the engine, which refuses it
+            frames -= frames.mean(axis=2, keepdims=True)
+            usable = np.vecdot(frames, frames).mean(axis=1) < size * _GARBAGE_POWER
+            frames *= self._window
+            power = np.abs(np.fft.rfft(frames, norm="ortho")[..., _BAND]) ** 2
             levels = 10 * np.log10(power + 1e-6 * power.max(axis=2, keepdims=True) + 1e-12).mean(axis=2)
             before = levels[:, :1].repeat(_LAG_FRAMES, axis=1) if self._levels is None else self._levels
             series = np.concatenate([before, levels], axis=1)
             changes = np.abs(levels - series[:, :-_LAG_FRAMES]).clip(_STEADY_DB, _MAX_CHANGE_DB) - _STEADY_DB
-            usable = frames.var(axis=(1, 2)) < _GARBAGE_POWER
         self._levels = series[:, -_LAG_FRAMES:]
         self._scores = self._scores * _DECAY ** levels.shape[1] + np.nan_to_num(changes).sum(axis=1)
         likely = self._scores >= _KEEP * self._scores.max() - _MIN_SCORE

@@ -6,11 +6,14 @@ from contextlib import contextmanager
 
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
-from vfstream.sources.source import AudioSource
+from vfstream.sources.source import AudioSource, AudioSubscription
 
 MAX_BACKLOG_SECONDS = 120
 
 _CHECK_SECONDS = 0.8
+_SOUND_CHECKS = 5
+_SOUND_CHECK_SECONDS = 3.2
+"""A stream that has passed so many checks in a row is checked less often, to save CPU."""
 
 
 class Monitor:
@@ -19,11 +22,14 @@ class Monitor:
     def __init__(self, source: AudioSource) -> None:
         self.source = source
         self._due = 0.0
+        self._passed = 0
 
     def on_audio(self, samples: Samples, now: float) -> None:
         if now >= self._due:
-            self._due = now + _CHECK_SECONDS
-            if problem := self.source.check():
+            problem = self.source.check()
+            self._passed = 0 if problem or now > self._due + _CHECK_SECONDS else self._passed + 1
+            self._due = now + (_CHECK_SECONDS if self._passed < _SOUND_CHECKS else _SOUND_CHECK_SECONDS)
+            if problem:
                 self.on_fault(problem)
 
     def on_stop(self) -> None:
@@ -70,9 +76,9 @@ class Recording(Monitor):
 
 
 @contextmanager
-def monitor(source: AudioSource) -> Iterator[None]:
-    with source.subscribe(Monitor(source)):
-        yield
+def monitor(source: AudioSource) -> Iterator[AudioSubscription]:
+    with source.subscribe(Monitor(source)) as subscription:
+        yield subscription
 
 
 @contextmanager
