@@ -88,7 +88,7 @@ def test_a_voice_enrolled_at_a_wrong_rate_is_not_accepted_at_it(site, controller
     with pytest.MonkeyPatch.context() as patch:  # as an earlier release stored it
         patch.setattr(engine, "enrol", lambda takes, *args, **_: enrol(takes, *args, vetted=True))
         site.people.enrol("alice", [Take(slow)])
-    site.start({"challenge": "none"})
+    site.start({"challenge": "none", "answer_seconds": 6})
     claim = controller.claim()
     device(slow[:160000], 32000, jitter=0.02)
     assert controller.decision(claim)["reason"] == "audio_fault"
