@@ -24,7 +24,8 @@ class PresenceMonitor:
         self._source = source
         self._loop = asyncio.get_running_loop()
         self._queue = SerialQueue(services.scorers)
-        self._new_watch = partial(services.people.watch, rules.allow, false_accept_rate=rules.false_accept_rate)
+        admitted = partial(services.store.admitted, rules)
+        self._new_watch = partial(services.people.watch, admitted, false_accept_rate=rules.false_accept_rate)
         self._watch: Watch | None = None
         self._presence = Presence(Talker.SILENT)
         self._stream = self._watched_stream = 0
