@@ -108,9 +108,9 @@ def test_the_web_demo_prints_a_link_that_works_and_erases_its_store_when_killed(
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             answers = [
                 json.load(opener.open(urllib.request.Request(url + path, headers={"Authorization": f"Bearer {token}"})))
-                for path, token in zip(["api/overview", "api/panel"], tokens, strict=True)
+                for path, token in zip(["api/names", "api/panel"], tokens, strict=True)
             ]
-            assert (answers[0]["total"], answers[1]) == (1, {"door": "front"})
+            assert (answers[0], answers[1]["door"]) == (["synthetic neighbour"], "front")
             assert list(scratch.glob("*/store.db"))
         finally:
             process.send_signal(signal.SIGTERM)
