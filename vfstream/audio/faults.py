@@ -84,7 +84,7 @@ class SignalCheck:
             with np.errstate(all="ignore"):  # NaN is the engine's to refuse
                 new = [_measure(fresh[at : at + _BATCH_FRAMES]) for at in range(0, len(fresh), _BATCH_FRAMES)]
             self._frames = np.concatenate([self._frames, *new])[-self._window :]
-        frames = self._frames[self._frames["spread"] > 0]
+        frames = self._frames[(self._frames["spread"] > 0) & (self._frames["kurtosis"] < _CLICK_KURTOSIS)]
         if len(frames) < _MIN_FRAMES:
             return None
         return _wrong_format(frames) or _distortion(frames, self._rate)
@@ -184,7 +184,7 @@ def _distortion(frames: NDArray[np.void], rate: int) -> str | None:
         return None
     if _most(frames["noise"]) and np.median(frames["jumps"]) < 0.2:
         return NOISE
-    if _is_one_sided(frames[frames["kurtosis"] < _CLICK_KURTOSIS]):
+    if _is_one_sided(frames):
         return RECTIFIED
     if overload := _overload(loud):
         return overload
