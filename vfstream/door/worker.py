@@ -172,6 +172,7 @@ class AttemptWorker:
             self._source.report(problem := self._source.check() or problem, at_once=True)
             event = Failed(Reason.AUDIO_FAULT, problem)
         # A failed answer is blamed on faulty audio, if there is any. `commit.py` checks the audio of a match.
-        if isinstance(event, Scored) and not event.outcome and (problem := self._source.check()):
-            event = Failed(Reason.AUDIO_FAULT, problem)
+        if isinstance(event, Scored) and not event.outcome:
+            fault = self._source.check(final=isinstance(event.outcome, Verdict))
+            event = Failed(Reason.AUDIO_FAULT, fault) if fault else event
         self._report(event)
