@@ -38,7 +38,7 @@ _MAX_CLIPPED = 0.1
 _MIN_SPEECH_FRAMES = 40  # overload is a share of no fewer, or the loudest word alone would decide
 _CLICK_KURTOSIS = 50
 _MAX_SQUARE = 0.25
-_MAX_WRAPPED = 0.004
+_MAX_WRAPPED = 0.002
 _FRAME = np.dtype(
     [(name, "f4") for name in ("low", "high", "spread", "kurtosis", "flat", "jumps", "pairs")]
     + [(name, "?") for name in ("byte_order", "bytes", "noise", "interleaved")]
