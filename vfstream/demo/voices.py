@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from importlib.resources import as_file, files
 
 import numpy as np
-import soundfile
 
 from vfstream.audio.units import RATE, Samples
 from vfstream.engine.outcome import Take
+from vfstream.sources.files import read_audio
 
 TAKES = 5
 """Recordings of each digit, for each voice: the first three enrol, the others answer."""
@@ -65,6 +65,5 @@ def _with_noise_floor(speech: Samples) -> Samples:
 
 @cache
 def _clip(name: str) -> Samples:
-    with (files(__package__) / "clips" / f"{name}.opus").open("rb") as file:
-        samples: Samples = soundfile.read(file, dtype="float32")[0]
-    return samples
+    with as_file(files(__package__) / "clips" / f"{name}.opus") as path:
+        return read_audio(path)
