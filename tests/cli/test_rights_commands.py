@@ -1,4 +1,4 @@
-"""The commands for rights and the log, run in this process, since there are many."""
+"""The commands for rights and the log."""
 
 import io
 import json
@@ -8,7 +8,6 @@ import zipfile
 import numpy as np
 import pytest
 
-from vfstream.cli.main import main
 from vfstream.door.rules import Claim, Rules
 from vfstream.engine.outcome import Reason, Take, Verdict
 from vfstream.store import Entry, Store
@@ -25,17 +24,15 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def run(store, tmp_path, capsys, monkeypatch):
+def run(cli, store, tmp_path, monkeypatch):
     config = tmp_path / "doors.yaml"
     config.write_text("store: store.db\ntimezone: Asia/Tokyo\ndoors: {front: {}, back: {}, lab: {allow: [bob]}}")
 
     def run(*args, status=0, typed=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-        with pytest.raises(SystemExit) as stop:
-            main([*map(str, args), "--config", str(config)])
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed.out + printed.err
+        result = cli(*args, "--config", config)
+        assert result.returncode == status, result.stderr
+        return result.stdout + result.stderr
 
     return run
 

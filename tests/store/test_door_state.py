@@ -75,6 +75,8 @@ def test_one_node_holds_a_door_until_it_lets_go_or_stops_renewing(reopen):
     assert not leases.acquire("front", holder, 600)
     leases.release("front", "other")
     assert leases.acquire("front", holder, 600)
+    assert leases.acquire("front", "other", 600, priority=True)
+    assert not leases.acquire("front", holder, 600, priority=True)
 
 
 def test_a_transaction_is_all_or_nothing(store):

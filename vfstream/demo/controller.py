@@ -30,12 +30,19 @@ class Controller:
         self._topic = f"vfstream/door/{door}"
 
     async def visit(
-        self, show: Callable[[str], Awaitable[None]], *, speaker: str | None = None, card: str | None = None
+        self,
+        show: Callable[[str], Awaitable[None]],
+        *,
+        speaker: str | None = None,
+        card: str | None = None,
+        pin: str | None = None,
     ) -> dict[str, Any]:
         """Claims, passes each prompt to `show`, and returns the decision. TimeoutError if no sound one comes."""
         await self._client.subscribe([(f"{self._topic}/prompt", 0), (f"{self._topic}/decision", 0)])
         # An id that nobody can foresee, and that is used once, makes a recorded accept worthless.
         claim = {"id": secrets.token_hex(16), "speaker": speaker, "card": card, "time": datetime.now(UTC).isoformat()}
+        if pin:
+            claim["pin"] = pin  # signed last
         await self._client.publish(f"{self._topic}/claim", json.dumps(claim | {"sig": self._sign("claim", claim)}))
         async with asyncio.timeout(VISIT_SECONDS):
             while True:

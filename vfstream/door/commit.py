@@ -139,7 +139,7 @@ class Committer:
             self._check_rights(match, speaker, attempt)
             if not self._services.store.close_claim(door, claim.id):
                 raise _DecidedElsewhereError
-            if not store.leases.acquire(door, node, SCORING_SECONDS):
+            if not self._services.store.take_door(door, claim, SCORING_SECONDS):
                 raise _RefusedError(Reason.ERROR, "another node has taken over the door")
             store.leases.release(door, node)
             strikes.accepted(store, self._rules, claim)

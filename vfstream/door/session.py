@@ -11,7 +11,7 @@ from vfstream.config.door import DoorConfig
 from vfstream.door.claims import ClaimQueue, QueuedClaim
 from vfstream.door.commit import Committer
 from vfstream.door.events import Listening, VisitView
-from vfstream.door.lockout import Ending, Subject
+from vfstream.door.lockout import Subject
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.rules import Claim, Rules
 from vfstream.door.services import Services
@@ -149,9 +149,8 @@ class DoorSession:
         def error(detail: str) -> Reject:
             return Reject(claim, Verdict(Reason.ERROR), detail, ends_visit=False)
 
-        if queued.registered:
-            detail, ending = queued.problem or "", Ending(fault=True)
-            await self._committer.reject(Reject(claim, Verdict(Reason.ERROR), detail, ending=ending, recovered=True))
+        if queued.registered:  # its strike stays: nobody knows whether its answer was scored before the crash
+            await self._committer.reject(Reject(claim, Verdict(Reason.ERROR), queued.problem or ""))
             return
         try:
             claimed = await store.register(self._rules, claim)
@@ -205,7 +204,7 @@ class DoorSession:
 
     async def _extend(self, extend: Extend) -> None:
         try:
-            if await self._services.store.renew(self._rules.door, extend.until - time.monotonic()):
+            if await self._services.store.renew(self._rules.door, extend.claim, extend.until - time.monotonic()):
                 self._publisher.extended(extend)
             else:
                 await self._handle(Failed(Reason.BUSY, "another node has taken the door"))

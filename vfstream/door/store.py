@@ -129,9 +129,9 @@ class DoorStore:
         """Checks the claim's right again, takes the door's lease and gives the strikes, or returns why not."""
         return await self.call(partial(self._admit, rules, admit))
 
-    async def renew(self, door: str, seconds: float) -> bool:
+    async def renew(self, door: str, claim: Claim, seconds: float) -> bool:
         """Keeps the door's lease for an answer that has `seconds` left. False if another node holds it."""
-        return await self.call(partial(self._store.leases.acquire, door, self.node, seconds + SCORING_SECONDS))
+        return await self.call(partial(self.take_door, door, claim, seconds + SCORING_SECONDS))
 
     async def record(self, rules: Rules, reject: Reject, *, follows_accept: bool = False) -> bool:
         """False if another daemon of this name has decided the claim. After an error it is recorded later."""
@@ -156,6 +156,10 @@ class DoorStore:
             for key, rejection in list(self._unrecorded.items()):
                 await self.call(partial(self._record, rejection))
                 self._unrecorded.pop(key, None)
+
+    def take_door(self, door: str, claim: Claim, seconds: float) -> bool:
+        """Blocks. A card or a PIN takes it from another node's visit that has neither, as it does on one node."""
+        return self._store.leases.acquire(door, self.node, seconds, priority=claim.has_credential)
 
     def close_claim(self, door: str, claim_id: str) -> bool:
         """Blocks, inside a transaction. True for the one caller who may give the claim its decision."""
@@ -204,7 +208,7 @@ class DoorStore:
         seconds = rules.say_seconds + rules.answer_seconds + SCORING_SECONDS
         try:
             with self._store.transaction():
-                if not self._store.leases.acquire(rules.door, self.node, seconds):
+                if not self.take_door(rules.door, admit.claim, seconds):
                     return Admitted(Reason.BUSY)
                 strikes.give(self._store, rules, admit)
         except strikes.LockedOutError as error:

@@ -71,10 +71,7 @@ def rejected(store: Store, rules: Rules, reject: Reject) -> None:
         return
     claim, owner, subjects = reject.claim, reject.verdict.misread_by, rules.subjects(reject.claim)
     visit = _visit(rules, claim)
-    if reject.recovered:
-        everyone = sorted(store.lockouts.all().items(), key=lambda item: item[0].kind == "door")
-        subjects = tuple(subject for subject, lockout in everyone if any(s.visit == visit for s in lockout.strikes))
-    elif owner and claim.kind == "anyone":
+    if owner and claim.kind == "anyone":
         now = store.lockouts.now()
         for strike in store.lockouts.get(*subjects[0]).strikes:
             if strike.visit == visit:

@@ -189,11 +189,9 @@ class Reject:
     """False for a claim that is turned down without touching the visit in progress."""
     audio_arrived: float | None = None
     ending: Ending | None = None
-    """None if the claim has had no strike."""
+    """None where no strike is taken back."""
     wait_seconds: float | None = None
     """Until a lockout ends."""
-    recovered: bool = False
-    """The claim is an earlier run's, of which only the id is known."""
 
     def __post_init__(self) -> None:
         if self.verdict.accepted:

@@ -124,16 +124,18 @@ class Leases:
         offer = database.insert(leases).values(expires=database.now + bindparam("seconds"))
         self._take = offer.on_conflict_do_update(
             index_elements=leases.primary_key,
-            set_={"holder": offer.excluded.holder, "expires": offer.excluded.expires},
+            set_={field: offer.excluded[field] for field in ("holder", "expires", "priority")},
             where=(leases.c.holder == offer.excluded.holder)
+            | (offer.excluded.priority & ~leases.c.priority)
             | (leases.c.expires <= database.now)
             | (leases.c.expires > database.now + MAX_LEASE_SECONDS),
         ).execution_options(preserve_rowcount=True)
 
-    def acquire(self, door: str, holder: str, seconds: float) -> bool:
-        """Take or renew the sole right to serve a door. False while another holder's lease runs."""
+    def acquire(self, door: str, holder: str, seconds: float, *, priority: bool = False) -> bool:
+        """Take or renew the sole right to serve a door. False while another's lease of as much priority runs."""
+        lease = {"door": door, "holder": holder, "seconds": seconds, "priority": priority}
         with self._database.write() as connection:
-            return connection.execute(self._take, {"door": door, "holder": holder, "seconds": seconds}).rowcount == 1
+            return connection.execute(self._take, lease).rowcount == 1
 
     def release(self, door: str, holder: str) -> None:
         with self._database.write() as connection:

@@ -172,4 +172,5 @@ leases = Table(
     Column("door", Text, primary_key=True),
     Column("holder", Text, nullable=False),
     Column("expires", Double, nullable=False),
+    Column("priority", Boolean, nullable=False, server_default=false()),  # the visit has a card or a PIN
 )

@@ -49,6 +49,7 @@ def upgrade() -> None:
     op.create_index("audit_by_reason", "audit", ["reason", "time"])
     op.add_column("lockouts", sa.Column("strikes", sa.Text, nullable=False, server_default="[]"))
     _list_strikes(op.get_bind())
+    op.add_column("leases", sa.Column("priority", sa.Boolean, nullable=False, server_default=sa.false()))
 
 
 def _person(*, primary_key: bool) -> sa.Column[str]:
