@@ -29,8 +29,10 @@ _IDS = count()
 _FILL = """
 INSERT INTO audit (time, event, speaker, person, door, reason, detail)
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :rows)
-SELECT n * :step, CASE WHEN n % 100000 = 0 THEN 'delete' WHEN n % 11 = 0 THEN 'reject' ELSE 'accept' END,
-    'p' || n % 199, 'id' || n % 199, 'd' || n % 5, CASE WHEN n % 11 = 0 THEN 'no_match' ELSE 'match' END, ''
+SELECT :since + n * :step,
+    CASE WHEN n % 100000 = 0 THEN 'delete' WHEN n % 11 = 0 THEN 'reject' ELSE 'accept' END,
+    'p' || (n % 199), 'id' || (n % 199), 'd' || (n % 5),
+    CASE WHEN n % 11 = 0 THEN 'no_match' ELSE 'match' END, ''
 FROM numbers
 """
 
@@ -48,6 +50,15 @@ def add_people(store: Store, numbers: range) -> None:
     with store.database.write() as connection:
         for table, rows in tables.items():
             connection.execute(table.insert(), rows)
+
+
+def add_entries(store: Store, rows: int, since: float = 0.0) -> None:
+    """Spread over a year."""
+    for start in range(0, rows, 100_000):  # PostgreSQL gives each statement a deadline
+        with store.database.write() as connection:
+            fill = _FILL.replace("SELECT 1 ", f"SELECT {start + 1} ")
+            values = {"rows": min(rows, start + 100_000), "since": since, "step": YEAR / rows}
+            connection.execute(sa.text(fill), values)
 
 
 def visit(store: Store, **fields: str) -> None:
@@ -83,10 +94,7 @@ def measure(store: Store, rows: int) -> None:
         for fields in ({"speaker": "p7"}, {"card": "c7"}, {"pin": "482913"}):
             report(f"a visit by {next(iter(fields))} among {numbers.stop}", partial(visit, store, **fields), 50)
     report("everyone's right to a door", partial(store.rights.admitted, RULES, time.time()))
-    for start in range(0, rows, 100_000):  # PostgreSQL gives each statement a deadline
-        with store.database.write() as connection:
-            fill = _FILL.replace("SELECT 1 ", f"SELECT {start + 1} ")
-            connection.execute(sa.text(fill), {"rows": min(rows, start + 100_000), "step": YEAR / rows})
+    add_entries(store, rows)
     history = History(store)
     for wanted in [
         LogFilter(),
