@@ -64,6 +64,10 @@ class Attempt:
         """The audio cannot be trusted, for the reason given."""
         return self._settle(self._inner.fail(fault))
 
+    def finish_command(self) -> Verdict:
+        """Like `finish`, for a spoken command, which may be brief. Its verdict must open nothing."""
+        return self._settle(self._inner.finish_command())
+
     @property
     def progress(self) -> Progress:
         return self._inner.progress
