@@ -7,11 +7,12 @@ from pathlib import Path
 
 from vfstream.cli.checks import Finding
 from vfstream.config import Config
+from vfstream.door.rules import Member
 from vfstream.errors import VfstreamError
 from vfstream.models import hub
 from vfstream.models.loading import load_engine
 from vfstream.mqtt.messages import read_key
-from vfstream.store import NoStoreError, Person, Store
+from vfstream.store import NoStoreError, Store
 from vfstream.web.server import tls_context
 from vfstream.web.tokens import read_tokens
 
@@ -57,7 +58,7 @@ def check_model(config: Config) -> Finding:
 def check_store(config: Config) -> Iterator[Finding]:
     try:
         with Store(config.store, key_file=config.key_file, create=False) as store:
-            people = store.roster.all()
+            people = store.rights.members()
             with store.transaction():
                 store.leases.release("doctor", "doctor")  # a write that changes nothing
     except NoStoreError as error:
@@ -78,17 +79,27 @@ def check_store(config: Config) -> Iterator[Finding]:
     yield from _check_people(config, people)
 
 
-def _check_people(config: Config, people: list[Person]) -> Iterator[Finding]:
+def _check_people(config: Config, people: list[Member]) -> Iterator[Finding]:
     enrolled = {person.name for person in people}
     without_digits = {person.name for person in people if not person.has_digits}
+    unconfirmed = {person.name for person in people if not person.listed}
+    granted: dict[str, set[str]] = {}
+    for person in people:
+        for grant in person.grants:
+            granted.setdefault(grant.door, set()).add(person.name)
     for name, door in config.doors.items():
         check, holders = f"door {name}", set((door.cards or {}).values())
         allowed = enrolled | holders if door.allow is None else set(door.allow)
+        if heirs := unconfirmed & {*holders, *(door.allow or ())}:
+            fix = "If the config means them, run `vfstream confirm-name NAME`. Otherwise take the name out of it."
+            yield Finding(check, "warning", f"enrolled under somebody's former name: {_some(sorted(heirs))}", fix)
+        if door.from_store and not (allowed := granted.get(name, set())):
+            yield Finding(check, "warning", "nobody has a right to it", f"Run `vfstream grant NAME --door {name}`.")
         if missing := allowed - enrolled:
             fix = "Run `vfstream enroll NAME --mic`, or correct the spelling in the config."
             yield Finding(check, "warning", f"not enrolled: {_some(sorted(missing))}", fix)
         if barred := holders - allowed:
-            fix = "Add them to `allow`, or remove their cards."
+            fix = "Give them the door, or remove their cards."
             yield Finding(check, "warning", f"with a card, but not allowed: {_some(sorted(barred))}", fix)
         if door.mode == "door" and door.challenge == "digits" and (unable := allowed & without_digits):
             fix = "This door prompts for digits. Run `vfstream enroll NAME --mic --replace`."
