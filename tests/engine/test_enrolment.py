@@ -3,11 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from vfstream.audio.augmentation import change_speed
 from vfstream.audio.units import HOP, RATE
 from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine import enrolment
 from vfstream.engine.outcome import Take
 from vfstream.errors import EnrolmentError
+from vfstream.lab.training.variety import VoiceChange
+from vfstream.models.loading import load_engine
 
 SPEECH = OWNER.speech(0).samples
 
@@ -37,15 +40,77 @@ def test_digits_need_three_whole_strings(builtin_engine):
 
 
 @pytest.mark.parametrize("index", range(3))
-@pytest.mark.parametrize("fault", ["swap", "other digit", "other voice"])
+@pytest.mark.parametrize("fault", ["swap", "other digit", "skip", "other voice"])
 def test_the_string_that_disagrees_is_the_one_refused(builtin_engine, index, fault):
     takes, asked = OWNER.enrolment(), ENROLMENT_DIGITS[index]
-    said = {"swap": asked[:3] + asked[4] + asked[3] + asked[5:], "other digit": asked.replace("7", "2")}.get(fault)
+    swapped = asked[:3] + asked[4] + asked[3] + asked[5:]
+    said = {"swap": swapped, "other digit": asked.replace("7", "2"), "skip": asked.replace("4", "")}.get(fault)
     takes[index] = replace(OWNER.say(said, index) if said else STRANGER.say(asked, index), digits=asked)
     with pytest.raises(EnrolmentError, match="again") as refusal:
         builtin_engine.enrol(takes)
     assert refusal.value.take is takes[index]
     assert builtin_engine.enrol(takes, vetted=True).has_digits
+
+
+def test_lines_given_in_the_wrong_order_are_refused(builtin_engine):
+    takes = [replace(take, digits=ENROLMENT_DIGITS[index - 1]) for index, take in enumerate(OWNER.enrolment())]
+    with pytest.raises(EnrolmentError, match="disagrees"):
+        builtin_engine.enrol(takes)
+
+
+@pytest.mark.parametrize("said", ["50879" + "3916274", "5083" + "5083916274"], ids=["correction", "fresh start"])
+def test_extra_words_are_cut_out_also_when_the_voiceprint_is_rebuilt(builtin_engine, said):
+    takes = OWNER.enrolment()
+    plain = builtin_engine.check(takes[1])
+    takes[1] = replace(OWNER.say(said, 1), digits=ENROLMENT_DIGITS[1])
+    assert builtin_engine.vetter.prepare(takes)[1].speech_seconds == pytest.approx(plain, abs=0.25)
+    assert builtin_engine.enrol(takes).to_bytes() == builtin_engine.enrol(takes, vetted=True).to_bytes()
+
+
+@pytest.mark.parametrize("system", ["fused", "cohort", "crossmatch"])
+def test_three_lines_by_three_people_are_refused_in_any_system(system):
+    takes = [voice.enrolment()[index] for index, voice in enumerate([OWNER, STRANGER, NEIGHBOUR])]
+    vetter = load_engine("none", system=system).vetter
+    with pytest.raises(enrolment.MixedVoicesError, match="different voices") as refusal:
+        vetter.vet(takes)
+    assert refusal.value.take is None
+    vetter.vet(OWNER.enrolment())
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_two_people_talking_are_refused(engine, protocol, files):
+    libri = protocol("libri-site")
+    first, second = (libri.takes(row["speaker"]) for row in libri.rows("enroll")[:6:3])
+    takes = [first[0], second[0]] if files == 2 else [Take(np.concatenate([first[0].samples, second[0].samples]))]
+    with pytest.raises(enrolment.MixedVoicesError):
+        engine.vetter.vet(takes)
+    engine.vetter.vet(first)
+
+
+def changed(change):
+    return [replace(take, samples=change(take.samples).astype(np.float32)) for take in OWNER.enrolment()]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda x: change_speed(x, 0.5), "slowed down.*rate is probably higher"),
+        (lambda x: change_speed(x, 2), "sped up.*rate is probably lower"),
+        (lambda x: x[: len(x) // 2 * 2].reshape(-1, 2)[:, ::-1].ravel(), "swapped"),
+        (lambda x: x[::4].repeat(4), "repeated|twice"),
+        (lambda x: np.diff(np.abs(x)), "rectified"),
+        (lambda x: x * np.sin(np.arange(len(x)) * 0.3), "garbled"),
+    ],
+)
+def test_a_broken_channel_is_refused_with_its_cause_but_stored_takes_still_build(builtin_engine, fault, cause):
+    with pytest.raises(EnrolmentError, match=cause):
+        builtin_engine.enrol(changed(fault))
+    assert builtin_engine.enrol(changed(fault), vetted=True).has_digits
+
+
+@pytest.mark.parametrize("change", [VoiceChange(1, 1.7, 1.25), VoiceChange(1.2, 1.2, 1.2), VoiceChange(1, 0.7, 0.9)])
+def test_high_and_deep_voices_enrol(builtin_engine, change):
+    builtin_engine.vetter.vet(changed(change.apply))
 
 
 @pytest.mark.parametrize("pause", [0, RATE // 3])

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from vfstream.audio.units import STEP_HOPS, Floats
-from vfstream.engine.digits import DIGITS, Alignment, DigitFit, DigitModel, Layout
+from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Layout
 from vfstream.engine.frontend import Span, Utterance
 
 _FIRST_STATES = 8
@@ -35,30 +35,21 @@ def align_strings(phonetic_features: Sequence[Floats], strings: Sequence[str]) -
 
 
 def digit_model(strings: Sequence[Utterance]) -> DigitModel:
-    """From utterances with spans, and their augmentations."""
+    """From utterances with spans, and their augmentations if they have any."""
     every = [span for utterance in strings for span in utterance.spans]
     hops = [np.median([span.stop - span.start for span in every if span.digit == digit]) for digit in range(DIGITS)]
     layout = Layout(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
     versions = zip(*((utterance, *utterance.augmentations) for utterance in strings), strict=True)
-    enrolled, *noisy, telephone = (np.concatenate([part.phonetic_features for part in version]) for version in versions)
+    enrolled, *augmented = (np.concatenate([part.phonetic_features for part in version]) for version in versions)
+    conditions = [[enrolled], augmented[:-1], augmented[-1:]] if augmented else [[enrolled]]
 
     def train(aligned: Sequence[Alignment]) -> DigitModel:
         states = np.concatenate([a.states(len(u.phonetic_features)) for a, u in zip(aligned, strings, strict=True)])
-        return DigitModel.train(layout, states, [[enrolled], noisy, [telephone]])
+        return DigitModel.train(layout, states, conditions)
 
     edges = [np.array(utterance.spans)[:, 1:].T / STEP_HOPS for utterance in strings]
     first = train([layout.evenly(_said(u), *edge) for u, edge in zip(strings, edges, strict=True)])
     return train([first.align(first.emissions(u.phonetic_features), _said(u)) for u in strings])
-
-
-def cross_fit(strings: Sequence[Utterance]) -> list[DigitFit]:
-    """Each string, as a model of the others reads it."""
-    digit_fits = []
-    for index, utterance in enumerate(strings):
-        model = digit_model([*strings[:index], *strings[index + 1 :]])
-        scores = model.emissions(utterance.phonetic_features)
-        digit_fits.append(model.read(scores, model.align(scores, _said(utterance))))
-    return digit_fits
 
 
 def _said(utterance: Utterance) -> str:

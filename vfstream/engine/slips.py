@@ -1,0 +1,116 @@
+"""Finds where a line of digits was not read as asked: extra words, which are cut out, and wrong or missing digits.
+
+Each line is decoded with a model of the other lines, as asked and with every single edit. An edit's gain is the log
+likelihood by which it fits better than the line as asked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vfstream.audio.units import Floats
+from vfstream.engine.alignment import align_strings, digit_model, spans
+from vfstream.engine.digits import DIGITS, DigitModel
+from vfstream.engine.frontend import BLOCK_STEPS, Utterance
+from vfstream.engine.viterbi import Viterbi
+
+_REPAIRS = 3
+_FILLER = 1.1
+"""The cost of a step of extra speech: more than a digit said rightly costs, and less than one said wrongly."""
+_REPAIR_GAIN = 18.0
+_REPAIR_LEAD = 5.0
+"""Over the best wrong or missing digit. Cutting a part of a wrong digit would hide it."""
+_SKIP_WEIGHT = 1.5
+_FIT_WEIGHT = 10.0
+"""Where all digits fit badly, as in noise, one that fits worse means less."""
+_MANY_SLIPS = 32.0
+"""Off the sum over a line's places. A line of quite other digits fits badly too, and that must not excuse it."""
+_SLIP_MARK = 8.5
+"""A lower mark catches more slips, and has more sound lines recorded again."""
+
+
+@dataclass(frozen=True)
+class Line:
+    utterance: Utterance
+    """Without its extra words, and with its digits' spans."""
+    doubt: float
+    """The evidence of a wrong or missing digit."""
+    place: int
+    """Of the most doubtful digit."""
+
+    @property
+    def has_slip(self) -> bool:
+        return self.doubt > _SLIP_MARK
+
+
+def read_lines(utterances: Sequence[Utterance], strings: Sequence[str]) -> list[Line]:
+    """The clearest extra stretch is cut first, since it spoils the models with which the other lines are read."""
+    lines = list(utterances)
+    for repairs_left in range(_REPAIRS, -1, -1):
+        aligned = align_strings([line.phonetic_features for line in lines], strings)
+        lines = [replace(line, spans=spans(found)) for line, found in zip(lines, aligned, strict=True)]
+        edits = [
+            _Edits(digit_model([*lines[:index], *lines[index + 1 :]]), lines[index], said)
+            for index, said in enumerate(strings)
+        ]
+        index = int(np.argmax([edit.repair_gain for edit in edits]))
+        if not repairs_left or edits[index].repair_gain < _REPAIR_GAIN:
+            break
+        rest = _without(lines[index], edits[index].extra)
+        if 3 * rest.speech_seconds < utterances[index].speech_seconds:
+            break
+        lines[index] = rest
+    fit = _FIT_WEIGHT * np.mean([edit.fit for edit in edits])
+    doubts = [max(edit.doubts.max() + fit, edit.doubts.clip(min=0).sum() - _MANY_SLIPS) for edit in edits]
+    return [
+        Line(line, float(doubt), int(edit.doubts.argmax()))
+        for line, doubt, edit in zip(lines, doubts, edits, strict=True)
+    ]
+
+
+def _without(line: Utterance, extra: range) -> Utterance:
+    """Filled up to whole blocks with its last step."""
+    kept = np.delete(np.arange(len(line.phonetic_features)), extra)
+    return line.steps(np.pad(kept, (0, -len(kept) % BLOCK_STEPS), "edge"))
+
+
+class _Edits:
+    """The best scores up to each gap and on from it, at every step, give each edit's gain without a new search."""
+
+    def __init__(self, model: DigitModel, line: Utterance, said: str) -> None:
+        self._model, self._said = model, list(map(int, said))
+        chain = model.layout.chain(said)
+        scores = model.emissions(line.phonetic_features)
+        self._scores = scores = np.pad(scores, [(0, max(0, len(chain) - len(scores))), (0, 0)], "edge")
+        gaps = chain == model.layout.gap
+        self._before = Viterbi(chain.shape).push(scores[:, chain])[:, gaps]
+        after = Viterbi(chain.shape).push(scores[::-1, chain[::-1]])[::-1, ::-1][:, gaps]
+        self._after = after - scores[:, -1:] - self._before[-1, -1]
+        self.fit = float(self._before[-1, -1] / model.speech(scores).sum())
+        """The mean log likelihood of a step of speech."""
+        wrong, missing = self._substitutions(), (self._before[:, :-1] + self._after[:, 1:]).max(axis=0)
+        self.doubts: Floats = np.maximum(wrong, _SKIP_WEIGHT * missing) / np.sqrt(model.counts[self._said])
+        """For each place, the gain of another digit there or of none, weighted by the length of the digit."""
+        gain, self.extra = self._insertion()
+        self.repair_gain = gain if gain > max(wrong.max(), missing.max()) + _REPAIR_LEAD else 0
+
+    def _insertion(self) -> tuple[float, range]:
+        """The stretch of steps that is best explained as extra words, with its gain."""
+        cost = np.cumsum(_FILLER * self._model.speech(self._scores))[:, None]
+        entries = self._before + cost
+        gains = np.maximum.accumulate(entries) - cost + self._after
+        stop, gap = np.unravel_index(gains.argmax(), gains.shape)
+        return float(gains.max()), range(int(entries[: stop + 1, gap].argmax()) + 1, int(stop))
+
+    def _substitutions(self) -> Floats:
+        alone, digits = self._model.layout.alone(), np.arange(DIGITS)
+        paths = np.full((len(self._said), *alone.shape), -np.inf)
+        gains = np.full(paths.shape[:2], -np.inf)
+        for emissions, before, after in zip(self._scores[:, alone[:, 1:]], self._before, self._after, strict=True):
+            paths[..., 1:] = np.maximum(paths[..., 1:], paths[..., :-1]) + emissions
+            paths[..., 0] = before[:-1, None]
+            np.maximum(gains, paths[:, digits, self._model.counts + 1] + after[1:, None], out=gains)
+        gains[np.arange(len(gains)), self._said] = -np.inf
+        best: Floats = gains.max(axis=1)
+        return best
