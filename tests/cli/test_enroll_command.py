@@ -1,5 +1,6 @@
 import json
 import os
+import queue
 import subprocess
 import sys
 from ctypes.util import find_library
@@ -12,7 +13,7 @@ from servers import require
 
 from vfstream import EnrolmentError, People
 from vfstream.cli.enroll import parse_prompts, run_dialogue
-from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, hiss
+from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
 from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
 from vfstream.store import Store
 
@@ -83,12 +84,26 @@ def test_a_bad_recording_is_refused_by_name(cli, spoil):
         (["alice", "0.wav", "--prompts", ""], "string of digits"),
         (["alice", "gone.wav"], "gone.wav: No such file"),
         (["", "0.wav"], "printable"),
+        (["alice", "0.wav", "--add", "--replace"], "leave out"),
     ],
 )
 def test_mistakes_are_named(cli, args, cause):
     result = cli("enroll", *args)
     assert result.returncode == 2
     assert cause in result.stderr
+
+
+def test_takes_are_added_and_a_second_name_and_a_deleted_one_are_pointed_out(cli):
+    files = ("0.wav", "1.wav", "2.wav", "--prompts", PROMPTS)
+    assert "Warning" not in cli("enroll", "bob", *files).stderr
+    soundfile.write("more.wav", OWNER.say(ENROLMENT_DIGITS[1]).samples, 16000)
+    assert "now has 4 takes" in cli("enroll", "bob", "more.wav", "--add", "--prompts", ENROLMENT_DIGITS[1]).stdout
+    warned = cli("enroll", "Bob", *files)
+    assert (warned.returncode, warned.stderr.count("Warning: ")) == (0, 2)
+    assert cli("delete", "bob", "--yes").returncode == 0
+    refused = cli("enroll", "bob", *files)
+    assert (refused.returncode, "--reuse-name" in refused.stderr) == (2, True)
+    assert cli("enroll", "bob", *files, "--reuse-name").returncode == 0
 
 
 def test_prompts_are_read_as_people_type_them():
@@ -103,6 +118,15 @@ def test_the_terminal_asks_again_for_a_cough_and_for_a_slip(builtin_engine, caps
         assert "alice" in people
     asked = [line[5] for line in capsys.readouterr().err.splitlines() if line.startswith("Take ")]
     assert asked == list("11232")
+
+
+def test_the_terminal_starts_over_when_the_owners_line_is_refused_twice(builtin_engine, capsys):
+    own = OWNER.enrolment()
+    microphone = FakeMicrophone(with_pauses(*STRANGER.enrolment()[:2], own[2], own[2], *own))
+    with People(Store(), builtin_engine) as people:
+        run_dialogue(EnrolmentDialogue(people, "alice", ENROLMENT_DIGITS), microphone.read)
+        assert "alice" in people
+    assert [line[5] for line in capsys.readouterr().err.splitlines() if line.startswith("Take ")] == list("1233123")
 
 
 def test_the_terminal_gives_up_on_a_dead_microphone(builtin_engine):
@@ -144,6 +168,62 @@ def test_a_door_enrols_through_mosquitto_into_the_store_of_its_config(cli, mosqu
         errors = process.stderr.read()
     assert process.returncode == 0, errors
     assert "alice" in cli("list", "--store", "site.db").stdout
+
+
+@pytest.mark.parametrize("reported", [False, True])
+def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(mosquitto, builtin_engine, reported):
+    from paho.mqtt.client import CallbackAPIVersion, Client
+
+    from vfstream.cli.spoken_prompts import SpokenPrompts
+    from vfstream.config import Config
+
+    say = {"topic": "tts", "payload": "$digits $token", "seconds": 60} | ({"done_topic": "done"} if reported else {})
+    doors = {"front": {"allow": "all", "say": say}}
+    config = Config.model_validate({"mqtt": {"host": mosquitto.host, "port": mosquitto.port}, "doors": doors})
+    audio, said, ready = queue.Queue(), [], queue.Queue()
+
+    def loudspeaker_and_owner(client, _, message):
+        digits, token = message.payload.decode().split()
+        audio.put(STRANGER.say(digits).samples)
+        audio.put(hiss(1000))
+        audio.join()
+        client.publish("done", token)
+        audio.put(np.concatenate([hiss(16000), OWNER.say(digits, len(said) // 2).samples, hiss(64000)]))
+        said.append(digits)
+
+    def read():
+        try:
+            samples = audio.get(timeout=0.05)
+        except queue.Empty:
+            return hiss(800)
+        audio.task_done()
+        return samples
+
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.on_message, client.on_subscribe = loudspeaker_and_owner, lambda *_: ready.put(True)
+    client.connect(mosquitto.host, mosquitto.port)
+    client.subscribe("tts")
+    client.loop_start()
+    ready.get(timeout=30)
+    with People(Store(), builtin_engine) as people:
+        spoken = SpokenPrompts(config, "front", config.doors["front"].say)
+        run_dialogue(EnrolmentDialogue(people, "alice", ENROLMENT_DIGITS), read, spoken)
+        takes = people.store.vault.takes(people.store.roster.stamp("alice")).enrolment
+    client.disconnect()
+    client.loop_stop()
+    assert said == [digits[start : start + 5] for digits in ENROLMENT_DIGITS for start in (0, 5)]
+    for take, own in zip(takes, OWNER.enrolment(), strict=True):
+        assert np.square(take.samples).sum() == pytest.approx(np.square(own.samples).sum(), rel=0.02)
+
+
+@pytest.mark.parametrize(("reported", "pause"), [(True, 8000), (False, 20000), (None, 20000)])
+def test_speech_under_way_when_the_playback_should_be_over_is_still_the_doors(reported, pause):
+    from vfstream.cli.spoken_prompts import Playback
+
+    door, answer, playback = STRANGER.say("52860").samples[:-8000], OWNER.say("52860").samples[8000:], Playback()
+    assert not playback.push(door[:20000], reported=None)
+    assert playback.push(np.concatenate([door[20000:], hiss(pause), answer]), reported=reported)
+    assert len(answer) <= len(playback.rest) <= len(answer) + pause
 
 
 def test_kill_9_loses_nobody_and_half_writes_nobody():

@@ -1,7 +1,7 @@
 import pytest
 
 from vfstream import EnrolmentError, People
-from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, hiss
+from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.people.dialogue import TRIES, EnrolmentDialogue, TakeRequest
 from vfstream.store import NameTakenError, Store
 
@@ -46,6 +46,39 @@ def test_a_refused_take_and_a_blamed_take_are_requested_again_and_nothing_is_sto
     with pytest.raises(NameTakenError):
         dialogue_after(people, [])
     assert dialogue_after(people, [], replace=True).name == "alice"
+
+
+def test_it_offers_to_start_over_when_someone_else_read_two_lines(people):
+    dialogue = dialogue_after(people, [*(take.samples for take in STRANGER.enrolment()[:2]), GOOD[2]], tries=None)
+    dialogue.prepare()
+    assert (dialogue.request.index, dialogue.request.offer_start_over) == (2, False)
+    dialogue.submit(GOOD[2])
+    dialogue.prepare()
+    assert (dialogue.request.index, dialogue.request.offer_start_over) == (2, True)
+    dialogue.start_over()
+    for samples in GOOD:
+        dialogue.submit(samples)
+    dialogue.enrol()
+    assert "alice" in people
+
+
+def test_three_voices_are_all_requested_again(people):
+    dialogue = dialogue_after(people, [GOOD[0], STRANGER.enrolment()[1].samples, NEIGHBOUR.enrolment()[2].samples])
+    dialogue.prepare()
+    assert (dialogue.request.index, "different voices" in dialogue.request.refusal) == (0, True)
+    dialogue.submit(GOOD[0])
+    assert dialogue.request.index == 1
+
+
+def test_warnings_come_before_anything_is_stored_and_cancelling_stores_nothing(people):
+    people.enrol("Alice", OWNER.enrolment())
+    dialogue = dialogue_after(people, GOOD)
+    assert dialogue.warnings == ("Alice is enrolled already, and alice will be a separate person.",)
+    dialogue.prepare()
+    assert (dialogue.ready, "enrolled already, as Alice" in dialogue.warnings[1]) == (True, True)
+    dialogue.cancel()
+    dialogue.enrol()
+    assert (dialogue.enrolled, "alice" in people) == (False, False)
 
 
 def test_each_take_has_its_own_tries(people):

@@ -20,7 +20,7 @@ class Observed:
     def __init__(self, engine, fingerprint):
         self._engine = engine
         self.fingerprint = fingerprint
-        self.watch = engine.watch
+        self.watch, self.vetter = engine.watch, engine.vetter
         self.enrolments = []
         self.compared = []
         self.before_enrol = lambda takes, adaptation: None
@@ -117,7 +117,7 @@ def test_a_person_removed_while_speaking_is_not_accepted(home, node, change):
     attempt = home.attempt("owner", prompt="52860")
     node().delete("owner")
     if change == "replace":
-        node().enrol("owner", STRANGER.enrolment())
+        node().enrol("owner", STRANGER.enrolment(), reuse_name=True)
     assert (answer(attempt).reason, attempt.verdict.speaker) == (Reason.UNKNOWN_SPEAKER, None)
 
 
@@ -126,7 +126,7 @@ def test_a_decision_is_logged_once_and_no_accept_is_given_without_its_entry(home
     claim(home, "owner", STRANGER)
     answer(home.attempt("owner", prompt="52860", audit=False))
     entries = list(home.store.audit.entries(speaker="owner"))
-    assert [entry.event for entry in entries] == ["enrol", "accept", "reject"]
+    assert [entry.event for entry in entries] == ["enrol", "verify", "verify"]
     assert entries[1].score == verdict.score
 
     def fail(entry):

@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +23,10 @@ from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
     from vfstream.audio.units import Samples
+    from vfstream.cli.spoken_prompts import SpokenPrompts
+    from vfstream.people import People
     from vfstream.people.dialogue import EnrolmentDialogue
+    from vfstream.people.recorder import Recorder
 
 app = typer.Typer()
 
@@ -42,6 +45,13 @@ def enroll(
         bool, typer.Option("--free-speech", help="Record free speech, not digits. It cannot answer prompts.")
     ] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace an enrolment of the same name.")] = False,
+    add: Annotated[bool, typer.Option("--add", help="Add takes of the same voice to an enrolment.")] = False,
+    reuse_name: Annotated[
+        bool, typer.Option("--reuse-name", help="Take a deleted person's name, with what the config gives it.")
+    ] = False,
+    no_say: Annotated[
+        bool, typer.Option("--no-say", help="Show the digits, and do not have the door say them.")
+    ] = False,
     consent: Annotated[str, typer.Option(metavar="TEXT", help="What the person agreed to, for the record.")] = "",
     store: StoreOption = None,
     config: ConfigOption = None,
@@ -49,11 +59,12 @@ def enroll(
     system: SystemOverride = None,
     calibration: CalibrationOption = None,
 ) -> None:
-    """Enrol a person from recordings, a microphone or a door."""
+    """Enrol a person from recordings, a microphone or a door, or add takes to an enrolment."""
     from vfstream.api import read_take
+    from vfstream.cli.spoken_prompts import SpokenPrompts
     from vfstream.engine.enrolment import MAX_TAKES
     from vfstream.people import enrolment_prompts
-    from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
+    from vfstream.people.dialogue import FREE_SPEECH, TRIES, EnrolmentDialogue
     from vfstream.sources.blocking import record_door, record_microphone
 
     if [bool(files), mic or device is not None, door is not None].count(True) != 1:
@@ -62,23 +73,44 @@ def enroll(
         raise VfstreamError("--door needs the daemon's config: add --config FILE")
     if free_speech and prompts:
         raise VfstreamError("--free-speech and --prompts exclude each other")
+    if add and (replace or reuse_name or consent):
+        raise VfstreamError(
+            "--add keeps the enrolment and its consent: leave out --replace, --reuse-name and --consent"
+        )
     if len(files or ()) > MAX_TAKES:
         raise VfstreamError(f"an enrolment takes {MAX_TAKES} recordings at most; three are enough")
     settings = Settings(store, config)
     said = parse_prompts(prompts, len(files) if files else None) if prompts is not None else None
     takes = [read_take(path, said[index] if said else "") for index, path in enumerate(files or ())]
-    with settings.open_people(model, system, calibration, create=True) as people:
-        name = people.check_name(name, replace=replace)
+    with settings.open_people(model, system, calibration, create=not add) as people:
+        if not add:
+            reuse_name = reuse_name or _confirms_reuse(people, name, replace=replace)
+            name = people.check_name(name, replace=replace, reuse_name=reuse_name)
+        naming = {"replace": replace, "reuse_name": reuse_name}
         if takes:
-            people.enrol(name, takes, replace=replace, consent=consent)
+            draft = people.drafts.addition(name, takes) if add else people.drafts.enrolment(name, takes, **naming)
+            _warn(draft.warnings)
+            people.drafts.save(draft, consent=consent)
         else:
-            source = record_door(settings.config, door) if door and settings.config else record_microphone(device)
             asked = FREE_SPEECH if free_speech else said or enrolment_prompts()
-            dialogue = EnrolmentDialogue(people, name, asked, replace=replace, consent=consent or _ask_consent(name))
-            typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
-            with source as microphone:
-                run_dialogue(dialogue, microphone.read)
-        if said or not (takes or free_speech):
+            consent = consent or ("" if add else _ask_consent(name))
+            dialogue = EnrolmentDialogue(
+                people, name, asked, add=add, consent=consent, actor=None, tries=TRIES, **naming
+            )
+            spoken, at_door = None, door and settings.config
+            with record_door(at_door, door) if at_door and door else record_microphone(device) as microphone:
+                typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
+                if at_door and door:
+                    entry = at_door.doors[door]
+                    if entry.say and not (no_say or free_speech):
+                        spoken = SpokenPrompts(at_door, door, entry.say)
+                    elif entry.audio.source == "wyoming":
+                        typer.echo("Say the wake word before each take, and again after any pause.", err=True)
+                run_dialogue(dialogue, microphone.read, spoken)
+        if add:
+            person = people.store.roster.person(name)
+            typer.echo(f"Added to the enrolment of {person.name}, which now has {person.takes} takes.")
+        elif said or not (takes or free_speech):
             typer.echo(f"Enrolled {name}.")
         else:
             typer.echo(
@@ -97,28 +129,88 @@ def parse_prompts(text: str, files: int | None) -> list[str]:
     return ["".join(str(unicodedata.decimal(digit)) for digit in string) for string in strings]
 
 
-def run_dialogue(dialogue: "EnrolmentDialogue", read: Callable[[], "Samples"]) -> None:
+def run_dialogue(
+    dialogue: "EnrolmentDialogue", read: Callable[[], "Samples"], spoken: "SpokenPrompts | None" = None
+) -> None:
     """Enrol in the terminal. `read` waits for the microphone's next samples, at 16 kHz."""
     from vfstream.people.recorder import Recorder
 
-    recorder = Recorder()
-    while not dialogue.enrolled:
+    _warn(shown := dialogue.warnings)
+    rest, started_over = Recorder().rest, False
+    while not dialogue.ready:
         if (request := dialogue.request) is None:
-            dialogue.enrol()
+            dialogue.prepare()
             continue
         if request.refusal:
             typer.echo(request.refusal, err=True)
+        if request.offer_start_over and not started_over and _starts_over(ask=spoken is None):
+            dialogue.start_over()
+            started_over = True
+            continue
         digits = " ".join(request.digits)
         instruction = f"read aloud:  {digits}" if digits else "talk about anything, in your everyday voice"
         typer.echo(f"Take {request.index + 1} of {len(dialogue.prompts)}, {instruction}", err=True)
-        rest, recorder = recorder.rest, Recorder(request.digits)
-        recorder.push(rest)
-        with progress_bar() as bar:
-            task = bar.add_task("recording", total=1)
-            while not recorder.push(read()):
-                level = f"recording, level {recorder.level_db:4.0f} dB"
-                bar.update(task, completed=recorder.progress, description=level)
-        dialogue.submit(recorder.samples)
+        if spoken:
+            dialogue.submit(_record_spoken(request.digits, spoken, read))
+        else:
+            recorder = _record(request.digits, rest, read)
+            rest = recorder.rest
+            dialogue.submit(recorder.samples)
+    _warn([warning for warning in dialogue.warnings if warning not in shown])
+    dialogue.enrol()
+
+
+def _record(digits: str, start: "Samples", read: Callable[[], "Samples"]) -> "Recorder":
+    from vfstream.people.recorder import Recorder
+
+    recorder = Recorder(digits)
+    recorder.push(start)
+    with progress_bar() as bar:
+        task = bar.add_task("recording", total=1)
+        while not recorder.push(read()):
+            bar.update(task, completed=recorder.progress, description=f"recording, level {recorder.level_db:4.0f} dB")
+    return recorder
+
+
+def _record_spoken(digits: str, spoken: "SpokenPrompts", read: Callable[[], "Samples"]) -> "Samples":
+    """The door says a few digits at a time, and the answers are joined."""
+    import numpy as np
+
+    from vfstream.cli.spoken_prompts import DIGITS_AT_ONCE
+
+    answers = []
+    for start in range(0, len(digits), DIGITS_AT_ONCE):
+        some = digits[start : start + DIGITS_AT_ONCE]
+        recorder = _record(some, spoken.speak(some, read), read)
+        answers.append(recorder.samples)
+        if not recorder.progress:
+            break
+    return np.concatenate(answers)
+
+
+def _warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
+
+
+def _starts_over(*, ask: bool) -> bool:
+    """Yes, where nobody is at a terminal to answer."""
+    why = "The other takes may be the wrong ones"
+    if ask and sys.stdin.isatty():
+        return agrees(f"{why}. Start over?")
+    typer.echo(f"{why}, so all are recorded again.", err=True)
+    return True
+
+
+def _confirms_reuse(people: "People", name: str, *, replace: bool) -> bool:
+    """Whether the name is a deleted person's, and someone at a terminal wants it all the same."""
+    from vfstream.people import NameReusedError
+
+    try:
+        people.check_name(name, replace=replace)
+    except NameReusedError as error:
+        return sys.stdin.isatty() and agrees(f"{error.reason}. Use it all the same?")
+    return False
 
 
 def _ask_consent(name: str) -> str:

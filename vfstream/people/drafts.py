@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vfstream.engine.engine import Engine
-from vfstream.engine.enrolment import MAX_TAKES, STRINGS
+from vfstream.engine.enrolment import MAX_TAKES
 from vfstream.engine.outcome import Take
 from vfstream.errors import EnrolmentError
 from vfstream.people.candidates import CandidateLoader
@@ -23,10 +23,11 @@ _REBUILD_SECONDS = 3.0
 
 class NameReusedError(EnrolmentError):
     def __init__(self, name: str) -> None:
-        super().__init__(
-            f"{name} was the name of someone who was deleted, and the config may still give that name doors and a "
-            "card; choose another name, or check the config and confirm this one (--reuse-name)"
+        self.reason = (
+            f"{name} was the name of someone who was deleted or renamed, and the config may still give that name "
+            "doors and a card"
         )
+        super().__init__(f"{self.reason}; choose another name, or check the config and confirm this one (--reuse-name)")
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,11 @@ class Drafts:
 
     def check_name(self, name: str, *, replace: bool, reuse_name: bool) -> str:
         name = clean_name(name)
-        if not replace and self._store.roster.stamp(name) is not None:
-            raise NameTakenError(name)
+        if self._store.roster.stamp(name) is not None:
+            if not replace:
+                raise NameTakenError(name)
+        elif not reuse_name and self._store.roster.was_used(name):
+            raise NameReusedError(name)
         return name
 
     def name_warnings(self, name: str) -> tuple[str, ...]:
@@ -91,7 +95,7 @@ class Drafts:
     def addition(self, name: str, takes: Sequence[Take]) -> Draft:
         """New takes are compared with the first ones alone, so no chain of additions leads to another voice."""
         stamp, stored = self.check_room(name, len(takes))
-        anchor = self._engine.enrol(stored.enrolment[:STRINGS], vetted=True)
+        anchor = self._engine.enrol(self._engine.vetter.anchor_takes(stored.enrolment), vetted=True)
         cohort = self._loader.load(stamp.name).cohort
         self._engine.vetter.check_addition(takes, stored.enrolment, anchor, [*cohort.values()])
         voiceprint = self._engine.enrol([*stored.enrolment, *takes], stored.adaptation, vetted=True)
@@ -102,8 +106,11 @@ class Drafts:
         roster, actor = self._store.roster, actor or self._actor
         if draft.added_to is None:
             name = self.check_name(draft.name, replace=draft.replace, reuse_name=draft.reuse_name)
-            return roster.add(name, draft.takes, draft.voiceprint, replace=draft.replace, consent=consent, actor=actor)
-        raise _changed(draft.added_to)
+            naming = {"replace": draft.replace, "reuse_name": draft.reuse_name}
+            return roster.add(name, draft.takes, draft.voiceprint, consent=consent, actor=actor, **naming)
+        if not roster.add_takes(draft.added_to, draft.takes, draft.voiceprint, actor=actor):
+            raise _changed(draft.added_to)
+        return roster.person(draft.name)
 
     def _voice_warnings(self, name: str, takes: Sequence[Take]) -> tuple[str, ...]:
         stamps = [stamp for stamp in reversed(self._store.roster.stamps()) if stamp.name != name][:MAX_COMPARED]
