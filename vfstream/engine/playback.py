@@ -18,6 +18,9 @@ _LEAD_IN_SECONDS = 0.4
 """Of words before the digits, such as "please say"."""
 _PAUSE_SECONDS = 0.45
 _ECHO_SECONDS = 0.5
+_OTHER_WORDS = 0.75
+_OTHER_DIGITS = 0.5
+"""Marks for another voice, from the reject bound (0) to the accept bound (1). Right digits may be the owner's."""
 
 
 class AnswerAfterPlayback(DigitAnswer):
@@ -90,13 +93,13 @@ class AnswerAfterPlayback(DigitAnswer):
         else:
             own_voice = too_soon or (self._first and lead.speech_seconds >= _LEAD_IN_SECONDS)
         self._undecided = False
-        if own_voice or (self._ended <= self._until and self._score(answer.utterance) < self._bounds.reject):
+        if own_voice or (self._ended <= self._until and self._is_other(answer.utterance, _OTHER_DIGITS)):
             self._discard()
             return None
         return answer
 
-    def _is_other(self, utterance: Utterance) -> bool:
-        return self._score(utterance) < (self._bounds.reject + 3 * self._bounds.accept) / 4
+    def _is_other(self, utterance: Utterance, mark: float = _OTHER_WORDS) -> bool:
+        return self._score(utterance) < self._bounds.reject + mark * (self._bounds.accept - self._bounds.reject)
 
     def _discard(self) -> None:
         self._first = False

@@ -119,7 +119,7 @@ class PromptCheck:
             playback = not place and 0 < np.flatnonzero(speech[:stop] > 0.5).max(initial=0) < playback_steps
             rest = np.delete(scores, left_out, axis=0)
             for allowed, rivals in (corrects, 0), (playback, _RIVALS_AFTER_PLAYBACK):
-                if allowed and left_out:
+                if allowed and left_out and words >= _WORD:
                     reading = self._judge(rest, self.model.align(rest, said), rivals, left_out, bool(rivals))
                     if reading.ok:
                         return reading
