@@ -42,7 +42,7 @@ def test_a_sender_may_stop_in_a_pause(door, controller):
 def test_right_digits_extend_the_time_and_the_lease_without_a_new_prompt(door, site, controller, monkeypatch):
     monkeypatch.setattr("vfstream.door.visit.NEXT_DIGIT_SECONDS", 60.0)
     leases, acquire = [], type(site.store.leases).acquire
-    monkeypatch.setattr(type(site.store.leases), "acquire", lambda *args: leases.append(args[-1]) or acquire(*args))
+    monkeypatch.setattr(type(site.store.leases), "acquire", lambda *a, **k: leases.append(a[-1]) or acquire(*a, **k))
     door({"answer_seconds": 3})
     controller.client.subscribe("vfstream/door/front/extended")
     controller.next("subscribed")
