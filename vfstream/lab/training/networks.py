@@ -10,7 +10,9 @@ from torch.nn import functional
 
 from vfstream.audio.filterbank import BANDS
 from vfstream.audio.units import STEP_HOPS, Arrays, Floats
+from vfstream.engine.channel import INPUT_BANDS, Channel
 from vfstream.engine.frontend import INPUT_WIDTH, LOOKAHEAD_STEPS, TAPS
+from vfstream.lab.training.channels import ChannelExamples
 from vfstream.lab.training.examples import CEPSTRA, PHONETIC, Examples
 
 Report = Callable[[int, float], None]
@@ -127,6 +129,25 @@ def train_front_end(
         detection = functional.binary_cross_entropy_with_logits(output[..., 0], truth)
         both: Tensor = (error * spoken).sum() / spoken.sum() + 0.3 * detection
         return both
+
+    _fit(network.parameters(), loss, updates, report)
+    return network.export()
+
+
+def train_channel_classifier(examples: ChannelExamples, updates: int, report: Report) -> Arrays:
+    """Each step gives logits of the `Channel`, and those of the loud steps are averaged."""
+    torch.manual_seed(0)
+    network = _Tdnn(INPUT_BANDS, 112, len(Channel), (1, 2, 4))
+    frames, loud, labels = map(torch.from_numpy, examples)
+
+    def loss(_: float) -> Tensor:
+        rows = torch.randint(len(frames), (_BATCH,))
+        start = int(torch.randint(frames.shape[1] - 64, ()))
+        weights = loud[rows, start : start + 64, None].float() + 1e-3
+        ripple = functional.interpolate(torch.randn(_BATCH, 1, 6) * 0.15, INPUT_BANDS, mode="linear")
+        logits = network((frames[rows, start : start + 64] + ripple).bfloat16()).float()
+        pooled = (logits * weights).sum(dim=1) / weights.sum(dim=1)
+        return functional.cross_entropy(pooled, labels[rows], label_smoothing=0.005)
 
     _fit(network.parameters(), loss, updates, report)
     return network.export()
