@@ -73,6 +73,7 @@ def check_rights(store):
     for claim in (Claim("c", card="04a2"), Claim("c", pin="482913")):
         assert store.rights.claimant(rules, claim)[0].holder == "Zoë"
     assert store.roster.was_used("gone")
+    assert store.rights.has_pass(zoe, 1500)
 
 
 def test_a_store_of_format_1_opens_whole_and_takes_rights(released, reopen):

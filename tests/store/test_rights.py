@@ -94,6 +94,14 @@ def test_bad_changes_name_their_cause_and_change_nothing(store, access):
     assert (access.people(), list(store.audit.entries())) == before
 
 
+def test_a_pass_that_was_written_without_the_key_does_not_count(store, access):
+    now = time.time()
+    assert store.rights.has_pass(store.rights.member("alice"), now)
+    for name in ("alice", "bob"):
+        store.rights.change(name, "give_pass", {"pass_start": now, "pass_until": now + 1e9}, actor=None)
+        assert not store.rights.has_pass(store.rights.member(name), now)
+
+
 def test_a_new_enrolment_or_name_keeps_the_person(store, access):
     before = access.person("alice")
     add(store, "alice", 5, replace=True)

@@ -161,7 +161,7 @@ class Committer:
             raise _RefusedError(Reason.UNKNOWN_SPEAKER)
         if self._rules.refusal(claim, member, now) or not self._rules.admits(member, now):
             raise _RefusedError(Reason.NOT_ALLOWED)
-        if card_only and not (claim.kind == "card" and member.has_pass(now)):
+        if card_only and not (claim.kind == "card" and store.rights.has_pass(member, now)):
             raise _RefusedError(Reason.NOT_ALLOWED, "the pass has ended")
 
     async def _publish(self, accept: Accept) -> None:

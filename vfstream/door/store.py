@@ -177,7 +177,7 @@ class DoorStore:
                 claim, member = self._store.rights.claimant(rules, claim)
             if refusal := rules.refusal(claim, member, now := time.time()):
                 return Claimed(claim, refusal)
-            if claim.kind == "card" and member and member.has_pass(now):
+            if claim.kind == "card" and member and self._store.rights.has_pass(member, now):
                 return Claimed(claim, card_only=True)
             strikes.check(self._store, rules, claim)
         except strikes.LockedOutError as error:

@@ -257,7 +257,9 @@ class Access:
         return [] if self.person(name).cards else [f"{name} has no card{'' if self._config else ' in the store'}."]
 
     def end_pass(self, name: str) -> Notes:
-        self._rights.change(name, "end_pass", {"pass_start": None, "pass_until": None}, actor=self._actor)
+        self._rights.change(
+            name, "end_pass", {"pass_start": None, "pass_until": None, "pass_proof": None}, actor=self._actor
+        )
         return []
 
     def person(self, name: str) -> PersonRights:

@@ -173,15 +173,23 @@ class Rights:
     def set_pin(self, name: str, pin: str, *, actor: str | None) -> None:
         """A PIN says who is there, so no two people can have the same."""
         with self._changing(name) as (_, member):
-            if (key := self._vault.pin_key()) is None:
-                self._vault.set_pin_key(key := os.urandom(KEY_BYTES))
             if self._pin_holder(pin) not in (None, member.name):
                 raise PinTakenError
-            self.change(name, "set_pin", {"pin": _hash(key, pin)}, actor=actor)
+            self.change(name, "set_pin", {"pin": _hash(self._key(), pin)}, actor=actor)
 
     def give_pass(self, name: str, start: float, until: float, *, actor: str | None) -> None:
-        values = {"pass_start": start, "pass_until": until}
-        self.change(name, "give_pass", values, actor=actor, detail=f"until {_iso(until)}")
+        with self._changing(name) as (_, member):
+            proof = _pass_proof(self._key(), member._replace(pass_start=float(start), pass_until=float(until)))
+            values = {"pass_start": start, "pass_until": until, "pass_proof": proof}
+            self.change(name, "give_pass", values, actor=actor, detail=f"until {_iso(until)}")
+
+    def has_pass(self, member: Member, now: float) -> bool:
+        """A pass opens a door with no voice, so it counts only if it was made with the store's key."""
+        if not member.has_pass(now) or (key := self._vault.pin_key()) is None:
+            return False
+        with self._database.read() as connection:
+            proof = connection.scalar(select(people.c.pass_proof).where(people.c.id == member.id))
+        return hmac.compare_digest(proof or b"", _pass_proof(key, member))
 
     def change(self, name: str, event: str, values: dict[str, Any], *, actor: str | None, detail: str = "") -> None:
         """Sets columns of the person's row, and logs that as `event`."""
@@ -193,6 +201,12 @@ class Rights:
     def _changing(self, name: str) -> Iterator[tuple[Connection, Member]]:
         with self._roster.changing() as connection:
             yield connection, self.require(name)
+
+    def _key(self) -> bytes:
+        """Inside a change. It is made when it is first needed."""
+        if (key := self._vault.pin_key()) is None:
+            self._vault.set_pin_key(key := os.urandom(KEY_BYTES))
+        return key
 
     def _pin_holder(self, pin: str) -> str | None:
         if (key := self._vault.pin_key()) is None:
@@ -238,8 +252,13 @@ def _queries(*, by_name: bool, by_door: bool) -> tuple[Executable, Executable]:
     return _MEMBERS.where(chosen), own.where(chosen).union_all(shared.where(chosen))
 
 
-def _hash(key: bytes, pin: str) -> bytes:
-    return hmac.digest(key, pin.encode(errors="replace"), "sha256")
+def _hash(key: bytes, text: str) -> bytes:
+    return hmac.digest(key, text.encode(errors="replace"), "sha256")
+
+
+def _pass_proof(key: bytes, member: Member) -> bytes:
+    """No PIN can hold a line break, so this is no PIN's hash."""
+    return _hash(key, f"pass\n{member.id}\n{member.pass_start!r}\n{member.pass_until!r}")
 
 
 def _iso(time: float) -> str:

@@ -32,7 +32,7 @@ site = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),  # one row
     Column("key_check", LargeBinary),  # an empty message sealed with the store's key
     Column("revision", BigInteger, nullable=False),  # counts the changes to people and their rights
-    Column("pin_key", LargeBinary),  # what PINs are hashed with, sealed with the store's key
+    Column("pin_key", LargeBinary),  # what PINs and passes are hashed with, sealed with the store's key
 )
 
 people = Table(
@@ -51,6 +51,7 @@ people = Table(
     Column("pin", LargeBinary),  # its keyed hash
     Column("pass_start", Double),
     Column("pass_until", Double),
+    Column("pass_proof", LargeBinary),  # a keyed hash of the pass
     Index("people_by_age", "enrolled_at", "name"),
     Index("people_by_id", "id", unique=True),
     Index("people_by_pin", "pin", unique=True),

@@ -115,7 +115,7 @@ class EncryptedData:
         return self._key.open(sealed, f"key of {name}")
 
     def pin_key(self) -> bytes | None:
-        """What PINs are hashed with. It is not the store's key, so that PINs outlive a restore under another."""
+        """What PINs and passes are hashed with. It is not the store's key, so they outlive a restore under another."""
         with self._database.read() as connection:
             sealed = connection.scalar(select(site.c.pin_key))
         return None if sealed is None else self._key.open(sealed, _PIN_KEY)

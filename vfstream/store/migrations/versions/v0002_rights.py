@@ -19,6 +19,7 @@ def upgrade() -> None:
     op.add_column("people", sa.Column("pin", sa.LargeBinary))
     op.add_column("people", sa.Column("pass_start", sa.Double))
     op.add_column("people", sa.Column("pass_until", sa.Double))
+    op.add_column("people", sa.Column("pass_proof", sa.LargeBinary))
     op.execute("UPDATE people SET id = enrolment")
     op.create_index("people_by_id", "people", ["id"], unique=True)
     op.create_index("people_by_pin", "people", ["pin"], unique=True)
