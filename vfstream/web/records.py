@@ -16,7 +16,7 @@ from vfstream.engine.outcome import Reason
 from vfstream.people import CONSENT
 from vfstream.people.access import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import Entry, LogFilter
-from vfstream.store.audit import EVENTS
+from vfstream.store.audit import DECISIONS, EVENTS
 from vfstream.web.auth import DAEMON
 from vfstream.web.messages import Message, Name, read
 from vfstream.web.site import Site, as_response
@@ -42,7 +42,7 @@ async def site(request: web.Request) -> web.Response:
     ]
     view = Site(request)
     zone = str(view.access.zone or datetime.now().astimezone().tzname())
-    clock = {"zone": zone, "today": view.local(time.time())[:10]}
+    clock = {"zone": zone, "today": view.today}
     pin = (MIN_PIN_DIGITS, MAX_PIN_DIGITS)
     log = {"reasons": list(Reason), "events": EVENTS}
     return as_response({"doors": doors, "consent": CONSENT, "pin": pin, **log, **clock})
@@ -62,8 +62,9 @@ def route(query: Query) -> Handler:
 
 
 def _overview(site: Site) -> dict[str, Any]:
-    decisions = site.history.page(LogFilter(events=("accept", "reject")), limit=MAX_DECISIONS).entries
-    return {"decisions": _entries(site, decisions), "lockouts": _lockouts(site), "cards": _unknown_cards(site)}
+    decisions = site.history.page(LogFilter(events=DECISIONS), limit=MAX_DECISIONS).entries
+    pending = {"lockouts": _lockouts(site), "cards": _unknown_cards(site)}
+    return {"decisions": _entries(site, decisions), "today": site.today, **pending}
 
 
 def _unknown_cards(site: Site) -> Any:

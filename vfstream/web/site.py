@@ -24,6 +24,10 @@ class Site:
         self.access = Access(self.people.store, daemon.config, self.actor)
         self.history = History(self.people.store, self.actor, daemon.config)
 
+    @property
+    def today(self) -> str:
+        return datetime.now(self.access.zone).date().isoformat()
+
     def moment(self, key: str) -> float | None:
         """A time in the request's query."""
         return parse_time(text, self.access.zone) if (text := self.query.get(key)) else None

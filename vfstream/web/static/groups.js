@@ -51,7 +51,7 @@ function groupCard(group) {
     element("div", "heading", element("h2", "", name(group.name)), element("p", "quiet", shown + count(group.total, "member"))),
     doors,
     element("ul", "members", ...group.members.map(member)),
-    element("div", "actions", button("Add a door", group.name, () => askForDoor(holder)), button("Add a member", group.name, addMember), button("Delete", group.name, remove, "danger")),
+    element("div", "actions", button("Add a door", group.name, () => askForDoor(holder, group.doors)), button("Add a member", group.name, addMember), button("Delete", group.name, remove, "danger")),
   );
 }
 

@@ -10,7 +10,8 @@ export const name = (text) => element("bdi", "", text);
 export const personLink = (person) => link(withQuery("person", { name: person }), "", name(person));
 export const badge = (text, tone = "") => element("span", `badge ${tone}`, text);
 export const facts = (...texts) => element("p", "quiet", joined(texts));
-export const row = (about, ...controls) => element("li", "", element("div", "", ...about.filter(Boolean)), ...controls.filter(Boolean));
+const present = (className, parts) => element("div", className, ...parts.filter(Boolean));
+export const row = (about, ...controls) => element("li", "", present("about", about), present("controls", controls));
 
 // `subject` tells a screen reader which row's button this is.
 export function button(label, subject, action, className = "") {
@@ -20,7 +21,7 @@ export function button(label, subject, action, className = "") {
 }
 
 export function eventBadge(event) {
-  const [word, tone] = { accept: ["Accepted", "good"], reject: ["Refused", "bad"] }[event] ?? [event.replaceAll("_", " ")];
+  const [word, tone] = { accept: ["Accepted", "good"], reject: ["Refused", "bad"] }[event] ?? [event.replaceAll("_", " ").replace(/\bpin\b/, "PIN")];
   return badge(word, tone);
 }
 

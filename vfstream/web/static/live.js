@@ -6,7 +6,7 @@ import { Doors } from "./doors.js";
 import { PAGE_ROWS, button, drawRows, eventBadge, facts, name, personLink, row } from "./lists.js";
 import { $, element, notify, setText } from "./page.js";
 import { NO_ANSWER } from "./session.js";
-import { count, lockoutWords, reasonWords, secondWords } from "./words.js";
+import { count, lockoutWords, reasonWords, recentWords } from "./words.js";
 
 const doors = new Doors((names) => socket.tell("show", { doors: names }));
 let socket;
@@ -39,13 +39,14 @@ function connect() {
 
 const refresh = loader(
   async () => {
-    const { decisions, lockouts, cards } = await session.request("overview");
+    const { decisions, lockouts, cards, today } = await session.request("overview");
+    const dated = (item) => ({ ...item, time: recentWords(item.time, today) });
     const atDoors = lockouts.filter(isDoors);
     doors.setLockouts(atDoors.map((lockout) => lockout.name));
-    drawRows($("#decisions"), decisions, decisionRow);
+    drawRows($("#decisions"), decisions.map(dated), decisionRow);
     drawRows($("#lockouts"), [...atDoors, ...lockouts.filter((lockout) => !isDoors(lockout))].slice(0, PAGE_ROWS), lockoutRow);
     setText($("#lockout-count"), lockouts.length > PAGE_ROWS ? `${PAGE_ROWS} of ${count(lockouts.length, "lockout")}` : "");
-    drawRows($("#cards"), cards, cardRow);
+    drawRows($("#cards"), cards.map(dated), cardRow);
   },
   { poll: true },
 );
@@ -54,7 +55,7 @@ const isDoors = ({ kind }) => !["person", "holder"].includes(kind);
 
 function decisionRow({ event, time, label, door, reason, score, detail }) {
   const about = facts(door, reasonWords(reason), score !== null && `score ${score.toFixed(1)}`, detail);
-  const item = row([element("time", "quiet", secondWords(time)), name(label ?? "No name"), about]);
+  const item = row([element("time", "quiet", time), name(label ?? "No name"), about]);
   item.prepend(eventBadge(event));
   return item;
 }
@@ -65,7 +66,7 @@ function lockoutRow(lockout) {
 }
 
 function cardRow({ number, door, time }) {
-  return row([name(number), facts(door, secondWords(time))], button("Assign", number, () => askForHolder(number)));
+  return row([name(number), facts(door, time)], button("Assign", number, () => askForHolder(number)));
 }
 
 connect();

@@ -157,6 +157,8 @@ $("#anyone").onclick = () => claim({});
 $("#cancel").onclick = () => socket.tell("cancel");
 $("#resume").onclick = () => socket.tell("resume");
 for (const type of ["pointerdown", "keydown", "input"]) addEventListener(type, () => (now.touched = performance.now()), true);
+// A refusal does not keep the next person waiting.
+addEventListener("click", () => drawn?.sign && drawn.sign !== "accept" && (now.result = null));
 addEventListener("keydown", ({ key }) => key === "Escape" && (drawn?.cancel ? socket.tell("cancel") : forgetInput()));
 session.onsignout = () => words && microphone.sendTo(null);
 

@@ -141,7 +141,7 @@ function askToDelete() {
 const actions = {
   suspend: () => change("people/suspend", { ...who, suspended: !person.suspended }),
   rename: askForName,
-  "add-door": () => askForDoor({ ...who, group: false }),
+  "add-door": () => askForDoor({ ...who, group: false }, person.doors.filter((right) => !right.group)),
   "add-group": askForGroup,
   "add-card": () => askForCard(who.name),
   export: () => download(withQuery("person/export", who), `${who.name}.zip`),

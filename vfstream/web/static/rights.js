@@ -29,14 +29,20 @@ export function rightRow(holder, right, problem = "") {
   const subject = holder.group ? `${right.door} of ${holder.name}` : right.door;
   return row(
     about,
-    storeDoors.includes(right.door) && button("Change", subject, () => askForDoor(holder, right)),
+    storeDoors.includes(right.door) && button("Change", subject, () => askForRight(holder, right)),
     button("Remove", subject, () => change("rights/revoke", { ...holder, door: right.door }), "danger"),
   );
 }
 
-// A holder without a name is a new group, and the dialog asks for one.
-export function askForDoor(holder, right = {}) {
-  if (!storeDoors.length) return ask({ title: "The doors are fixed", text: NO_STORE_DOORS, confirm: "Close" });
+// A holder without a name is a new group, and the dialog asks for one. `held` is the rights of their own that they have.
+export function askForDoor(holder, held = []) {
+  const free = storeDoors.filter((door) => !held.some((right) => right.door === door));
+  if (free.length) return askForRight(holder, {}, free);
+  const text = storeDoors.length ? `${holder.name} has every door that can be given here. Use Change to set other hours or dates.` : NO_STORE_DOORS;
+  ask({ title: "No door to add", text, confirm: "Close" });
+}
+
+function askForRight(holder, right, doors) {
   const { door, hours = "", start, until } = right;
   const timeOf = (moment) => (moment && !isMidnight(moment) ? moment.slice(11, 16) : "");
   const hoursField = field("Hours", "hours", { value: hours, placeholder: "Any hour", hint: "Such as: mon-fri 08:00-18:00, sat 22:00-02:00" });
@@ -46,7 +52,7 @@ export function askForDoor(holder, right = {}) {
     title: door ? `Change ${door} for ${holder.name}` : holder.name ? `Give ${holder.name} a door` : "A new group",
     fields: [
       ...(holder.name ? [] : [field("Name", "name", { required: true, maxLength: 100 })]),
-      ...(door ? [] : [choice("Door", "door", storeDoors.map((each) => [each]))]),
+      ...(door ? [] : [choice("Door", "door", doors.map((each) => [each]))]),
       hoursField,
       dates("First", "start", start?.slice(0, 10), start),
       dates("Last", "until", until && lastDay(until), until),

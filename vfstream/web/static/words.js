@@ -36,6 +36,9 @@ export const dateWords = formatter({ dateStyle: "medium" });
 export const minuteWords = formatter({ dateStyle: "medium", timeStyle: "short" });
 export const secondWords = formatter({ dateStyle: "medium", timeStyle: "medium" });
 
+const clockWords = formatter({ timeStyle: "medium" });
+export const recentWords = (time, today) => (time.startsWith(today) ? clockWords : minuteWords)(time);
+
 export const addDays = (date, days) => new Date(Date.parse(date) + 86400000 * days).toISOString().slice(0, 10);
 export const isMidnight = (time) => time.endsWith("T00:00:00");
 // People name the last day of a period, and the daemon the moment after it.
