@@ -16,7 +16,7 @@ from vfstream.config import Config
 from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
 from vfstream.store import clean_name
-from vfstream.web import messages, server, sockets
+from vfstream.web import messages, pages, server, sockets
 from vfstream.web.tokens import read_tokens
 
 SOCKETS = {"/api/live": "console", "/api/enrol": "console", "/api/panel/socket": "panel"}
@@ -49,7 +49,7 @@ def test_any_other_address_needs_tls(host):
 def test_every_route_but_the_pages_needs_the_right_kind_of_token(shared_console):
     app = server._application(shared_console.daemon, shared_console.daemon.config.web)
     routes = {(route.method, route.resource.canonical) for route in app.router.routes()}
-    protected = {(method, path) for method, path in routes if path not in (*server._PAGES, "/static")}
+    protected = {(method, path) for method, path in routes if path not in (*pages.PATHS, "/static")}
     assert {path for _, path in protected} > SOCKETS.keys()
     for method, path in protected:
         right, wrong = ("panel", "console") if path in ("/api/panel", "/api/panel/socket") else ("console", "panel")
@@ -79,7 +79,7 @@ def test_a_token_in_the_url_counts_for_nothing(shared_console):
 
 
 def test_pages_load_nothing_from_elsewhere_and_cannot_be_framed(shared_console):
-    for path in server._PAGES:
+    for path in pages.PATHS:
         assert shared_console.request(path, token=None)[0] == 200
         policy = shared_console.headers["Content-Security-Policy"]
         assert "default-src 'self'" in policy

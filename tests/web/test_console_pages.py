@@ -12,9 +12,11 @@ from console_rig import HOSTILE, PANEL, door, pcm, store_door
 from playwright.sync_api import expect
 from servers import wait_until
 
+from vfstream.audio.units import RATE
 from vfstream.daemon import Daemon
 from vfstream.demo.voices import OWNER
 from vfstream.people import CONSENT
+from vfstream.people.dialogue import EnrolmentDialogue
 from vfstream.store import Entry
 from vfstream.web import server
 
@@ -46,7 +48,9 @@ def visit(page, wav):
     return page.get_by_role("heading").text_content()
 
 
-def test_a_person_enrols_gets_a_door_and_opens_it_by_keyboard_on_a_phone(page, console, wav):
+def test_a_person_enrols_gets_a_door_and_opens_it_by_keyboard_on_a_phone(page, console, wav, monkeypatch):
+    lengths, submit = [], EnrolmentDialogue.submit
+    monkeypatch.setattr(EnrolmentDialogue, "submit", lambda *args: lengths.append(len(args[1])) or submit(*args))
     console.reload(front=store_door(false_accept_rate=0.05))  # for the sake of dropped audio, too
     open_page(page, console, "enrol")
     expect(page.get_by_label("Name", exact=True)).to_be_focused()
@@ -67,9 +71,9 @@ def test_a_person_enrols_gets_a_door_and_opens_it_by_keyboard_on_a_phone(page, c
             page.keyboard.press("Enter")
         if name == "stop":
             say(page, wav, page.locator("[aria-current=step] ~ li").count())
-            assert page.evaluate("document.querySelector('#notices').textContent.includes('silent')") is False
     assert [(person.name, person.consent) for person in console.people.list()] == [(HOSTILE, CONSENT)]
     assert len(console.audit(event="trial")) == 1
+    assert min(lengths[1:]) > 3 * RATE
     for key in ("Space", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#summary")).to_have_text("Their doors: back, front.")

@@ -6,7 +6,7 @@ import time
 from http.client import IncompleteRead
 
 import pytest
-from console_rig import store_door
+from console_rig import door, store_door
 
 from vfstream.people.history import History
 from vfstream.store import Entry, StoreError
@@ -45,6 +45,26 @@ def test_the_log_is_paged_and_exported_whole_in_the_sites_time(console, monkeypa
     monkeypatch.setattr(History, "entries", failing)
     with pytest.raises((IncompleteRead, ConnectionError)):
         console.request("/api/log/export")
+
+
+def test_a_group_is_deleted_and_a_reused_name_confirmed(console):
+    for name in ("alice", "bob"):
+        console.enrol(name)
+    console.reload(front=store_door(), back=door(allow=["alice"], audio={}))
+    console.get("rights/grant", {"name": "staff", "group": True, "door": "front"})
+    console.get("groups/member", {"name": "bob", "group": "staff", "member": True})
+    console.get("people/delete", {"name": "alice"})
+    assert "somebody else's name" in console.get("people/rename", {"name": "bob", "new": "alice"})[0]
+
+    def doors():
+        return [right["door"] for right in console.get("person", name="alice")["doors"]]
+
+    assert doors() == ["front"]
+    console.get("people/confirm-name", {"name": "alice"})
+    assert doors() == ["back", "front"]
+    console.get("groups/delete", {"name": "staff"})
+    assert (doors(), console.get("groups")) == (["back"], [])
+    assert console.get("people/undo-adaptation", {"name": "alice"}) == ["Takes forgotten: 0."]
 
 
 def test_what_cannot_be_done_is_refused_in_words_and_changes_nothing(console):

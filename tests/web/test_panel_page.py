@@ -52,6 +52,11 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
     (welcome, start), (refusal, end) = page.evaluate("titles")[:2]
     assert (welcome, refusal, end - start > 3000) == ("Welcome in", "Sorry, no entry", True)
 
+    console.claim("front", card="77")
+    console.claim("front", pin=pin)
+    page.wait_for_selector("main:has(#digits span) #welcome")
+    page.keyboard.press("Escape")
+
     console.lock("holder", HOSTILE)
     expect(title).to_have_text("Enter your PIN")
     page.keyboard.type(f"{pin}\n")
@@ -63,11 +68,15 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
 def test_names_are_sorted_found_and_forgotten(page, console):
     for name in NAMES:
         console.enrol(name)
+    console.access.set_pin("ann")
+    console.reload(front=door(claims=["name", "pin"]))
+    page.set_viewport_size(PHONE_ON_ITS_SIDE)
     page.clock.install()
     open_panel(page, console)
     buttons, search, found = page.locator("#names button"), page.get_by_role("searchbox"), page.locator("#found")
     expect(found).to_contain_text("There are more names")
     expect(buttons).to_have_count(12)
+    assert fits(page, height=True)
     for typed, names in [("o", ["Örjan", "room 9", "room 10", "Zoë"]), (" LUK", ["Łukasz"]), ("zoé", ["Zoë"])]:
         search.fill(typed)
         expect(buttons).to_have_text(names)

@@ -16,7 +16,7 @@ from vfstream.config.web import WebConfig, WebTlsConfig
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 from vfstream.store import StoreError
-from vfstream.web import changes, enrolment, exports, live, panel, records, sockets
+from vfstream.web import changes, enrolment, exports, live, pages, panel, records, sockets
 from vfstream.web.auth import AUTH, DAEMON, TokenAuth
 from vfstream.web.screens import Screens
 
@@ -28,9 +28,6 @@ MAX_ENROLMENTS = 8
 MAX_PANELS = 5000
 
 _STATIC = Path(__file__).with_name("static")
-_PAGES = {"/": "live.html"} | {
-    f"/{page}": f"{page}.html" for page in ("people", "person", "groups", "log", "report", "enrol", "panel")
-}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'",
@@ -97,7 +94,7 @@ def _application(daemon: Daemon, config: WebConfig) -> web.Application:
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [
-            *(web.get(path, _page) for path in _PAGES),
+            *(web.get(path, pages.handle) for path in pages.PATHS),
             web.static("/static", _STATIC),
             web.get("/api/site", records.site),
             *(web.get(f"/api/{path}", records.route(query)) for path, query in records.QUERIES.items()),
@@ -112,10 +109,6 @@ def _application(daemon: Daemon, config: WebConfig) -> web.Application:
         ]
     )
     return app
-
-
-async def _page(request: web.Request) -> web.FileResponse:
-    return web.FileResponse(_STATIC / _PAGES[request.path])
 
 
 @web.middleware

@@ -1,9 +1,8 @@
-// What the console's pages share: the session, the navigation, and how they load, change and download.
+// What the console's pages share: the session, and how they load, change and download.
 
 import { $, element, notify, setText, sleep } from "./page.js";
 import { Session, storedToken } from "./session.js";
 
-const PAGES = { "./": "Live", people: "People", groups: "Groups", log: "Log", report: "Report", enrol: "Enrol" };
 // The command line and other nodes change the store too, and only polling shows that.
 const POLL_MS = 3000;
 
@@ -11,10 +10,8 @@ export const session = new Session("console");
 export const link = (href, className, ...children) => Object.assign(element("a", className, ...children), { href });
 export const withQuery = (route, query) => `${route}?${new URLSearchParams(query)}`;
 
-$("nav").append(...Object.entries(PAGES).map(([href, title]) => link(href, "", title)));
-$(`nav [href="${document.body.dataset.page}"]`).setAttribute("aria-current", "page");
 export const site = await session.start();
-if (storedToken("panel")) $("nav").append(link("panel", "", "Door panel"));
+$("#to-panel").hidden = !storedToken("panel");
 
 const reloads = [];
 
