@@ -55,7 +55,8 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
     console.claim("front", card="77")
     console.claim("front", pin=pin)
     page.wait_for_selector("main:has(#digits span) #welcome")
-    page.keyboard.press("Escape")
+    expect(page.locator("#cancel")).to_be_hidden()
+    console.call(console.daemon.doors["front"].session.cancel)
 
     console.lock("holder", HOSTILE)
     expect(title).to_have_text("Enter your PIN")

@@ -26,7 +26,7 @@ Words = Annotated[str, Field(min_length=1, max_length=120)]
 class PanelWords(Section):
     """All that a panel says to the person at the door."""
 
-    language: str = Field("en", pattern=r"^[A-Za-z]{2,3}(-[A-Za-z]{4})?(-([A-Za-z]{2}|[0-9]{3}))?$")
+    language: str = Field(default="en", pattern=r"^[A-Za-z]{2,3}(-[A-Za-z]{4})?(-([A-Za-z]{2}|[0-9]{3}))?$")
     """As in `sv` or `pt-BR`. It sets the order of names, and a screen reader's voice."""
     who: Words = "Who is there?"
     find: Words = "Type your name"
