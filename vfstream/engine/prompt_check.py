@@ -18,6 +18,7 @@ _END_SLACK = 3.0
 
 _PASS_MARK = -3.1
 _WORST_MEAN_FIT = -1.3
+_WORST_CORRECTED_FIT = -1.5
 _STRAY_OUTSIDE_STEPS = 45
 _STRAY_BETWEEN_STEPS = 22
 _RIVALS = 8
@@ -91,6 +92,8 @@ class PromptCheck:
         ends_with_digit = bool(fit.stray_steps[-1] < word)
         # A recording that goes on can be cut into digits in more ways, and each way has its own rivals.
         ok = fit.stray_steps[:-1].max() < word and passes(fit) and fit.ranks_within(rivals * ends_with_digit)
+        # With a wrong digit left out, the right one must be there: no other digit fits silence any better.
+        ok = ok and not (left_out and fit.fits.min() < _WORST_CORRECTED_FIT)
         return Reading(aligned, bool(ok), left_out, needs_playback, ends_with_digit)
 
     def _digit_steps(self, scores: Floats, aligned: Alignment) -> float:
