@@ -32,6 +32,14 @@ def test_an_unfit_recording_is_refused_with_its_name_and_cause(builtin_engine, t
         builtin_engine.enrol([replace(take, label="first.wav")])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_stored_takes_build_whatever_was_said_in_them(builtin_engine, seed):
+    rng = np.random.default_rng(seed)
+    said = ["".join(map(str, rng.integers(10, size=size))) for size in rng.permutation([2, rng.integers(3, 9), 14])]
+    takes = [replace(OWNER.say(words), digits=asked) for words, asked in zip(said, ENROLMENT_DIGITS, strict=True)]
+    assert builtin_engine.enrol(takes, vetted=True).has_digits
+
+
 def test_digits_need_three_whole_strings(builtin_engine):
     with pytest.raises(EnrolmentError, match="3 strings"):
         builtin_engine.enrol(OWNER.enrolment()[:2])

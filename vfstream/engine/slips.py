@@ -16,6 +16,7 @@ from vfstream.engine.frontend import BLOCK_STEPS, Utterance
 from vfstream.engine.viterbi import Viterbi
 
 _REPAIRS = 3
+_SHORTEST_SECONDS = 1.0
 _FILLER = 1.1
 """The cost of a step of extra speech: more than a digit said rightly costs, and less than one said wrongly."""
 _REPAIR_GAIN = 18.0
@@ -58,7 +59,7 @@ def read_lines(utterances: Sequence[Utterance], strings: Sequence[str]) -> list[
         if not repairs_left or edits[index].repair_gain < _REPAIR_GAIN:
             break
         rest = _without(lines[index], edits[index].extra)
-        if 3 * rest.speech_seconds < utterances[index].speech_seconds:
+        if rest.speech_seconds < max(utterances[index].speech_seconds / 3, _SHORTEST_SECONDS):
             break
         lines[index] = rest
     fit = _FIT_WEIGHT * np.mean([edit.fit for edit in edits])
