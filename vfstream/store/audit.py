@@ -133,7 +133,7 @@ class Audit:
         start = None
         if last is not None:
             before = next(itertools.islice(self._rows(wanted, None, last + 1, newest_first=True), last, None), None)
-            start = before and _position(before)
+            start = None if before is None else _position(before)
         return (Entry._make(row[:-1]) for row in self._rows(wanted, start, PAGE_ROWS, newest_first=False))
 
     def page(self, wanted: LogFilter, before: Position | None, limit: int) -> tuple[list[Entry], Position | None]:
