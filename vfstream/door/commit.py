@@ -114,7 +114,7 @@ class Committer:
     async def _check(self, match: Match, attempt: Attempt | None) -> Accept:
         speaker = match.verdict.speaker
         if speaker is None or match.claim.person not in (None, speaker):
-            raise _RefusedError(Reason.ERROR, "the verdict is not for the person who was claimed")
+            raise _RefusedError(Reason.NOT_ALLOWED, "the verdict is not for the person who was claimed")
         if match.verdict.reason is not Reason.CARD_ONLY:
             if attempt is None or attempt.verdict is not match.verdict or not match.verdict.accepted:
                 raise _RefusedError(Reason.ERROR, "the verdict is not an accept by this visit's attempt")
