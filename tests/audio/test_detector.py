@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from vfstream.audio.detector import SpeechDetector, detect
+from vfstream.audio.features import LongMacv
 from vfstream.audio.floor import BLOCK, NoiseFloor
 from vfstream.audio.units import HOP, RATE
 from vfstream.demo.voices import OWNER
@@ -98,3 +100,20 @@ def test_a_recording_gives_what_its_stream_gives(speech):
     streamed = np.concatenate([detector.push(block) for block in blocks])
     assert np.array_equal(detect(speech)[: len(streamed)], streamed)
     assert [len(detect(speech[:count])) for count in (0, 159, 160, 3000)] == [0, 0, 1, 18]
+
+
+@pytest.mark.parametrize("pitch", [70, 85, 110, 160, 220, 330, 400, 450])
+@pytest.mark.parametrize("formants", [(730, 1090), (300, 2290), (320, 870)], ids=["a", "i", "u"])
+def test_any_voice_is_heard_in_noise_and_macv_shows_its_pitch(pitch, formants):
+    vowel = np.diff(np.arange(RATE + 1) * pitch // RATE).astype(float)
+    for hertz in formants:
+        vowel = signal.lfilter([1], [1, -2 * 0.98 * np.cos(2 * np.pi * hertz / RATE), 0.98**2], vowel)
+    vowel -= vowel.mean()
+    sound = np.pad(vowel / vowel.std() / 10, RATE).astype("f4") + noise(3, 0.03)
+    found = detect(sound)
+    assert found[105:200].mean() > 0.95
+    assert not found[:100].any()
+    maxima = LongMacv().push(sound, found).mean(axis=0)
+    unvoiced = LongMacv().push(sound, ~found).mean(axis=0)
+    period = int(16 * np.log(500 / pitch) / np.log(8))
+    assert maxima[period] > 3 * unvoiced[period]

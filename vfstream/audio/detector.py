@@ -21,22 +21,21 @@ class SpeechDetector:
         self._loud_for = 0
         self._hangover = 0
 
-    def push(self, block: Samples) -> Mask:
-        """For each hop of `BLOCK` samples, whether it holds speech."""
+    def push(self, samples: Samples) -> Mask:
+        """For each whole hop, whether it holds speech. Only the stream's last samples may end inside a `BLOCK`."""
+        hops = len(samples) // HOP
+        if hops and len(samples) % BLOCK:
+            # Zeros would pull the floor down, and turn the last block's noise into speech.
+            samples = np.pad(samples, (0, -len(samples) % BLOCK), "reflect")
         speech = []
-        for energy in self._floor.push(block).tolist():
-            self._loud_for = self._loud_for + 1 if energy > _LOUD else 0
-            self._hangover = _HANGOVER_HOPS + 1 if self._loud_for >= _ONSET_HOPS else max(self._hangover - 1, 0)
-            speech.append(self._hangover > 0)
-        return np.array(speech)
+        for block in samples.reshape(-1, BLOCK) if hops else ():
+            for energy in self._floor.push(block).tolist():
+                self._loud_for = self._loud_for + 1 if energy > _LOUD else 0
+                self._hangover = _HANGOVER_HOPS + 1 if self._loud_for >= _ONSET_HOPS else max(self._hangover - 1, 0)
+                speech.append(self._hangover > 0)
+        return np.array(speech[:hops], np.bool_)
 
 
 def detect(samples: Samples) -> Mask:
-    """The same for each whole hop of a recording."""
-    hops = len(samples) // HOP
-    if not hops:
-        return np.zeros(0, bool)
-    # Zeros would pull the floor down, and turn the last block's noise into speech.
-    blocks = np.pad(samples, (0, -len(samples) % BLOCK), "reflect").reshape(-1, BLOCK)
-    detector = SpeechDetector()
-    return np.concatenate([detector.push(block) for block in blocks])[:hops]
+    """The same for a whole recording."""
+    return SpeechDetector().push(samples)

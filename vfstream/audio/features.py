@@ -7,9 +7,8 @@ from vfstream.audio.units import HOP, RATE, Floats, Mask, Samples
 
 FEATURES = ("mfcc", "macv", "cms")
 
-_FRAME = 2 * HOP
-_WINDOW = np.hamming(_FRAME).astype("f4")
-_FFT = 2 * _FRAME  # padded, so that the autocorrelation does not wrap round
+_WINDOW = np.hamming(2 * HOP).astype("f4")
+_FFT = 4 * HOP  # padded, so that the autocorrelation does not wrap round
 _TINY = 1e-20
 
 _CENTRES_HZ = (300, 400, 500, 600, 700, 800, 900, 1000, 1149, 1320, 1516, 1741, 2000, 2297, 2639, 3031, 3482)
@@ -20,6 +19,11 @@ _LAGS = slice(2 * RATE // 1000, 16 * RATE // 1000)
 _DIVISIONS = 8
 _PRIOR_FRAMES = 30
 """Frames of a flat spectrum that the running mean starts from. Without them it would cancel the first syllable."""
+
+_LONG_WINDOW = np.hanning(4 * HOP).astype("f4")
+_LONG_FFT = 1024
+_LONG_LAGS = np.geomspace(16, 128, 17).round().astype(np.intp)
+"""The edges of 16 ranges from 2 to 16 ms, at 8 kHz. Each spans about two semitones."""
 
 
 def _filters() -> Floats:
@@ -41,17 +45,19 @@ _COSINES = _cosines()
 
 
 class Spectra:
-    """The power spectrum of a 20 ms frame for each hop of a stream: that hop and the one before it."""
+    """The power spectrum of a frame for each hop of a stream. A frame ends with its hop, and is 20 ms by default."""
 
-    def __init__(self) -> None:
-        self._previous = np.zeros((1, HOP), "f4")
+    def __init__(self, window: Floats = _WINDOW, size: int = _FFT) -> None:
+        self._window, self._size = window, size
+        self._previous = np.zeros((len(window) // HOP - 1, HOP), "f4")
 
     def push(self, samples: Samples, wanted: Mask) -> Floats:
         """`wanted` says of each hop whether to analyse it. Samples past its last hop are left out."""
         hops = np.concatenate([self._previous, samples[: len(wanted) * HOP].reshape(-1, HOP)])
-        self._previous = hops[-1:].copy()
-        frames = np.hstack([hops[:-1][wanted], hops[1:][wanted]])
-        spectra = fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * _WINDOW, _FFT)
+        self._previous = hops[len(wanted) :].copy()
+        rows = np.flatnonzero(wanted)[:, None] + np.arange(len(self._previous) + 1)
+        frames = hops[rows].reshape(-1, len(self._window))
+        spectra = fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * self._window, self._size)
         power: Floats = spectra.real**2 + spectra.imag**2
         return power
 
@@ -70,12 +76,25 @@ def macv(spectra: Floats) -> Floats:
     return maxima
 
 
+class LongMacv:
+    """MACV on 40 ms frames, for pitches from 63 to 500 Hz. The paper's 20 ms hold too few periods under 100 Hz."""
+
+    def __init__(self) -> None:
+        self._spectra = Spectra(_LONG_WINDOW, _LONG_FFT)
+
+    def push(self, samples: Samples, wanted: Mask) -> Floats:
+        """From the magnitudes under 4 kHz: in the powers, a strong first formant would hide the pitch."""
+        correlation = fft.irfft(np.sqrt(self._spectra.push(samples, wanted)[:, : _LONG_FFT // 4 + 1]))
+        maxima: Floats = np.maximum.reduceat(correlation[:, : _LONG_LAGS[-1]], _LONG_LAGS[:-1], axis=1)
+        return maxima / (correlation[:, :1] + _TINY)
+
+
 class RunningMean:
     """Cepstral mean subtraction with the mean of the frames so far, since a stream has no whole utterance yet."""
 
-    def __init__(self) -> None:
+    def __init__(self, step_hops: int = 1) -> None:
         self._total = np.zeros(_COSINES.shape[1])
-        self._count = _PRIOR_FRAMES
+        self._count = _PRIOR_FRAMES // step_hops
 
     def subtract(self, cepstra: Floats) -> Floats:
         totals = self._total + np.cumsum(cepstra, axis=0, dtype="f8")
