@@ -31,10 +31,12 @@ def scratch(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_owner_gets_in_and_a_stranger_and_a_replay_do_not(cli):
-    result = cli("demo")
+@pytest.mark.parametrize(("system", "last"), [("fused", "the small built-in network"), ("cohort", "a GMM of CMS")])
+def test_the_owner_gets_in_and_a_stranger_and_a_replay_do_not(cli, system, last):
+    result = cli("demo", "--system", system)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout
-    assert "falls back to the built-in experts" in result.stdout
+    assert ("falls back to the built-in experts" in result.stdout) == (system == "fused")
+    assert re.search(f"experts that decide: a GMM of MFCC, a GMM of MACV.* and {last}, jointly", result.stdout)
     assert "synthetic" in result.stdout
     owner, stranger, replay = (re.findall(OUTCOMES, part)[-1] for part in re.split(r"\n\d\. ", result.stdout)[1:])
     assert (owner, stranger[0], replay) == (("OPENS", "match"), "stays SHUT", ("stays SHUT", "wrong_prompt"))
@@ -44,6 +46,7 @@ def test_it_runs_on_the_neural_model(cli, model_path):
     result = cli("demo", "--model", model_path)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "falls back" not in result.stdout
+    assert "The experts that decide: the neural speaker model.\n" in result.stdout
 
 
 def test_a_model_that_was_asked_for_is_never_replaced(cli):

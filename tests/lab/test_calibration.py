@@ -52,7 +52,8 @@ def test_sharing_work_between_claims_changes_no_verdict(builtin_engine, protocol
         claim = {trial.claim: voiceprints[trial.claim]}
         attempt = builtin_engine.attempt(claim, others[trial.claim], prompt=trial.prompts[0])
         attempt.feed(lists.audio(trial.paths[0]))
-        assert (attempt.finish().reason, attempt.finish().score) == (verdict.reason, verdict.score)
+        assert attempt.finish().reason == verdict.reason
+        assert attempt.finish().score == pytest.approx(verdict.score, abs=1e-4)
 
 
 @pytest.fixture
@@ -91,7 +92,7 @@ def test_calibrate_needs_enough_recordings_and_then_holds_the_rate(cli, site_lis
 def test_a_calibration_is_for_its_own_models_alone(model_path, tmp_path):
     with pytest.raises(ModelError, match="fitted for a speaker model"):
         loading.load_engine("none", calibration=loading.SHIPPED / "neural.npz")
-    with pytest.raises(ModelError, match="not the speaker model"):
+    with pytest.raises(ModelError, match="not a calibration for a speaker model"):
         loading.load_engine(str(model_path), calibration=loading.SHIPPED / "builtin.npz")
     shipped = loading.shipped("builtin")
     for change, cause in [

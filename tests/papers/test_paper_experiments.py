@@ -9,9 +9,10 @@ import pytest
 import soundfile
 from servers import require
 
+from vfstream.models.loading import load_engine, read_arrays
 from vfstream.papers import build
 from vfstream.papers.cohort import RECIPES, Recipe
-from vfstream.papers.experiments import cohort_experiment, shipped
+from vfstream.papers.experiments import cohort_experiment
 from vfstream.papers.experiments.crossmatch_experiment import identification_error
 from vfstream.papers.experiments.crossmatch_sessions import score_sessions
 from vfstream.sources.files import read_audio
@@ -118,15 +119,19 @@ def test_a_wrong_name_is_an_identification_error():
     assert identification_error(scores, genuine) == 0.25
 
 
-def test_training_gives_arrays_that_build_every_system(shared, tmp_path, monkeypatch):
+def test_training_gives_files_that_build_every_system(cli, shared, tmp_path, monkeypatch):
     require(find_spec("hmmlearn"), "hmmlearn")
-    clips = shared / "corpus/clips"
-    patterns = ["train/libri/ls10[34]*", "train/commands/00*", "train/speechocean/so00*", "digits/*/??0[12]"]
-    link(clips, tmp_path, [path for pattern in patterns for path in clips.glob(f"{pattern}/**/*.opus")])
+    clips, out = shared / "corpus/clips", tmp_path / "out"
+    folders = [*sorted(clips.glob("train/libri/*"))[:20], *clips.glob("digits/*/??0[12]")]
+    link(clips, tmp_path, [*folders, *sorted(clips.glob("speech/libri/*"))[:2]])
     link(clips, tmp_path, [min(clips.glob(f"noise/{kind}/*.opus")) for kind in ("train", "events")])
-    monkeypatch.setattr(shipped, "_COHORT_VOICES", {"libri": 2, "commands": 1})
-    monkeypatch.setattr(shipped, "_SITE_VOICES", 2)
-    models = shipped.train(tmp_path)
+    monkeypatch.setattr("vfstream.lab.training.simulation.CONDITIONS", ("telephone",))
+    done = cli("train", tmp_path, "--out", out, "--model", "none")
+    assert done.returncode == 0, done.stderr
+    models = {name: read_arrays(out / f"{name}.npz") for name in ("cohort", "crossmatch", "builtin")}
     assert all(np.isfinite(array).all() for arrays in models.values() for array in arrays.values())
     for spec in [*(f"cohort:{recipe.name}" for recipe in RECIPES), "crossmatch", "crossmatch:mad:max"]:
         assert build(spec, models.__getitem__).needs_digits == spec.startswith("crossmatch")
+    for system, name in ("fused", "builtin"), ("cohort", "cohort"):
+        held_out = load_engine("none", system=system, calibration=out / f"held-out/{name}/words.npz").system
+        assert held_out.bounds(0.001).accept > held_out.bounds(0.1).accept

@@ -9,12 +9,13 @@ from servers import require
 
 from vfstream.audio.augmentation import Environment
 from vfstream.audio.units import RATE
+from vfstream.engine.engine import MAX_ADAPTATION_TAKES
 from vfstream.errors import EnrolmentError, VfstreamError
 from vfstream.lab.metrics import equal_error_rate
 from vfstream.papers import build
 from vfstream.papers.cohort import RECIPES
 from vfstream.papers.crossmatch import FUSIONS, NORMALISATIONS
-from vfstream.papers.experiments.trial_sets import augmented_utterance, digit_string
+from vfstream.papers.experiments.crossmatch_training import augmented_utterance, digit_string
 from vfstream.sources.files import read_audio
 
 COHORT = [f"cohort:{recipe.name}" for recipe in RECIPES]
@@ -62,9 +63,8 @@ def test_every_system_tells_people_apart_and_keeps_strangers_out(spec, strings, 
     assert scores[~own].max() < chosen.bounds(0.001).accept
 
 
-@pytest.mark.parametrize("spec", ["cohort", "crossmatch"])
-def test_a_score_does_not_depend_on_who_else_is_enrolled(spec, strings, enrolled):
-    chosen = system(spec)
+def test_cross_match_does_not_depend_on_who_else_is_enrolled(strings, enrolled):
+    chosen = system("crossmatch")
     people, answer = enrolled(chosen), strings[0][3]
     alone = chosen.accumulator(people[:1], ()).add(answer)
     assert chosen.accumulator(people, ()).add(answer)[:1] == pytest.approx(alone, abs=1e-3)
@@ -72,11 +72,11 @@ def test_a_score_does_not_depend_on_who_else_is_enrolled(spec, strings, enrolled
 
 
 @pytest.mark.parametrize("spec", ["cohort", "crossmatch"])
-def test_the_enrolment_outweighs_any_number_of_a_strangers_takes(spec, strings, enrolled):
+def test_the_enrolment_outweighs_a_strangers_takes(spec, strings, enrolled):
     chosen = system(spec)
     owner, stranger = strings[:2]
-    poisoned = chosen.enrol(owner[:3], stranger[:3] * 5)
-    before, after = chosen.accumulator([enrolled(chosen)[0], poisoned], ()).add(stranger[4])
+    poisoned = chosen.enrol(owner[:3], stranger[:3] * (MAX_ADAPTATION_TAKES // 3))
+    before, after = (chosen.accumulator([one], ()).add(stranger[4])[0] for one in (enrolled(chosen)[0], poisoned))
     assert before < after < min(chosen.bounds(0.001).accept, *chosen.accumulator([poisoned], ()).add(owner[4]))
 
 

@@ -86,7 +86,8 @@ class LongMacv:
         """From the magnitudes under 4 kHz: in the powers, a strong first formant would hide the pitch."""
         correlation = fft.irfft(np.sqrt(self._spectra.push(samples, wanted)[:, : _LONG_FFT // 4 + 1]))
         maxima: Floats = np.maximum.reduceat(correlation[:, : _LONG_LAGS[-1]], _LONG_LAGS[:-1], axis=1)
-        return maxima / (correlation[:, :1] + _TINY)
+        maxima /= correlation[:, :1] + _TINY
+        return maxima
 
 
 class RunningMean:

@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vfstream.cli.enroll import run_dialogue
-from vfstream.cli.options import REJECTED, ModelOption
+from vfstream.cli.options import REJECTED, ModelOption, SystemOption
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
     from vfstream.engine.engine import Engine
+    from vfstream.engine.scoring import System
     from vfstream.people import People
 
 app = typer.Typer()
 
-BUILTIN_RATE = 0.05
+RATE_WITHOUT_MODEL = 0.01
+_EXPERTS = {"onnx": "the neural speaker model", "small": "the small built-in network"}
+_FUSIONS = {"joint": ", jointly normalised", "opinion": ", with their opinions fused"}
 
 
 @app.command()
@@ -27,6 +30,7 @@ def demo(
     web: Annotated[bool, typer.Option("--web", help="Enrol and open the door in your browser.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port for --web; 0 is any free one.")] = 0,
     model: ModelOption = None,
+    system: SystemOption = "fused",
 ) -> None:
     """Show the whole system at work, with a broker and a store of its own."""
     import asyncio
@@ -36,7 +40,7 @@ def demo(
     mic = mic or device is not None
     if mic and web:
         raise VfstreamError("--web uses the browser's microphone, so it does not go with --mic or --device")
-    with _signals_as_interrupt(), temporary_environment(*_engine_and_rate(model)) as environment:
+    with _signals_as_interrupt(), temporary_environment(*_engine_and_rate(model, system)) as environment:
         if web:
             from vfstream.demo.browser import serve_console
 
@@ -50,22 +54,36 @@ def demo(
             _report(asyncio.run(run_visits(environment, typer.echo, live=mic, device=device)), mic)
 
 
-def _engine_and_rate(model: str | None) -> tuple["Engine", float]:
+def _engine_and_rate(model: str | None, system: str) -> tuple["Engine", float]:
     from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.models import hub
     from vfstream.models.loading import load_engine
 
-    if not model and not hub.fetched_path().is_file():
+    if system == "fused" and not model and not hub.fetched_path().is_file():
         model = hub.NO_MODEL
         typer.echo("The neural model has not been downloaded, so the demo falls back to the built-in experts.")
         typer.echo("They make more errors; `vfstream model fetch` gets the model.")
-    if model != hub.NO_MODEL:
-        return load_engine(model), DEFAULT_FALSE_ACCEPT_RATE
-    typer.echo(
-        f"So that the built-in experts let an owner in, this door allows {BUILTIN_RATE:.0%} of false accepts. "
-        f"A real door's default is {DEFAULT_FALSE_ACCEPT_RATE:.1%}.\n"
-    )
-    return load_engine(model), BUILTIN_RATE
+    engine, rate = load_engine(model, system=system), DEFAULT_FALSE_ACCEPT_RATE
+    typer.echo(f"The experts that decide: {_experts(engine.system)}.")
+    if system != "fused" or model == hub.NO_MODEL:
+        rate = RATE_WITHOUT_MODEL
+        typer.echo(
+            f"So that they let an owner in more often, this door allows {rate:.0%} of false accepts. "
+            f"A real door's default is {DEFAULT_FALSE_ACCEPT_RATE:.1%}."
+        )
+    typer.echo()
+    return engine, rate
+
+
+def _experts(system: "System") -> str:
+    from vfstream.engine.scoring import FusedSystem
+    from vfstream.papers.cohort_system import CohortSystem
+
+    if not isinstance(system, FusedSystem | CohortSystem):
+        return "an HMM and a cross match of each digit, fused"
+    *names, last = (_EXPERTS.get(name, f"a GMM of {name.upper()}") for name in system.ensemble.experts)
+    fusion = _FUSIONS.get(system.calibration.recipe.fusion, "") if isinstance(system, CohortSystem) else ""
+    return f"{', '.join(names)} and {last}{fusion}" if names else last
 
 
 def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:

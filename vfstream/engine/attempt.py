@@ -204,7 +204,9 @@ class Attempt:
         if answer := self._answer:
             for frames in blocks:
                 self._blocks += 1
-                if (segment := answer.feed(frames)) and (outcome := self._look(segment)) is not None:
+                if not (segment := answer.feed(frames)):
+                    self._accumulator.follow(answer.parts)
+                elif (outcome := self._look(segment)) is not None:
                     return outcome
         return None
 

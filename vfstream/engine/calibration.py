@@ -149,9 +149,7 @@ class Calibration:
     constants: Constants
     scale: Scale
     signature: Floats
-    """The ONNX model's embedding of a fixed signal; empty for the built-in experts alone."""
-    basis: Floats
-    """Tells the built-in experts that it was fitted on from any others; empty if it uses none."""
+    """The ONNX model's embedding of a fixed signal."""
 
     def score(self, evidence: Evidence) -> Floats:
         return self.scale.apply(raw_score(evidence, self.constants))
@@ -162,7 +160,6 @@ class Calibration:
             "experts": np.array([projection.expert for projection in self.projections]),
             "constants": np.array(self.constants),
             "signature": self.signature,
-            "basis": self.basis,
         }
         for index, projection in enumerate(self.projections):
             arrays |= {f"{name}{index}": getattr(projection, name).astype(np.float16) for name in _PROJECTION_ARRAYS}
@@ -178,4 +175,4 @@ class Calibration:
             mean, axes, shrink = (arrays[f"{name}{index}"].astype(np.float32) for name in _PROJECTION_ARRAYS)
             projections.append(Projection(expert, mean, axes, shrink, float(arrays["lengths"][index])))
         constants = Constants(*np.asarray_chkfinite(arrays["constants"]).tolist())
-        return cls(projections, constants, Scale.from_arrays(arrays), arrays["signature"], arrays["basis"])
+        return cls(projections, constants, Scale.from_arrays(arrays), arrays["signature"])

@@ -11,7 +11,6 @@ import numpy as np
 from vfstream.audio.filterbank import BANDS, normalised
 from vfstream.audio.units import STEP_HOPS, Arrays, Floats
 from vfstream.engine.frontend import Tdnn, Utterance
-from vfstream.engine.mixture import coefficients, expand
 
 SMALL_RANGE_DB = 50
 ONNX_RANGE_DB = 40
@@ -20,13 +19,6 @@ ONNX_RANGE_DB = 40
 _SURROUND = np.ones(9)
 """Pauses stay away from the network, but for four hops on each side of speech."""
 _LONGEST_HOPS = 1000
-
-_CEPSTRA = 40
-_SLOPES = 20
-_CEPSTRAL_FLOOR = np.float32(10 ** (-22 / 10))
-"""Under the mean energy. So high a floor hides most noise, and costs clean speech little."""
-_RELEVANCE = 3
-_COSINES = np.cos(np.pi * (np.arange(BANDS)[:, None] + 0.5) * np.arange(_CEPSTRA) / BANDS).astype(np.float32) / 6
 
 
 class Expert(Protocol):
@@ -92,34 +84,3 @@ class NeuralExpert:
         if not self.network.pools:
             return np.asarray(means)
         return self.network.project(np.concatenate([means, np.sqrt(np.maximum(squares - means * means, 0))]))
-
-
-def cepstra(utterance: Utterance) -> Floats:
-    """For each 20 ms of speech: cepstra less their mean, and the slopes of the first twenty."""
-    speech = utterance.speech[::STEP_HOPS]
-    energies = utterance.energies[::STEP_HOPS] + utterance.energies[1::STEP_HOPS]
-    every = np.log(energies + energies[speech].mean() * _CEPSTRAL_FLOOR) @ _COSINES
-    spoken = every[speech]
-    return np.hstack([spoken - spoken.mean(axis=0), np.gradient(every[:, :_SLOPES], axis=0)[speech]])
-
-
-class GmmSupervector:
-    """The means of a universal background model (UBM), adapted to a voice, each weighted by its share of speech."""
-
-    def __init__(self, arrays: Arrays) -> None:
-        self._means, variances = arrays["means"], arrays["variances"]
-        self._scales = variances**-0.5
-        self._coefficients = coefficients(self._means, variances, np.log(arrays["weights"])).T.copy()
-
-    def statistics(self, utterance: Utterance) -> Floats:
-        frames = cepstra(utterance)
-        shares = expand(frames) @ self._coefficients
-        # The floor keeps out denormal numbers, which are a hundred times slower.
-        shares = np.exp(np.maximum(shares - shares.max(axis=1, keepdims=True), -30))
-        shares /= shares.sum(axis=1, keepdims=True)
-        counts = shares.sum(axis=0)[:, None]
-        return np.hstack([counts, shares.T @ frames - counts * self._means])
-
-    def vector(self, statistics: Floats) -> Floats:
-        shifts: Floats = statistics[:, 1:] * self._scales / np.sqrt(statistics[:, :1] + _RELEVANCE)
-        return shifts.ravel()

@@ -37,6 +37,10 @@ ADAPTATION_SHARE = 1 / 12
 class ScoreAccumulator(Protocol):
     """The evidence of one attempt."""
 
+    def follow(self, parts: Sequence[Utterance]) -> None:
+        """The blocks of the unfinished answer so far, so that work on them can start. It changes no score."""
+        ...
+
     def add(self, utterance: Utterance) -> Floats:
         """Count the next answer, or the next segment of free speech. Returns each candidate's score so far."""
         ...
@@ -195,6 +199,9 @@ class FusedAccumulator:
     def __init__(self, system: FusedSystem, stack: VoiceprintStack) -> None:
         self._system, self._stack = system, stack
         self._parts: list[Statistics] = []
+
+    def follow(self, parts: Sequence[Utterance]) -> None:
+        """The network needs the mean of the whole answer first."""
 
     def add(self, utterance: Utterance) -> Floats:
         ensemble = self._system.ensemble

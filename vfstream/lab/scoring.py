@@ -20,6 +20,7 @@ from vfstream.engine.scoring import MAX_COHORT, Ensemble, FusedSystem, Statistic
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
+from vfstream.papers.cohort_system import CohortSystem
 from vfstream.sources.files import read_audio
 
 _KEPT = 400
@@ -73,6 +74,8 @@ def with_sample_cache(engine: Engine) -> Engine:
     twin.new_speech_check = partial(_CachingCheck, {})
     if isinstance(engine.system, FusedSystem):
         twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
+    elif isinstance(engine.system, CohortSystem):
+        twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble), follows=False)
     return twin
 
 

@@ -19,6 +19,7 @@ from vfstream.lab.lists import Label, Protocol, Trial
 from vfstream.lab.scoring import cohorts_by_person, enrol_all, with_sample_cache
 from vfstream.lab.training import fusion
 from vfstream.lab.training.simulation import segments
+from vfstream.papers.cohort_system import CohortCalibration, CohortSystem
 from vfstream.sources.files import read_audio
 
 MIN_OWNER_VISITS = 30
@@ -30,7 +31,7 @@ _VOICES = (Label.TARGET, Label.IMPOSTOR, Label.INSIDER)
 
 def calibrate(
     engine: Engine, protocol: Protocol, false_accept_rate: float, track: Callable[[list[Trial]], Iterable[Trial]] = iter
-) -> Calibration:
+) -> Calibration | CohortCalibration:
     """Refits the score's scale and thresholds. Its constants take more voices than a site has."""
     check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
@@ -43,7 +44,7 @@ def calibrate(
     scale = fusion.fit_scale(scores, owner, look)
     if scale.slope < 0.2:
         raise VfstreamError("the owners in this list score hardly better than the strangers: check its labels")
-    assert isinstance(engine.system, FusedSystem)
+    assert isinstance(engine.system, FusedSystem | CohortSystem)
     return replace(engine.system.calibration, scale=scale.after(engine.system.calibration.scale))
 
 

@@ -3,29 +3,30 @@
 import hashlib
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from vfstream import papers
 from vfstream.audio.units import Arrays, Floats
-from vfstream.engine.calibration import FORMAT, Calibration
+from vfstream.engine.calibration import Calibration
 from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
-from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, GmmSupervector, NeuralExpert, SmallNetwork
+from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, NeuralExpert, SmallNetwork
 from vfstream.engine.scoring import Ensemble, FusedSystem
 from vfstream.engine.vetting import VettingModels
 from vfstream.errors import ModelError
 from vfstream.models.hub import locate
+from vfstream.papers.cohort_system import BUILT_IN, NETWORK, CohortCalibration, CohortSystem
 
 if TYPE_CHECKING:
     from vfstream.models.network import Network
 
 SHIPPED = Path(__file__).parent
-GMM_EXPERT = "background"
-"""The name of `GmmSupervector` in stored calibrations and voiceprints."""
 SAME_MODEL = 0.999
 """The cosine between two files' embeddings of a fixed signal, from which they count as one model."""
 
@@ -33,18 +34,34 @@ SAME_MODEL = 0.999
 def load_engine(model: str | None = None, *, system: str = "fused", calibration: Path | None = None) -> Engine:
     """`model` is a path, "none" for the built-in experts alone, or None for the one that was fetched."""
     if system != "fused":
-        from vfstream import papers
-
-        if calibration:
-            raise ModelError(f"a calibration is for the fused system; {system} has thresholds of its own")
-        built_in = fused_system(None, read_calibration(SHIPPED / "builtin.npz"))
-        return Engine(shipped("frontend"), papers.build(system, shipped), VettingModels(built_in.ensemble, shipped))
-    network = open_network(model)
-    path = calibration or SHIPPED / ("neural.npz" if network else "builtin.npz")
-    fitted = read_calibration(path)
+        if calibration and not system.lower().startswith("cohort"):
+            raise ModelError(f"{system} takes no calibration: it has thresholds of its own")
+        with _reading(calibration or SHIPPED, f"--system {system}"):
+            chosen = papers.build(system, lambda name: _read_calibration_file(calibration or SHIPPED / f"{name}.npz"))
+        return Engine(shipped("frontend"), chosen, _built_in_vetting(_built_in_system(SHIPPED / "builtin.npz")))
+    if (network := open_network(model)) is None:
+        built_in = _built_in_system(calibration or SHIPPED / "builtin.npz")
+        return Engine(shipped("frontend"), built_in, _built_in_vetting(built_in))
+    fitted = read_calibration(calibration or SHIPPED / "neural.npz")
     _check_fit(network, fitted, model or "the fetched model", str(calibration) if calibration else "")
     fused = fused_system(network, fitted)
     return Engine(shipped("frontend"), fused, VettingModels(fused.ensemble, shipped))
+
+
+def _built_in_system(path: Path) -> CohortSystem:
+    arrays = _read_calibration_file(path)
+    if np.size(arrays.get("signature", ())):
+        raise ModelError(f"{path} was fitted for a speaker model: give that model in place of none")
+    with _reading(path, "--model none"):
+        fitted = CohortCalibration.from_arrays(BUILT_IN, arrays)
+    if not np.array_equal(fitted.basis, basis()):
+        raise ModelError(f"{path} was fitted on other built-in experts than this release has: fit it again")
+    return CohortSystem.of(fitted, small_expert())
+
+
+def _built_in_vetting(system: CohortSystem) -> VettingModels:
+    ensemble = system.ensemble
+    return VettingModels(Ensemble({NETWORK: ensemble.experts[NETWORK]}, [ensemble.projections[NETWORK]]), shipped)
 
 
 def open_network(model: str | None) -> "Network | None":
@@ -60,40 +77,30 @@ def shipped(name: str) -> Arrays:
     return read_arrays(SHIPPED / f"{name}.npz")
 
 
-def experts(network: "Network | None", load: Callable[[str], Arrays] = shipped) -> dict[str, Expert]:
-    """Every expert there is. A calibration names those that it uses."""
-    built_in: dict[str, Expert] = {
-        "small": NeuralExpert(SmallNetwork(load("speaker_tdnn")), SMALL_RANGE_DB),
-        GMM_EXPERT: GmmSupervector(load("ubm")),
-    }
-    return {"onnx": NeuralExpert(network, ONNX_RANGE_DB), **built_in} if network else built_in
+def experts(network: "Network") -> dict[str, Expert]:
+    return {"onnx": NeuralExpert(network, ONNX_RANGE_DB)}
+
+
+def small_expert(load: Callable[[str], Arrays] = shipped) -> Expert:
+    return NeuralExpert(SmallNetwork(load("speaker_tdnn")), SMALL_RANGE_DB)
 
 
 def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
-    """A few values of each built-in expert, which any retraining changes. The front end only marks the speech."""
-    parts = load("speaker_tdnn")["bias_pooled"], load("ubm")["weights"]
-    return np.concatenate([part[:16] for part in parts])
+    """A few values of the small network, which any retraining changes. The front end only marks the speech."""
+    return load("speaker_tdnn")["bias_pooled"][:16]
 
 
-def fused_system(network: "Network | None", calibration: Calibration) -> FusedSystem:
+def fused_system(network: "Network", calibration: Calibration) -> FusedSystem:
     """The projections' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
-    every = experts(network)
-    ensemble = Ensemble(
-        {projection.expert: every[projection.expert] for projection in calibration.projections}, calibration.projections
-    )
+    ensemble = Ensemble(experts(network), calibration.projections)
     digest = hashlib.sha256(
         b"".join(projection.mean.tobytes() + projection.shrink.tobytes() for projection in calibration.projections)
     )
     return FusedSystem(ensemble, calibration, digest.hexdigest())
 
 
-def _check_fit(network: "Network | None", fitted: Calibration, model: str, calibration: str) -> None:
-    if len(fitted.basis) and not np.array_equal(fitted.basis, basis()):
-        raise ModelError(f"{calibration} was fitted on other built-in experts than this release has: fit it again")
-    if network is None:
-        if len(fitted.signature):
-            raise ModelError(f"{calibration} was fitted for a speaker model: give that model in place of none")
-    elif fitted.signature.shape != network.signature.shape or (
+def _check_fit(network: "Network", fitted: Calibration, model: str, calibration: str) -> None:
+    if fitted.signature.shape != network.signature.shape or (
         not unit(fitted.signature) @ unit(network.signature) >= SAME_MODEL
     ):
         raise ModelError(
@@ -104,16 +111,28 @@ def _check_fit(network: "Network | None", fitted: Calibration, model: str, calib
 
 
 def read_calibration(path: Path) -> Calibration:
+    with _reading(path, "a speaker model"):
+        return Calibration.from_arrays(_read_calibration_file(path))
+
+
+def _read_calibration_file(path: Path) -> Arrays:
     arrays = read_arrays(path)
-    if np.array_equal(arrays.get("format", FORMAT), 1):
+    if np.array_equal(arrays.get("format", ()), 1):
         raise ModelError(
             f"{path} was fitted for an earlier release's score. Make it again with `vfstream calibrate` on the same "
             "list (for another speaker model, with `vfstream train` first), or leave it out to use the shipped one"
         )
+    return arrays
+
+
+@contextmanager
+def _reading(path: Path, purpose: str) -> Iterator[None]:
     try:
-        return Calibration.from_arrays(arrays)
-    except (KeyError, TypeError, ValueError) as error:
-        raise ModelError(f"{path} is not a calibration from `vfstream train` or `calibrate`: {error}") from error
+        yield
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"{path} is not a calibration for {purpose} from `vfstream train` or `calibrate`: {error}"
+        ) from error
 
 
 def read_arrays(path: Path) -> Arrays:

@@ -7,7 +7,7 @@ from vfstream.audio.units import Arrays
 from vfstream.engine.scoring import System
 from vfstream.errors import VfstreamError
 from vfstream.papers import cohort, crossmatch
-from vfstream.papers.cohort import CohortSystem
+from vfstream.papers.cohort_system import CohortCalibration, CohortSystem
 from vfstream.papers.crossmatch import CrossmatchSystem
 
 
@@ -23,7 +23,7 @@ def build(spec: str, load: Callable[[str], Arrays]) -> System:
                 # Every fusion of one feature is that feature alone.
                 fusions = ("single", *cohort.FUSIONS) if recipe.fusion == "single" else (recipe.fusion,)
                 if fusion in fusions and sorted(features.split("+")) == sorted(recipe.features.split("+")):
-                    return CohortSystem(recipe, load("cohort"))
+                    return CohortSystem.of(CohortCalibration.from_arrays(recipe, load("cohort")))
         case ["crossmatch"]:
             return CrossmatchSystem(*crossmatch.BEST, load("crossmatch"))
         case ["crossmatch", kind, fusion] if kind in crossmatch.NORMALISATIONS and fusion in crossmatch.FUSIONS:

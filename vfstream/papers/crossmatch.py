@@ -243,6 +243,9 @@ class CrossmatchAccumulator:
         self._total = np.zeros(len(candidates))
         self._digits = 0
 
+    def follow(self, parts: Sequence[Utterance]) -> None:
+        """Nothing can be scored before the digits have been aligned."""
+
     def add(self, utterance: Utterance) -> Floats:
         self._total += self._system.score(self._candidates, utterance).sum(axis=0)
         self._digits += len(utterance.spans)

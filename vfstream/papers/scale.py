@@ -1,4 +1,4 @@
-"""One scale for the papers' scores, on which a false accept rate gives a threshold."""
+"""The scale of cross match's scores, on which a false accept rate gives a threshold."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -31,6 +31,6 @@ def scaled(opinions: Floats, scale: Floats) -> Floats:
 
 
 def bounds(false_accept_rate: float) -> Bounds:
-    """Both papers decide at one look."""
+    """The paper decides at one look."""
     threshold = _deviate(false_accept_rate)
     return Bounds(threshold, threshold)

@@ -1,6 +1,6 @@
 """`vfstream train`: from a clips folder to every model that the package ships."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,14 +16,11 @@ from vfstream.lab.training import fusion, projections, simulation
 from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
 from vfstream.models import loading
-from vfstream.papers import experiments
+from vfstream.papers.experiments import cohort_training, crossmatch_training
 
 if TYPE_CHECKING:
     from vfstream.lab.training.examples import CleanSpeech
     from vfstream.models.network import Network
-
-ENSEMBLES = {"neural": ("onnx",), "builtin": ("small", loading.GMM_EXPERT)}
-"""The experts of each calibration. Beside CAM++, neither built-in expert adds anything on unseen sets."""
 
 _EXAMPLES = 48_000
 _FRONT_END_UPDATES = 8000
@@ -45,7 +42,6 @@ class Training:
         non_speech = examples.non_speech(self._sampler, _EXAMPLES // 8, np.random.default_rng(2))
         self._write("frontend", networks.train_front_end(made, non_speech, _FRONT_END_UPDATES, report))
         self._write("speaker_tdnn", networks.train_speaker_network(made, _SPEAKER_UPDATES, report))
-        self._write("ubm", projections.fit_ubm(self._utterances[0]))
 
     def front_end(self) -> None:
         """The second stage: continues from the front end's weights, on more kinds of voice, room and noise."""
@@ -74,35 +70,54 @@ class Training:
         return examples.sources(self._voices, teacher.encode(self._voices))
 
     def papers(self) -> None:
-        for name, arrays in experiments.train(self._clips).items():
-            self._write(name, arrays)
+        self._write("crossmatch", crossmatch_training.train(self._clips, self._sampler))
+        self._write_streams("cohort")
+
+    def _write_streams(self, name: str) -> None:
+        (models, looks), basis = self._streams, loading.basis(self._load)
+        for left_out in (None, *looks):
+            kept = [value for key, value in looks.items() if key != left_out]
+            arrays = cohort_training.fit_file(models, cohort_training.FILES[name], kept, basis)
+            self._write(f"held-out/{name}/{left_out}" if left_out else name, arrays)
+
+    @cached_property
+    def _streams(self) -> tuple[cohort_training.Models, dict[str, cohort_training.Looks]]:
+        self._say("Fitting the streams' background models and projections")
+        excerpts = projections.augmented_excerpts(self._tdnn, self._voices, self._sampler, np.random.default_rng(1))
+        models = cohort_training.fit_models(excerpts, loading.small_expert(self._load))
+        return models, {
+            Path(folder).name: cohort_training.looks_at(self._tdnn, models, (site for site, _ in self._sites(folder)))
+            for folder in simulation.SETS
+        }
 
     def calibrations(self, network: "Network | None") -> None:
         """For `network`, or without one for the built-in experts; also with every set's speakers left out in turn."""
-        name = "neural" if network else "builtin"
-        every = loading.experts(network, self._load)
-        experts = {member: every[member] for member in ENSEMBLES[name]}
+        if network is None:
+            self._write_streams("builtin")
+            return
+        experts = loading.experts(network)
         self._say("Fitting the experts' projections")
         fitted = projections.fit_projections(projections.vectors_of(experts, self._utterances[0]), self._utterances[1])
         looks = {Path(folder).name: self._simulate(folder, Ensemble(experts, fitted)) for folder in simulation.SETS}
-        signature, basis = (network.signature, np.zeros(0)) if network else (np.zeros(0), loading.basis(self._load))
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
             constants = fusion.fit_constants(kept)
             scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look)
-            calibration = Calibration(fitted, constants, scale, signature, basis)
-            self._write(f"held-out/{name}/{left_out}" if left_out else name, calibration.to_arrays())
+            calibration = Calibration(fitted, constants, scale, network.signature)
+            self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
 
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:
-        draw, parts = simulation.load_speakers(self._clips / name), []
+        embedded = ((simulation.embed_people(self._tdnn, ensemble, site), rng) for site, rng in self._sites(name))
+        return Looks.joined([fusion.looks_at(people, rng) for people, rng in embedded])
+
+    def _sites(self, name: str) -> Iterator[tuple[list[simulation.Person], np.random.Generator]]:
+        draw = simulation.load_speakers(self._clips / name)
         for index, condition in enumerate(simulation.CONDITIONS):
             self._say(f"Simulating {name}: {condition}")
             rng = np.random.default_rng([simulation.SETS.index(name), index])
             people = draw(rng)
             for site in np.array_split(rng.permutation(len(people)), 2 if condition == "site" else 1):
-                simulated = simulation.simulate([people[i] for i in site], condition, self._sampler, rng)
-                parts.append(fusion.looks_at(simulation.embed_people(self._tdnn, ensemble, simulated), rng))
-        return Looks.joined(parts)
+                yield simulation.simulate([people[i] for i in site], condition, self._sampler, rng), rng
 
     @cached_property
     def _voices(self) -> list[Samples]:

@@ -1,4 +1,4 @@
-"""Simulated installations, whose strangers share the owner's room, microphone and language: the hardest kind."""
+"""Fits `--system crossmatch` on simulated sites whose strangers share the owner's room, microphone and language."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,15 +9,18 @@ import numpy as np
 from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.detector import detect
 from vfstream.audio.filterbank import Filterbank
-from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, Indices, Mask, Samples
+from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, Arrays, Indices, Mask, Samples
 from vfstream.engine.frontend import Span, Utterance
 from vfstream.lab.training.data import EnvironmentSampler
+from vfstream.papers import crossmatch
+from vfstream.papers.crossmatch import FUSIONS, NORMALISATIONS
+from vfstream.papers.experiments import crossmatch_experiment
 from vfstream.papers.experiments.folders import speaker_folders
+from vfstream.papers.scale import fit_scale
 from vfstream.sources.files import read_audio
 
 _ENROL_TAKES = 3
 _ATTEMPT_TAKES = 2
-_ENROL_SECONDS = 24
 _PAUSE_HOPS = 8
 
 Clips = Sequence[tuple[int, Samples]]
@@ -46,26 +49,6 @@ def environments(sampler: EnvironmentSampler, rng: Rng) -> list[Environment]:
 def augmented_utterance(samples: Samples, environment: Environment, rng: Rng, spans: Sequence[Span] = ()) -> Utterance:
     samples = environment.augment(samples[: len(samples) // HOP * HOP], rng).astype("f4")
     return Utterance(samples, detect(samples), Filterbank().push(samples), tuple(spans))
-
-
-def speech_trial_sets(
-    voices: Sequence[Samples], sampler: EnvironmentSampler, rng: Rng, *, look_seconds: float
-) -> Iterator[TrialSet]:
-    """Each voice enrols on its start. What follows is cut into attempts of `look_seconds` of speech."""
-    for environment in environments(sampler, rng):
-        enrolments, attempts, talkers = [], [], []
-        for talker, voice in enumerate(voices):
-            cut = min(_ENROL_SECONDS * RATE, len(voice) * 2 // 3)
-            enrolments.append(
-                [augmented_utterance(part, environment, rng) for part in np.array_split(voice[:cut], _ENROL_TAKES)]
-            )
-            for part in np.array_split(voice[cut:], _ENROL_TAKES):
-                whole = augmented_utterance(part, environment, rng)
-                hops = np.searchsorted(np.cumsum(whole.speech), look_seconds * HOPS_PER_SECOND)
-                if hops < len(whole.speech):
-                    attempts.append(Utterance(whole.samples[: hops * HOP], whole.speech[:hops], whole.energies[:hops]))
-                    talkers.append(talker)
-        yield TrialSet(enrolments, attempts, np.array(talkers))
 
 
 def digit_trial_sets(folder: Path, sampler: EnvironmentSampler, rng: Rng) -> Iterator[TrialSet]:
@@ -100,3 +83,25 @@ def digit_string(clips: Clips, environment: Environment, rng: Rng) -> Utterance:
         spans.append(Span(digit, hop, hop + hops))
         hop += hops + _PAUSE_HOPS
     return augmented_utterance(np.concatenate(parts), environment, rng, spans)
+
+
+def train(clips: Path, sampler: EnvironmentSampler) -> Arrays:
+    rng = np.random.default_rng(0)
+    trial_sets = (
+        one for name in ("arabic", "words") for one in digit_trial_sets(clips / "digits" / name, sampler, rng)
+    )
+    genuine, strangers = [], []  # for each trial set, (answers, digits, 2)
+    for trial_set in trial_sets:
+        people = [crossmatch.enrol(takes, ()) for takes in trial_set.enrolments]
+        scores = np.array([crossmatch.expert_scores(people, one) for one in trial_set.attempts]).swapaxes(1, 2)
+        genuine.append(scores[trial_set.genuine])
+        strangers.append(scores[~trial_set.genuine])
+    own, foreign = (np.concatenate(scores).reshape(-1, 2) for scores in (genuine, strangers))
+    arrays = {}
+    for kind in NORMALISATIONS:
+        normaliser, weights = crossmatch_experiment.fit_fusion(kind, own, foreign, "genuine")
+        arrays[kind] = np.array([normaliser.offsets, normaliser.scales, weights])
+        for fusion in FUSIONS:
+            fused = [crossmatch.fuse(scores, normaliser, fusion, weights).mean(axis=1) for scores in strangers]
+            arrays[f"scale:{kind}:{fusion}"] = fit_scale(fused)
+    return arrays
