@@ -6,10 +6,13 @@ import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
+from rig import VOICES
 from servers import wait_until
-from tones import ToneAttempt, tone
+from tones import ToneAttempt, pcm, tone
 
+from vfstream.demo.voices import hiss
 from vfstream.door.lockout import DAY, Lockout, Strike
 from vfstream.door.rules import Claim
 from vfstream.engine.outcome import Reason, Take, Verdict
@@ -211,6 +214,21 @@ def test_misread_digits_count_against_their_reader_alone(site, controller, start
     start({"allow": "all"} | ALL_CLAIMS)
     assert [controller.visit("alice", speaker) for _ in range(3)] == ["wrong_prompt"] * 3
     assert strikes(site) == {("person", "alice"): 3}
+
+
+def test_the_engine_tells_an_owners_wrong_digits_from_a_strangers(site, controller, start, engine, model_path):
+    site.use_real_voices(engine, model_path)
+    start({"allow": "all", "audio": {"gap_seconds": 0.5}})
+    for voice, expected in (("alice", {"person"}), ("stranger", {"person", "door"})):
+        claim_id, answered = controller.claim(), 0
+        while not any(claim_id.encode() in each for each in controller.all("vfstream/door/front/decision")):
+            prompts = [json.loads(each) for each in controller.all("vfstream/door/front/prompt")]
+            for prompt in [each for each in prompts if each["id"] == claim_id][answered:]:
+                answered += 1
+                wrong = "".join(str((int(digit) + 3) % 10) for digit in prompt["digits"])
+                controller.send(pcm(np.concatenate([VOICES[voice].say(wrong, 3).samples, hiss(40000)])), size=3200)
+            time.sleep(0.05)
+        assert {kind for kind, _ in strikes(site)} == expected
 
 
 def test_the_doors_own_faults_cost_no_strike_and_a_cancel_no_answer(site, controller, start):
