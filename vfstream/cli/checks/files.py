@@ -48,7 +48,8 @@ def check_model(config: Config) -> Finding:
     except VfstreamError as error:
         return Finding("model", "fault", str(error), "Each user has their own download: fetch it as the daemon's user.")
     if config.system != "fused":
-        return Finding("model", "warning", f"{config.system} makes too many errors for a door", "Remove `system`.")
+        problem = f"{config.system} turns far more owners away than the default system"
+        return Finding("model", "warning", problem, "For fewer, remove `system`.")
     if path is None:
         fix = "For fewer owners turned away, run `vfstream model fetch` and remove `model: none`."
         return Finding("model", "warning", "the built-in experts alone", fix)
