@@ -19,7 +19,7 @@ from vfstream.audio.units import Floats, Samples
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Segment
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, FrontEnd, Tdnn, Utterance, join
-from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
+from vfstream.engine.outcome import MAX_FALSE_ACCEPT_RATE, Again, Progress, Reason, Take, Verdict
 from vfstream.engine.playback import AnswerAfterPlayback
 from vfstream.engine.scoring import LOOK_SECONDS, System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
@@ -34,6 +34,9 @@ MAX_SPEECH_SECONDS = 9.0
 _ADAPTATION_STRICTNESS = 10
 """An answer is learnt from if it would also have passed at a false accept rate this many times lower."""
 _NOISE_SECONDS = 0.1
+_MIN_COMMAND_SECONDS = 0.4
+_BRIEF_SECONDS, _BRIEF_RATE_FACTORS = (0.75, LOOK_SECONDS), (3, 1)
+"""Strangers score lower on less speech than a look, so the bound for a higher rate holds them to the one asked for."""
 _GLANCE_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
@@ -74,6 +77,10 @@ class Attempt:
         able = {name: person for name, person in candidates.items() if prompt is None or person.has_digits}
         self._names, self._needs_digits = list(able), system.needs_digits
         self._bounds = bounds_among(system, false_accept_rate, len(able))
+        self._false_accept_rate, self._bounds_at = (
+            false_accept_rate,
+            partial(bounds_among, system, candidates=len(able)),
+        )
         self._wide = bounds_among(system, false_accept_rate / _ADAPTATION_STRICTNESS, len(able)).accept
         self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompt is not None)
         self._front_end = self._new_front_end()
@@ -182,6 +189,23 @@ class Attempt:
         if self._verdict is None:
             self._verdict = replace(self._decide(Reason.AUDIO_FAULT), detail=fault)
         return self._verdict
+
+    def finish_command(self) -> Verdict:
+        """Like `finish`, for a spoken command. It may be too brief for a look, and its verdict must open nothing."""
+        self._guarded(self._look_at_brief_speech)
+        return self.finish()
+
+    def _look_at_brief_speech(self) -> Verdict | Again | None:
+        if not isinstance(speech := self._answer, FreeSpeech) or self._score is not None:
+            return None
+        self._feed_frames(self._front_end.drain())
+        self._front_end = self._new_front_end()
+        if self._verdict is not None or self._score is not None or speech.speech_seconds < _MIN_COMMAND_SECONDS:
+            return None
+        factor = float(np.interp(speech.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
+        self._bounds = self._bounds_at(min(factor * self._false_accept_rate, MAX_FALSE_ACCEPT_RATE))
+        self._answer = None
+        return self._look(Segment(join(speech.parts)))
 
     def _likeliest(self, parts: Sequence[Utterance]) -> DigitModel:
         if len(self._names) == 1:
