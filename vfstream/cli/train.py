@@ -14,6 +14,7 @@ app = typer.Typer()
 class Part(StrEnum):
     NETWORKS = "networks"
     FRONTEND = "frontend"
+    CHANNEL = "channel"
     PAPERS = "papers"
     CALIBRATION = "calibration"
 
@@ -41,6 +42,8 @@ def train(
         training.networks()
     if Part.FRONTEND in parts:
         training.front_end()
+    if Part.CHANNEL in parts:
+        training.channel()
     if Part.PAPERS in parts:
         training.papers()
     if Part.CALIBRATION in parts:

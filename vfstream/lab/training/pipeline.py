@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 48_000
 _FRONT_END_UPDATES = 8000
+_CHANNEL_UPDATES = 3200
 _SPEAKER_UPDATES = 4000
 _BABBLE_SECONDS = 13
 
@@ -55,6 +56,16 @@ class Training:
         self._write(
             "frontend", networks.train_front_end(made, non_speech, _FRONT_END_UPDATES // 2, self._report, start)
         )
+
+    def channel(self) -> None:
+        """The classifier with which enrolment refuses a broken channel."""
+        try:
+            from vfstream.lab.training import channels, networks, variety
+        except ImportError as error:
+            raise VfstreamError(f"{error}: training the classifier needs `pip install '.[train]'`") from error
+        sampler = variety.VariedSampler(self._clips, self._talkers)
+        made = channels.channel_examples(self._voices, sampler, _EXAMPLES // 2, np.random.default_rng(3))
+        self._write("channel", networks.train_channel_classifier(made, _CHANNEL_UPDATES, self._report))
 
     def _report(self, update: int, loss: float) -> None:
         if not update % 200:
