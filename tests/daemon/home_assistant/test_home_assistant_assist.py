@@ -3,6 +3,7 @@
 import base64
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -133,7 +134,8 @@ def start_door(site, home, use_in_assistant, satellite, **say):
         blueprint("satellite", door="front", satellite=satellite),
         blueprint("unlock", door="front", lock="lock.stand_in"),
     )
-    wait_until(lambda: home.states().get("button.front_start_for_alice", "unavailable") != "unavailable")
+    ready = "button.front_start_for_alice" if "alice" in site.people else "binary_sensor.front_audio"
+    wait_until(lambda: home.states().get(ready, "unavailable") != "unavailable")
     time.sleep(1)  # as above
 
 
@@ -150,6 +152,22 @@ def test_a_satellite_asks_for_the_digits_and_real_voices_answer(site, home, use_
                 speak(home, np.concatenate([VOICES[voice].say(re.sub(r"\D", "", question), 3).samples, hiss(32000)]))
     assert (home.notes("announced"), home.notes("unlock")) == (["Welcome, alice", "Sorry"], [""])
     assert home.notes("intent-start") == []
+
+
+def test_a_satellite_asks_for_the_digits_of_an_enrolment(site, home, use_in_assistant, cli, engine, model_path):
+    site.use_store(str(site.folder / "real.db"), engine)
+    start_door(site, home, use_in_assistant, "assist_satellite.stand_in")
+
+    def answer():
+        for asked in range(6):
+            question = wait_until(lambda n=asked: home.notes("asked")[n:])[0]
+            said = VOICES["alice"].say(re.sub(r"\D", "", question), asked // 2).samples
+            speak(home, np.concatenate([said, hiss(32000)]))
+
+    with ThreadPoolExecutor() as person:
+        person.submit(answer)
+        result = cli("enroll", "alice", "--door", "front", "--config", site.path, "--model", model_path)
+    assert (result.returncode, [person.name for person in site.people.list()]) == (0, ["alice"]), result.stderr
 
 
 def test_a_second_prompt_is_asked_while_the_satellite_still_listens(site, home, use_in_assistant):

@@ -67,7 +67,7 @@ def test_only_an_accept_unlocks_whatever_restarts(site, controller, home):
         home.wait_for(AUDIO, "off")
         assert unlocks(home, controller) == [2 + done, 2 + done, done], restart
         assert controller.visit("bob", "bob") == "match"
-    assert unlocks(home, controller) == [7, 7, 5]
+        assert unlocks(home, controller) == [3 + done, 3 + done, 1 + done], restart
     assert not any("accept" in json.dumps(state) for state in home.rest("states") if ".front_" in state["entity_id"])
 
 
