@@ -62,7 +62,7 @@ def names(engine: Engine, folder: Path) -> Iterator[list[str]]:
             for home in homes:
                 attempt = engine.attempt(home, false_accept_rate=ASSIST_FALSE_ACCEPT_RATE)
                 attempt.feed_frames(blocks)
-                named = attempt.finish().speaker
+                named = attempt.finish_command().speaker
                 if trial.claim in home:
                     counts.update(["own", "right" if named == trial.claim else "wrong" if named else "missing"])
                 else:

@@ -133,7 +133,7 @@ class AssistProxy:
                 if isinstance(verdict := await _run(queue, partial(attempt.feed, part)), Verdict):
                     return verdict
             room -= len(samples)
-        return await _run(queue, attempt.finish)
+        return await _run(queue, attempt.finish_command)
 
     async def _publish_speaker(self, identifying: asyncio.Task[Verdict]) -> str | None:
         """The broker has the name before Assist has the transcript, so that an automation finds the sensor set."""
