@@ -12,8 +12,9 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -104,10 +105,10 @@ async def wait_after(samples: Samples, port: int, pid: int) -> tuple[float, floa
     return waited
 
 
-async def delay(corpus: Corpus, count: int) -> list[list[str]]:
-    """The real daemon and broker. The recogniser takes no time, so that no scoring hides behind it."""
-    protocol, rows = read_protocol(corpus.protocol("libri-site") / "trials.tsv"), []
-    clips = [trial.paths[0] for trial in protocol.trials if trial.label is Label.TARGET][:count]
+@asynccontextmanager
+async def proxy(corpus: Corpus) -> AsyncIterator[Callable[[Samples], Awaitable[tuple[float, float]]]]:
+    """`wait_after` on the real daemon and broker. The recogniser takes no time, so that no scoring hides behind it."""
+    protocol = read_protocol(corpus.protocol("libri-site") / "trials.tsv")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with open_store(folder / "store.db", model=corpus.model) as people:
@@ -126,10 +127,17 @@ async def delay(corpus: Corpus, count: int) -> list[list[str]]:
         stack.callback(daemon.kill)
         assert daemon.stderr
         await daemon.stderr.readuntil(b"connected to the broker")
-        await wait_after(command(clips[0], 3), port, daemon.pid)  # loads the voiceprints
+        await wait_after(command(protocol.trials[0].paths[0], 3), port, daemon.pid)  # loads the voiceprints
+        yield partial(wait_after, port=port, pid=daemon.pid)
+
+
+async def delay(corpus: Corpus, count: int) -> list[list[str]]:
+    trials, rows = read_protocol(corpus.protocol("libri-site") / "trials.tsv").trials, []
+    clips = [trial.paths[0] for trial in trials if trial.label is Label.TARGET][:count]
+    async with proxy(corpus) as speak:
         for silence in (SILENCE_SECONDS, 0.25):
             for seconds in LENGTHS:
-                waits = [await wait_after(command(clip, seconds, silence), port, daemon.pid) for clip in clips]
+                waits = [await speak(command(clip, seconds, silence)) for clip in clips]
                 spreads = [f"{np.median(each):.1f} / {each.max():.1f}" for each in 1000 * np.array(waits).T]
                 rows.append([f"{seconds} s", f"{silence} s", *spreads])
     return rows
