@@ -18,7 +18,7 @@ CLAIM = Claim("c", "alice")
 
 def prompted(say_seconds=0, **options):
     machine = VisitStateMachine(Rules("front", None, say_seconds=say_seconds), lambda: "52860", **options)
-    machine.handle(Claimed(CLAIM, enrolled=True), 0)
+    machine.handle(Claimed(CLAIM), 0)
     machine.handle(Admitted(), 0)
     return machine
 
