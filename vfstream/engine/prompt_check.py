@@ -29,7 +29,7 @@ _FILLER = 0.5
 """What a correction costs, against other speech between digits: more than a right digit, and less than a wrong one."""
 _WORD = 0.6
 """Less speech than this is no word. Lengths are in the mean length of the answer's digits."""
-_CORRECTION = 3.2
+_CORRECTION = 2.8
 _FALSE_START = 7.5
 _FRESH_START_PAUSE_STEPS = 14
 _MARGIN_STEPS = 3
@@ -77,7 +77,8 @@ class PromptCheck:
         """As the prompt's first `count` digits. The first `playback_steps` may be the door's own voice."""
         scores, said = np.concatenate(self._scores), self._prompt[:count]
         states = len(self.model.layout.chain(said))
-        plain = self._judge(scores, self.model.align(scores, said, np.concatenate(self._trellis)[:, :states]), _RIVALS)
+        rivals = 0 if _almost_counts(self._prompt) else _RIVALS
+        plain = self._judge(scores, self.model.align(scores, said, np.concatenate(self._trellis)[:, :states]), rivals)
         if plain.ok or len(scores) < states or (_counts(self._prompt) and not playback_steps):
             return plain
         return self._corrected(scores, said, playback_steps) or plain
@@ -146,6 +147,12 @@ def _counts(prompt: str) -> bool:
     """Whether counting up or down, with one stretch left out, would say it."""
     steps = [(int(second) - int(first)) % DIGITS for first, second in pairwise(prompt)]
     return max(steps.count(1), steps.count(DIGITS - 1)) >= len(steps) - 1
+
+
+def _almost_counts(prompt: str) -> bool:
+    """Whether counting up or down differs from it in one digit at most."""
+    starts = ([(int(digit) - step * place) % DIGITS for place, digit in enumerate(prompt)] for step in (1, -1))
+    return any(max(map(start.count, start)) >= len(prompt) - 1 for start in starts)
 
 
 def passes(digit_fit: DigitFit) -> bool:
