@@ -1,0 +1,263 @@
+"""The prompt check: on the protocols, on hesitant and corrected answers, and on recordings made to pass many prompts.
+
+python -m benchmarks.answers build/protocols [--part protocols|ways|recordings|voices]
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from itertools import combinations
+from math import perm
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.corpus import Corpus, markdown
+from vfstream.audio.augmentation import Environment, Rng
+from vfstream.audio.units import HOP, RATE, Samples
+from vfstream.engine.answers import DigitAnswer
+from vfstream.engine.digits import DigitModel
+from vfstream.engine.engine import Engine
+from vfstream.engine.frontend import Utterance, extract_blocks, extract_utterance
+from vfstream.engine.outcome import Take
+from vfstream.errors import EnrolmentError
+from vfstream.lab.lists import Label, read_protocol
+from vfstream.lab.training.data import EnvironmentSampler, recordings
+from vfstream.lab.training.variety import VoiceChange, siren
+from vfstream.models.loading import load_engine
+from vfstream.sources.files import read_audio
+
+SETS = ("arabic", "words", "english")
+DIGITS = "0123456789"
+PROMPTS = perm(10, 5)
+QUIET = Environment(snr_db=45)
+
+WAYS = {
+    "Plain": "abcde",
+    "A pause of 2.5 s after the third digit": "abc_____de",
+    "A pause of 2.5 s after the first digit": "a_____bcde",
+    "A second between all digits": "a__b__c__d__e",
+    "A wrong digit, then the right one": "abxcde",
+    'A wrong digit, "no", the right one': "axnbcde",
+    "A fresh start after three digits": "abx_abcde",
+    "A fresh start after five digits": "abcxen_abcde",
+    "Two corrections": "axnbcynde",
+    "A wrong digit, not corrected": "abxde",
+}
+"""a to e are the prompt's digits, x and y are others, n is a word that is no digit, and _ is half a second."""
+
+VOICES = {
+    "As recorded": (1, None, 1),
+    "70 Hz": (1, 70, 0.92),
+    "330 Hz": (1, 330, 1.25),
+    "450 Hz": (1, 450, 1.35),
+    "1.5 times the speed": (1.5, None, 1.5),
+}
+"""Tempo, pitch in Hz, and a factor on the formants."""
+
+
+class Speaker:
+    def __init__(self, engine: Engine, folder: Path, rng: Rng, change: VoiceChange | None = None) -> None:
+        self._engine, self._folder, self._rng, self._change = engine, folder, rng, change
+        self._word = cache(self._read)
+
+    def _read(self, digit: str, take: int) -> Samples:
+        paths = sorted(self._folder.glob(f"{digit}_*"))
+        word = read_audio(paths[take % len(paths)])
+        word = self._change.apply(word) if self._change else word
+        ramp = np.minimum(np.arange(len(word), dtype=np.float32) / HOP, 1)
+        return word * ramp * ramp[::-1] / word.std()
+
+    def words(self, said: str) -> list[Samples]:
+        """From takes that are not enrolled. A digit played backwards stands in for "no"."""
+        other = {"_": np.zeros(RATE // 2, np.float32), "n": self._word("2", 0)[::-1]}
+        return [self._word(d, -1 - int(self._rng.integers(5))) if d in DIGITS else other[d] for d in said]
+
+    def string(self, words: Sequence[Samples]) -> Samples:
+        spaced = [np.pad(word, (0, int(self._rng.uniform(0.02, 0.15) * RATE))) for word in words]
+        return np.pad(np.concatenate(spaced), RATE // 2)
+
+    @cached_property
+    def model(self) -> DigitModel:
+        orders = [shuffled(self._rng) for _ in range(3)]
+        strings = [self.string([self._word(digit, take) for digit in order]) for take, order in enumerate(orders)]
+        takes = [Take(QUIET.augment(string, self._rng), order) for string, order in zip(strings, orders, strict=True)]
+        return DigitModel.from_arrays(self._engine.enrol(takes, vetted=True).arrays)
+
+    def pitch(self) -> float:
+        """The median, by autocorrelation, over the loudest 40 ms of each digit."""
+        periods = []
+        for word in self.words(DIGITS):
+            start = int(np.convolve(word**2, np.ones(640), "valid").argmax())
+            frame = word[start : start + 640]
+            periods.append(40 + np.correlate(frame, frame, "full")[639 + 40 : 639 + 230].argmax())
+        return RATE / float(np.median(periods))
+
+
+def shuffled(rng: Rng) -> str:
+    return "".join(rng.permutation(list(DIGITS)))
+
+
+def passes(model: DigitModel, blocks: Sequence[Utterance | None], prompt: str) -> bool:
+    answer = DigitAnswer(prompt, lambda _: model)
+    segment = next(filter(None, map(answer.feed, blocks)), None) or answer.end()
+    return bool(segment and segment.prompt_ok)
+
+
+def folders(corpus: Corpus, every: int) -> list[Path]:
+    return [folder for name in SETS[:2] for folder in sorted((corpus.clips / "digits" / name).iterdir())[::every]]
+
+
+def sampler(corpus: Corpus) -> EnvironmentSampler:
+    talkers = recordings(corpus.clips / "train" / "libri")[::20]
+    return EnvironmentSampler(corpus.clips, list(map(read_audio, talkers)))
+
+
+def percent(outcomes: Sequence[float]) -> str:
+    return f"{100 * np.mean(outcomes):.1f}"
+
+
+def protocols(
+    engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clean", "fluent", "phone", "site", "door")
+) -> str:
+    rows = []
+    for condition in conditions:
+        failed, passed = [], defaultdict(list)
+        for name in SETS:
+            protocol = read_protocol(corpus.protocol(f"{name}-{condition}") / "trials.tsv")
+            takes, outcomes = defaultdict(list), defaultdict(list)
+            for row in protocol.enrolment:
+                takes[row.speaker].append(Take(read_audio(row.path), row.prompt))
+            models = {who: DigitModel.from_arrays(engine.enrol(own, vetted=True).arrays) for who, own in takes.items()}
+            blocks = cache(lambda path: extract_blocks(engine.tdnn, read_audio(path), prompted=True))
+            for trial in protocol.trials:
+                if trial.label in (Label.TARGET, Label.REPLAY, Label.NEAR):
+                    outcomes[trial.label].append(passes(models[trial.claim], blocks(trial.paths[0]), trial.prompts[0]))
+            failed.append(percent(np.logical_not(outcomes[Label.TARGET])))
+            for label in Label.REPLAY, Label.NEAR:
+                passed[label].append(np.mean(outcomes[label]))
+        rows.append([f"`{condition}`", *failed, *map(percent, passed.values())])
+    return markdown(
+        ["Condition", *(f"Owners failed, `{name}`" for name in SETS), "Replays passed", "One digit off passed"], rows
+    )
+
+
+def ways(engine: Engine, corpus: Corpus, every: int = 1) -> str:
+    rng, rooms, outcomes = np.random.default_rng(0), sampler(corpus), defaultdict(list)
+    for folder in folders(corpus, every):
+        speaker = Speaker(engine, folder, rng)
+        for way, pattern in WAYS.items():
+            for noisy in False, True, False, True:
+                order = shuffled(rng)
+                said = speaker.string(speaker.words(pattern.translate(str.maketrans("abcdexy", order[:7]))))
+                heard = (rooms.noisy_room(rng, (5, 15)) if noisy else QUIET).augment(said, rng)
+                blocks = extract_blocks(engine.tdnn, heard, prompted=True)
+                outcomes[way, noisy].append(passes(speaker.model, blocks, order[:5]))
+    rows = [[way, percent(outcomes[way, False]), percent(outcomes[way, True])] for way in WAYS]
+    return markdown(["Answer", "Passed in quiet", "In a noisy room"], rows)
+
+
+def constructed(speaker: Speaker, rooms: EnvironmentSampler, rng: Rng) -> Iterator[tuple[str, list[str], Samples]]:
+    """Each recording's kind, the strings that are said in it at once, and its samples."""
+    order, other, third = shuffled(rng), shuffled(rng), shuffled(rng)
+    long = order + other[:6]
+
+    def say(said: str) -> Samples:
+        return speaker.string(speaker.words(said))
+
+    def overlaid(*strings: str) -> Samples:
+        slots = zip(*map(speaker.words, strings), strict=True)
+        return speaker.string([sum(np.pad(w, (0, max(map(len, slot)) - len(w))) for w in slot) for slot in slots])
+
+    returning = "".join(order[0] * (not index % 3) + digit for index, digit in enumerate(order[1:]))
+    yield "Five digits", [order[:5]], say(order[:5])
+    yield "Ten digits", [order], say(order)
+    yield "Ten digits with pauses", [order], say("_".join(order))
+    yield "Sixteen digits, 1.5 times as fast", [long], VoiceChange(1.5, 1, 1).apply(say(long))
+    yield "The first digit again and again", [returning], say(returning)
+    yield "Counting", [DIGITS * 2], say(DIGITS * 2)
+    yield "Five digits in noise at 0 dB", [order[:5]], rooms.noisy_room(rng, (0, 0)).augment(say(order[:5]), rng)
+    yield "Ten digits in noise at 3 dB", [order], rooms.noisy_room(rng, (3, 3)).augment(say(order), rng)
+    yield "Two strings of five at once", [order[:5], order[5:]], overlaid(order[:5], order[5:])
+    yield "Three strings of five at once", [order[:5], order[5:], third[:5]], overlaid(order[:5], order[5:], third[:5])
+    yield "Two strings of ten at once", [order, other], overlaid(order, other)
+
+
+def prompts_passed(accepts: Callable[[str], bool], strings: Sequence[str], rng: Rng) -> set[str]:
+    """Tries what was said with up to two stretches left out, and then the neighbours of each prompt that passes."""
+    places = [
+        p for p in combinations(range(min(len(strings[0]), 13)), 5) if np.count_nonzero(np.diff(p, prepend=-1) > 1) < 3
+    ]
+    places = [p for p in places if np.sort(np.diff(p, prepend=-1))[-2] <= 2]
+    waiting = {"".join(string[index] for index in place) for place in places for string in strings}
+    for place in places[:1] * 100 + places if len(strings) > 1 else []:
+        waiting.add("".join(rng.choice(strings)[index] for index in place))
+    tried, passed = set(), set()
+    waiting |= neighbours(strings[0][:5])
+    while waiting := {prompt for prompt in waiting - tried if len(set(prompt)) == 5}:
+        tried |= waiting
+        passed |= (found := set(filter(accepts, waiting)))
+        waiting = set().union(*map(neighbours, found))
+    return passed
+
+
+def neighbours(prompt: str) -> set[str]:
+    return {prompt[:place] + digit + prompt[place + 1 :] for place in range(5) for digit in DIGITS}
+
+
+def fixed_recordings(engine: Engine, corpus: Corpus, every: int = 16) -> str:
+    rng, rooms, counts = np.random.default_rng(1), sampler(corpus), defaultdict(list)
+    for folder in folders(corpus, every):
+        speaker = Speaker(engine, folder, rng)
+        for kind, strings, samples in constructed(speaker, rooms, rng):
+            blocks = extract_blocks(engine.tdnn, QUIET.augment(samples[: 10 * RATE], rng), prompted=True)
+            counts[kind].append(len(prompts_passed(partial(passes, speaker.model, blocks), strings, rng)))
+    rows = [[kind, f"{np.mean(each):.0f}", f"{max(each)} ({max(each) / PROMPTS:.3%})"] for kind, each in counts.items()]
+    return markdown(["Recording", "Prompts passed, mean", "Most"], rows)
+
+
+def voices(engine: Engine, corpus: Corpus, every: int = 6) -> str:
+    def speech_seconds(samples: Samples) -> float:
+        utterance = extract_utterance(engine.tdnn, QUIET.augment(samples, rng))
+        return utterance.speech_seconds if utterance else 0
+
+    rng, rows = np.random.default_rng(2), []
+    adults = {folder: Speaker(engine, folder, rng) for folder in folders(corpus, every)}
+    usual = {folder: speech_seconds(adult.string(adult.words(DIGITS))) for folder, adult in adults.items()}
+    pitches = {folder: adult.pitch() for folder, adult in adults.items()}
+    for name, (tempo, hertz, formants) in VOICES.items():
+        shares, passed = [], []
+        for folder in adults:
+            pitch = max(0.5, round(20 * hertz / pitches[folder]) / 20) if hertz else tempo
+            speaker = Speaker(engine, folder, rng, VoiceChange(tempo, pitch, formants))
+            shares.append(speech_seconds(speaker.string(speaker.words(DIGITS))) * tempo / usual[folder])
+            for prompt in (shuffled(rng)[:5] for _ in range(5)):
+                heard = QUIET.augment(speaker.string(speaker.words(prompt)), rng)
+                try:
+                    passed.append(passes(speaker.model, extract_blocks(engine.tdnn, heard, prompted=True), prompt))
+                except EnrolmentError:
+                    passed.append(False)
+        rows.append([name, percent(shares), percent([min(shares)]), percent(passed)])
+    events = list(map(read_audio, recordings(corpus.clips / "noise" / "events")[1::2]))
+    sirens = [np.pad(siren(4 * RATE, rng), RATE // 2) for _ in range(100)]
+    taken = [percent([speech_seconds(sound) * RATE / len(sound) for sound in sounds]) for sounds in (events, sirens)]
+    table = markdown(["Voice", "Speech heard, mean", "Least", "Enrolled and passed"], rows)
+    return f"{table}\n\nTaken for speech: {taken[0]}% of the recorded sounds' time, and {taken[1]}% of the sirens'."
+
+
+def main() -> None:
+    parts = {"protocols": protocols, "ways": ways, "recordings": fixed_recordings, "voices": voices}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    Corpus.add_options(parser)
+    parser.add_argument("--part", choices=parts, action="append")
+    options = parser.parse_args()
+    corpus, engine = Corpus.from_options(options), load_engine("none")  # The prompt check uses no speaker model.
+    with threadpool_limits(1):
+        for part in options.part or parts:
+            print(parts[part](engine, corpus), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
