@@ -5,6 +5,7 @@ python -m benchmarks.presence build/protocols --calibration build/models/held-ou
 
 import argparse
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +27,25 @@ TAKEOVERS = 5
 """For each owner, by the next speakers in the list."""
 OWNER_FIRST = 3
 STRANGER_CLIPS = 4
+BURSTS = 4
+BURST_PERIOD = 5
 
 
 def talk(paths: list[Path]) -> Samples:
     """One after the other at one level, with a breath between them."""
     clips = [read_audio(path)[PADDING * 3 // 4 : -PADDING] for path in paths]
     return np.concatenate([clip * (0.05 / clip.std()) for clip in clips])
+
+
+def bursts(speech: Samples, seconds: float, period: float, count: int) -> Samples:
+    """The loudest `seconds` of each of `count` parts, one each `period`, over a faint hiss."""
+    size, parts = int(seconds * RATE), []
+    for part in np.array_split(speech, count):
+        energy = np.cumsum(np.square(part, dtype=float))
+        start = int((energy[size:] - energy[:-size]).argmax())
+        parts.append(np.pad(part[start : start + size], (int(period * RATE) - size, 0)))
+    joined = np.pad(np.concatenate(parts), (0, RATE))
+    return joined + np.random.default_rng(0).normal(0, 5e-4, len(joined)).astype(np.float32)
 
 
 def changes(watch: Watch, samples: Samples) -> Iterator[tuple[float, Talker]]:
@@ -41,6 +55,11 @@ def changes(watch: Watch, samples: Samples) -> Iterator[tuple[float, Talker]]:
 
 
 def measure(engine: Engine, folder: Path) -> list[str]:
+    def branch(watch: Watch) -> Watch:
+        """A copy that shares the models."""
+        return deepcopy(watch, {id(shared): shared for shared in (engine.tdnn, engine.system, *experts)})
+
+    experts = engine.system.ensemble.experts.values()
     protocol = read_protocol(folder / "trials.tsv")
     people = enrol_all(engine, protocol.enrolment)
     cohorts, names = cohorts_by_person(protocol.enrolment, people), list(people)
@@ -48,7 +67,7 @@ def measure(engine: Engine, folder: Path) -> list[str]:
         name: [t.paths[0] for t in protocol.trials if t.claim == name and t.label is Label.TARGET] for name in names
     }
     seconds = verified = alarms = 0.0
-    delays, let_in = [], 0
+    delays, flagged, lapses, burst_alarms, let_in = [], [], [], 0, 0
     for index, name in enumerate(names):
         own = talk(clips[name])
         events = list(changes(engine.watch({name: people[name]}, cohorts[name]), own))
@@ -58,18 +77,28 @@ def measure(engine: Engine, folder: Path) -> list[str]:
             end - time for (time, state), end in zip(events, ends, strict=False) if state is Talker.VERIFIED
         )
         alarms += sum(state is Talker.OTHER for _, state in events)
+        verified_watch = engine.watch({name: people[name]}, cohorts[name])
+        verified_watch.feed(talk(clips[name][:OWNER_FIRST]))
+        sparse = bursts(talk(clips[name][OWNER_FIRST:]), 1.2, BURST_PERIOD, 12)
+        burst_alarms += any(state is Talker.OTHER for _, state in changes(branch(verified_watch), sparse))
         for stranger in np.roll(names, -index - 1)[:TAKEOVERS]:
-            watch = engine.watch({name: people[name]}, cohorts[name])
-            watch.feed(talk(clips[name][:OWNER_FIRST]))
-            events = list(changes(watch, talk(clips[stranger][:STRANGER_CLIPS])))
+            speech = talk(clips[stranger][:STRANGER_CLIPS])
+            events = list(changes(branch(verified_watch), bursts(speech, 1.2, BURST_PERIOD, BURSTS)))
+            flagged.append(any(state is Talker.OTHER for _, state in events))
+            events = list(changes(branch(verified_watch), bursts(speech, 0.4, 2.5, 4)))
+            lapses.append(next((time for time, state in events if state is not Talker.VERIFIED), 0))
+            events = list(changes(branch(verified_watch), speech))
             delays.append(next((time for time, state in events if state is Talker.OTHER), np.inf))
             let_in += any(state is Talker.VERIFIED and time > 3 for time, state in events)
     return [
         folder.name,
         f"{np.median(delays):.1f} s",
         f"{np.isinf(delays).sum()} of {len(delays)}",
+        f"{np.mean(flagged):.0%}",
+        f"{np.median(lapses):.1f} s, at most {max(lapses):.1f} s",
         f"{let_in} of {len(delays)}",
         f"{alarms / seconds * 600:.1f} ({alarms:.0f} in {seconds / 60:.0f} min)",
+        f"{burst_alarms} of {len(names)}",
         f"{verified / seconds:.0%}",
     ]
 
@@ -96,8 +125,9 @@ def main() -> None:
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
     engine = load_engine(str(corpus.model), calibration=options.calibration)
-    header = ["Stream", "Takeover flagged, median", "Not in 12 s", "Stranger became verified"]
-    header += ["False alarms in 10 min", "Owner's time verified"]
+    header = ["Stream", "Takeover flagged, median", "Not in 12 s", "Flagged within four bursts"]
+    header += ["Verified on a stranger's words", "Stranger became verified"]
+    header += ["False alarms in 10 min", "Owners flagged in 12 bursts", "Owner's time verified"]
     with threadpool_limits(1):
         print(markdown(header, [measure(engine, corpus.protocol(name)) for name in ("libri-clean", "libri-site")]))
         if options.hours:

@@ -1,24 +1,47 @@
-"""Background verification: who is talking now, from the last few seconds of speech."""
+"""Background verification: who is talking now, from the speech since a voice was last verified.
+
+Marks are on a scale from the reject bound (0) to the accept bound (1), and were set on simulated streams.
+"""
 
 import logging
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from vfstream.audio.units import Samples
+from vfstream.audio.units import Floats, Samples
 from vfstream.engine.answers import FreeSpeech
-from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd, Tdnn, Utterance, join
+from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd, Tdnn, Utterance
 from vfstream.engine.outcome import Presence, Talker
 from vfstream.engine.scoring import System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
 
-_LOOK_SECONDS = 0.9
-_WINDOW_LOOKS = 3
+_LOOK_SECONDS = 1.2
 _SILENT_SECONDS = 3.0
+_WORD_SECONDS = 0.15
+"""Of speech, to end a silence."""
+_LAPSE_SECONDS = 4.0
+_KEPT_SPEECH_SECONDS = 6.0
+_KEPT_SECONDS = 60.0
+
+_STAY_MARK = 0.6
+_SUITED_MARK = 0.75
+_NEWEST_MARK = 0.5
+_OTHER_SPEECH_SECONDS = 2.0
+_OTHER_MARKS = ((3, 7, 15), (0.1, 0.25, 0.37))
+"""By the seconds that the speech is spread over: the longer a doubt has lasted, the less evidence ends it."""
 
 log = logging.getLogger(__name__)
+
+
+class _Run(NamedTuple):
+    """The newest stretches of speech, scored together."""
+
+    scores: Floats
+    speech_seconds: float
+    seconds: float
 
 
 class Watch:
@@ -39,10 +62,14 @@ class Watch:
             system.accumulator, [p.arrays for p in candidates.values()], [p.arrays for p in cohort]
         )
         self._new_front_end = partial(FrontEnd, tdnn, rate)
-        self._new_speech = partial(FreeSpeech, system.min_speech_seconds, _LOOK_SECONDS)
+        self._min_speech_seconds = system.min_speech_seconds
+        self._new_speech = partial(FreeSpeech, _LOOK_SECONDS, _LOOK_SECONDS)
         self._front_end, self._speech = self._new_front_end(), self._new_speech()
-        self._window: deque[Utterance] = deque(maxlen=_WINDOW_LOOKS)
-        self._silence_seconds = self._cusum = 0.0
+        self._stretches: deque[tuple[float, Utterance]] = deque()
+        """Since a voice was last verified, newest first, each with the time at which it ended."""
+        self._now = self._spoke_at = self._verified_at = self._speech_seconds = 0.0
+        self._suited = False
+        """Whether a candidate has scored well on this stream, so that a poor score is not the microphone's doing."""
         self._presence = Presence(Talker.SILENT)
 
     def feed(self, samples: Samples) -> list[Presence]:
@@ -54,41 +81,84 @@ class Watch:
         except Exception as error:
             if self._presence.state is not Talker.UNSURE:
                 log.warning("cannot tell who is talking: %s", error)
-            self._front_end = self._new_front_end()
-            changes += self._change(self._reset(Talker.UNSURE))
+            changes += self.doubt()
         return changes
+
+    def doubt(self) -> list[Presence]:
+        """Forgets the evidence, and is unsure until there is more, or a silence."""
+        self._front_end, self._speech, self._spoke_at = self._new_front_end(), self._new_speech(), self._now
+        self._stretches.clear()
+        return self._change(Presence(Talker.UNSURE))
 
     def _change(self, presence: Presence) -> list[Presence]:
         before, self._presence = self._presence, presence
         return [] if (before.state, before.speaker) == (presence.state, presence.speaker) else [presence]
 
-    def _reset(self, state: Talker) -> Presence:
-        self._window.clear()
-        self._cusum = 0.0
-        self._speech = self._new_speech()
-        return Presence(state)
-
     def _feed_frames(self, frames: Utterance | None) -> Presence:
-        self._silence_seconds = 0.0 if frames and frames.speech.any() else self._silence_seconds + BLOCK_SECONDS
-        if self._silence_seconds > _SILENT_SECONDS:
-            return self._presence if self._silence_seconds > 2 * _SILENT_SECONDS else self._reset(Talker.SILENT)
-        if not (segment := self._speech.feed(frames)):
-            return self._presence
-        self._window.append(segment.utterance)
-        return self._score_window() if self._names else Presence(Talker.OTHER)
+        self._now += BLOCK_SECONDS
+        if frames and frames.speech.any():
+            self._spoke_at = self._now
+            self._speech_seconds += frames.speech_seconds
+        if segment := self._speech.feed(frames):
+            return self._look(segment.utterance) if self._names else Presence(Talker.OTHER)
+        if self._now - self._spoke_at > _SILENT_SECONDS:
+            self._speech_seconds = 0.0
+            return Presence(Talker.SILENT)
+        state = self._presence.state
+        began = state is Talker.SILENT and self._speech_seconds >= _WORD_SECONDS
+        return Presence(Talker.UNSURE) if began or (state is Talker.VERIFIED and self._lapsed) else self._presence
 
-    def _score_window(self) -> Presence:
-        """It takes a door's evidence to become verified, and evidence that still leans that way to stay so.
+    @property
+    def _lapsed(self) -> bool:
+        return self._now - self._verified_at > _LAPSE_SECONDS
 
-        Another voice is a cumulative sum of looks that score like strangers, since an owner's voice has poor moments.
-        Only a verified voice, or a silence, ends that state.
+    def _look(self, stretch: Utterance) -> Presence:
+        """It takes a door's evidence to become verified, and new evidence that leans that way to stay so.
+
+        The talker may have changed before any stretch, so each run of the newest stretches is tried.
         """
-        scores = np.asarray_chkfinite(self._new_accumulator().add(join(self._window)))
-        name, score = self._names[int(scores.argmax())], float(scores.max())
-        middle = (self._bounds.accept + self._bounds.reject) / 2
-        if score >= (middle if name == self._presence.speaker else self._bounds.accept):
-            self._cusum = 0.0
-            return Presence(Talker.VERIFIED, name, score)
-        self._cusum = max(0, self._cusum + (2 * self._bounds.reject + middle) / 3 - score)
-        other = self._presence.state is Talker.OTHER or self._cusum > middle - self._bounds.reject
-        return Presence(Talker.OTHER if other else Talker.UNSURE, None, score)
+        runs, before = self._runs(stretch), self._presence
+        for run in runs:
+            leader = int(run.scores.argmax())
+            name, score = self._names[leader], float(run.scores[leader])
+            enough = run.speech_seconds >= self._min_speech_seconds
+            self._suited |= enough and score >= self._at(_SUITED_MARK)
+            if runs[0].scores[leader] >= self._at(_STAY_MARK) and enough and score >= self._bounds.accept:
+                return self._verify(name, score)
+            if name == before.speaker and score >= self._at(_STAY_MARK):
+                return self._verify(name, score)
+        score = float(runs[-1].scores.max())
+        if before.state is Talker.OTHER or (
+            runs[0].scores.max() < self._at(_NEWEST_MARK) and any(map(self._is_other, runs))
+        ):
+            return Presence(Talker.OTHER, None, score)
+        if before.speaker and runs[-1].speech_seconds < 2 * _LOOK_SECONDS and not self._lapsed:
+            return before  # An owner's voice has poor moments.
+        return Presence(Talker.UNSURE, None, score)
+
+    def _runs(self, stretch: Utterance) -> list[_Run]:
+        """Shortest first. The experts' statistics stay with a stretch, so each is embedded once."""
+        self._stretches.appendleft((self._now, stretch))
+        accumulator, speech_seconds = self._new_accumulator(), 0.0
+        runs: list[_Run] = []
+        for ended, utterance in self._stretches:
+            if speech_seconds >= _KEPT_SPEECH_SECONDS or self._now - ended > _KEPT_SECONDS:
+                break
+            speech_seconds += utterance.speech_seconds
+            scores = np.asarray_chkfinite(accumulator.add(utterance))
+            runs.append(_Run(scores, speech_seconds, self._now - ended + utterance.speech_seconds))
+        while len(self._stretches) > len(runs):
+            self._stretches.pop()
+        return runs
+
+    def _is_other(self, run: _Run) -> bool:
+        mark = float(np.interp(run.seconds if self._suited else 0, *_OTHER_MARKS))
+        return run.speech_seconds >= _OTHER_SPEECH_SECONDS and bool(run.scores.max() < self._at(mark))
+
+    def _verify(self, name: str, score: float) -> Presence:
+        self._stretches.clear()
+        self._verified_at = self._now
+        return Presence(Talker.VERIFIED, name, score)
+
+    def _at(self, mark: float) -> float:
+        return self._bounds.reject + mark * (self._bounds.accept - self._bounds.reject)
