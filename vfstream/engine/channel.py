@@ -29,7 +29,7 @@ class Channel(IntEnum):
     NARROW = 6
 
 
-_MARKS = np.array([np.inf, 0.3, 1.1, -1.0, -0.5, 0.0, -1.0])
+_MARKS = np.array([np.inf, 0.3, 1.1, -1.3, -0.8, -1.2, -1.3])
 """The log odds from which each `Channel` is a fault. High voices come close to FAST, and deep ones to SLOW."""
 _CAUSES = {
     Channel.SLOW: "sounds slowed down: the real sample rate is probably higher than the declared one, or stereo is "
