@@ -24,6 +24,7 @@ from vfstream.errors import VfstreamError
 if TYPE_CHECKING:
     from vfstream.audio.units import Samples
     from vfstream.cli.spoken_prompts import SpokenPrompts
+    from vfstream.config import Config
     from vfstream.people import People
     from vfstream.people.dialogue import EnrolmentDialogue
     from vfstream.people.recorder import Recorder
@@ -61,11 +62,10 @@ def enroll(
 ) -> None:
     """Enrol a person from recordings, a microphone or a door, or add takes to an enrolment."""
     from vfstream.api import read_take
-    from vfstream.cli.spoken_prompts import SpokenPrompts
     from vfstream.engine.enrolment import MAX_TAKES
     from vfstream.people import enrolment_prompts
-    from vfstream.people.dialogue import FREE_SPEECH, TRIES, EnrolmentDialogue
-    from vfstream.sources.blocking import record_door, record_microphone
+    from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
+    from vfstream.sources.blocking import record_microphone
 
     if [bool(files), mic or device is not None, door is not None].count(True) != 1:
         raise VfstreamError("give either recordings, or --mic, or --door NAME")
@@ -86,27 +86,26 @@ def enroll(
         if not add:
             reuse_name = reuse_name or _confirms_reuse(people, name, replace=replace)
             name = people.check_name(name, replace=replace, reuse_name=reuse_name)
-        naming = {"replace": replace, "reuse_name": reuse_name}
         if takes:
-            draft = people.drafts.addition(name, takes) if add else people.drafts.enrolment(name, takes, **naming)
+            drafts = people.drafts
+            draft = (
+                drafts.addition(name, takes)
+                if add
+                else drafts.enrolment(name, takes, replace=replace, reuse_name=reuse_name)
+            )
             _warn(draft.warnings)
-            people.drafts.save(draft, consent=consent)
+            drafts.save(draft, consent=consent)
         else:
             asked = FREE_SPEECH if free_speech else said or enrolment_prompts()
             consent = consent or ("" if add else _ask_consent(name))
             dialogue = EnrolmentDialogue(
-                people, name, asked, add=add, consent=consent, actor=None, tries=TRIES, **naming
+                people, name, asked, replace=replace, add=add, reuse_name=reuse_name, consent=consent
             )
-            spoken, at_door = None, door and settings.config
-            with record_door(at_door, door) if at_door and door else record_microphone(device) as microphone:
-                typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
-                if at_door and door:
-                    entry = at_door.doors[door]
-                    if entry.say and not (no_say or free_speech):
-                        spoken = SpokenPrompts(at_door, door, entry.say)
-                    elif entry.audio.source == "wyoming":
-                        typer.echo("Say the wake word before each take, and again after any pause.", err=True)
-                run_dialogue(dialogue, microphone.read, spoken)
+            if door and settings.config:
+                _run_at_door(dialogue, settings.config, door, say=not (no_say or free_speech))
+            else:
+                with record_microphone(device) as microphone:
+                    run_dialogue(dialogue, microphone.read)
         if add:
             person = people.store.roster.person(name)
             typer.echo(f"Added to the enrolment of {person.name}, which now has {person.takes} takes.")
@@ -129,6 +128,18 @@ def parse_prompts(text: str, files: int | None) -> list[str]:
     return ["".join(str(unicodedata.decimal(digit)) for digit in string) for string in strings]
 
 
+def _run_at_door(dialogue: "EnrolmentDialogue", config: "Config", door: str, *, say: bool) -> None:
+    from vfstream.cli.spoken_prompts import SpokenPrompts
+    from vfstream.sources.blocking import record_door
+
+    with record_door(config, door) as microphone:
+        entry = config.doors[door]
+        spoken = SpokenPrompts(config, door, entry.say) if say and entry.say else None
+        if not spoken and entry.audio.source == "wyoming":
+            typer.echo("Say the wake word before each take, and again after any pause.", err=True)
+        run_dialogue(dialogue, microphone.read, spoken)
+
+
 def run_dialogue(
     dialogue: "EnrolmentDialogue", read: Callable[[], "Samples"], spoken: "SpokenPrompts | None" = None
 ) -> None:
@@ -136,6 +147,7 @@ def run_dialogue(
     from vfstream.people.recorder import Recorder
 
     _warn(shown := dialogue.warnings)
+    typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
     rest, started_over = Recorder().rest, False
     while not dialogue.ready:
         if (request := dialogue.request) is None:
