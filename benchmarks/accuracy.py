@@ -23,7 +23,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peer
 from benchmarks.corpus import PADDING, Corpus, held_out_engine, markdown
 from vfstream.audio.units import RATE, Floats
+from vfstream.engine.frontend import Utterance
 from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason, Verdict
+from vfstream.engine.scoring import bounds_among
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Trial, read_protocol, read_trials
 from vfstream.lab.metrics import equal_error_rate
 from vfstream.lab.report import scores_of
@@ -35,6 +37,8 @@ LISTS = ("trials", "visits")
 HINDSIGHT_RATE = 0.001
 OTHER_VOICES = (Label.IMPOSTOR, Label.INSIDER)
 SCREEN_BELOW = -4.0
+GROUP_SIZES = (3, 10, 30)
+GROUP_DRAWS = 4
 
 Scores = dict[str, Floats]
 """Under "<list>/<label>"."""
@@ -69,9 +73,34 @@ class Screen:
             return np.inf
         if not (segment := scorer.answer(owner.claim, path, owner.prompts[0]).segment):
             return np.inf
-        cohort = [] if alone else [other.arrays for other in scorer.cohorts[claim]]
-        accumulator = scorer.engine.system.accumulator([scorer.voiceprints[claim].arrays], cohort)
-        return float(accumulator.add(segment.utterance)[0])
+        return float(scorer.accumulator(claim, alone=alone).add(segment.utterance)[0])
+
+
+class Identification:
+    """Each visit against random groups of people, with its talker among them and without. There is no prompt check."""
+
+    def __init__(self, scorer: Scorer, false_accept_rate: float) -> None:
+        self._scorer, self._rate, self._rng = scorer, false_accept_rate, np.random.default_rng(0)
+        self.errors = defaultdict[str, list[bool]](list)
+
+    def add(self, visit: Trial) -> None:
+        others, looks = sorted(self._scorer.voiceprints.keys() - {visit.claim}), self._scorer.looks(visit)
+        for size in GROUP_SIZES:
+            if size > len(others) + 1 or visit.claim not in self._scorer.voiceprints:
+                continue
+            for _ in range(GROUP_DRAWS if size < len(others) / 2 else 1):
+                group = self._rng.permutation(others)[:size].tolist()
+                self.errors[f"strangers among {size}"].append(self._identify(group, looks) is not None)
+            self.errors[f"owners among {size}"].append(self._identify([visit.claim, *group[: size - 1]], looks) != 0)
+
+    def _identify(self, group: list[str], looks: list[Utterance]) -> int | None:
+        system = self._scorer.engine.system
+        bounds = bounds_among(system, self._rate, len(group))
+        accumulator = system.accumulator([self._scorer.voiceprints[name].arrays for name in group], [])
+        for scores in map(accumulator.add, looks):
+            if not bounds.reject <= scores.max() < bounds.accept:
+                return int(scores.argmax()) if scores.max() >= bounds.accept else None
+        return None
 
 
 def share(happened: np.ndarray) -> float | None:
@@ -133,8 +162,10 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
     with threadpool_limits(1):
         scorer = Scorer(engine, protocol.enrolment)
         screen = Screen(scorer, protocol.trials) if options.screen else None
-        verdicts, whole_visits = {}, set(visits)
+        verdicts, whole_visits, identification = {}, set(visits), Identification(scorer, rate)
         for trial in in_scoring_order([*protocol.trials, *visits]):
+            if options.identification and trial.label is Label.TARGET and trial in whole_visits:
+                identification.add(trial)
             for alone in (False, True) if trial in whole_visits else (False,):
                 screened = screen.rejection(trial, alone=alone) if screen else None
                 verdicts[trial, alone] = scorer.verdict(trial, rate, alone=alone) if screened is None else screened
@@ -144,7 +175,8 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
         for kind, rows in {"trials": trials, "visits": grouped, "alone": solitary}.items():
             write_scores(options.scores / f"{name}-{kind}.tsv", rows)
     print(name, file=sys.stderr)
-    return Result(name, _rates(trials, grouped, solitary), peer_scores(corpus, name))
+    identified = {key: share(np.array(errors)) for key, errors in identification.errors.items()}
+    return Result(name, _rates(trials, grouped, solitary) | identified, peer_scores(corpus, name))
 
 
 def _rates(trials: list[Scored], visits: list[Scored], alone: list[Scored]) -> dict[str, float | None]:
@@ -185,7 +217,7 @@ def tables(results: list[Result]) -> str:
     strict = hindsight_threshold(results)
 
     def ours(key: str) -> Callable[[Result], float | None]:
-        return lambda result: result.rates[key]
+        return lambda result: result.rates.get(key)
 
     voices: dict[str, Callable[[Result], float | None]] = {
         "EER": ours("eer"),
@@ -214,6 +246,10 @@ def tables(results: list[Result]) -> str:
         "With everyone in a home of one.",
         _table(results, alone),
     ]
+    keys = [f"{who} among {size}" for who in ("strangers", "owners") for size in GROUP_SIZES]
+    if identified := [result for result in results if keys[0] in result.rates]:
+        columns = {key.capitalize(): ours(key) for key in keys}
+        parts += ["Identification: strangers let in, and owners not named.", _table(identified, columns)]
     if prompted := [result for result in results if result.rates["owners failed"] is not None]:
         parts += ["The prompt check alone, on `trials.tsv`, in %.", _table(prompted, prompts)]
     return "\n\n".join(parts)
@@ -241,6 +277,7 @@ def main() -> None:
     parser.add_argument(
         "--screen", action="store_true", help=f"reject at once another voice whose first answer is under {SCREEN_BELOW}"
     )
+    parser.add_argument("--identification", action="store_true", help="also among 3, 10 and 30 people")
     parser.add_argument("--scores", type=Path, help="a folder in which to keep vfstream's score files")
     parser.add_argument("--jobs", type=int, default=1, help="protocols to run at once")
     options = parser.parse_args()

@@ -4,24 +4,27 @@ import copy
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import Floats, Samples
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.attempt import RecordedAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import Utterance, extract_blocks
+from vfstream.engine.frontend import HELD, Utterance, extract_blocks, join
 from vfstream.engine.outcome import Take, Verdict, check_false_accept_rate
-from vfstream.engine.scoring import MAX_COHORT, Ensemble, FusedSystem, Statistics
+from vfstream.engine.scoring import LOOK_SECONDS, MAX_COHORT, Ensemble, FusedSystem, ScoreAccumulator, Statistics
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
 from vfstream.papers.cohort_system import CohortSystem
 from vfstream.sources.files import read_audio
+
+Reader = Callable[[Path], Samples]
 
 _KEPT = 400
 _KEPT_RECORDINGS = 16
@@ -79,18 +82,29 @@ def with_sample_cache(engine: Engine) -> Engine:
     return twin
 
 
-def takes_by_speaker(enrolment: Sequence[Recording]) -> Iterator[tuple[str, list[Take]]]:
+def segments(recordings: Sequence[Sequence[Utterance | None]], *, prompted: bool) -> list[Utterance]:
+    """The speech of each look at a visit, from the front end's blocks, with no prompt check."""
+    if prompted:
+        answers = [[block for block in blocks if block is not None and block is not HELD] for blocks in recordings]
+        return [answer for answer in map(join, filter(None, answers)) if answer.speech_seconds >= MIN_SPEECH_SECONDS]
+    speech, looks = FreeSpeech(LOOK_SECONDS, LOOK_SECONDS), []
+    for blocks in recordings:
+        looks += [*map(speech.feed, blocks), speech.end()]
+    return [look.utterance for look in looks if look]
+
+
+def takes_by_speaker(enrolment: Sequence[Recording], read: Reader = read_audio) -> Iterator[tuple[str, list[Take]]]:
     rows = defaultdict[str, list[Recording]](list)
     for row in enrolment:
         rows[row.speaker].append(row)
     for speaker, own in rows.items():
-        yield speaker, [Take(read_audio(row.path), row.prompt, str(row.path)) for row in own]
+        yield speaker, [Take(read(row.path), row.prompt, str(row.path)) for row in own]
 
 
-def enrol_all(engine: Engine, enrolment: Sequence[Recording]) -> dict[str, Voiceprint]:
+def enrol_all(engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio) -> dict[str, Voiceprint]:
     """A list's recordings count as vetted, since nobody can record them again. Someone unusable stays unknown."""
     voiceprints = {}
-    for speaker, takes in takes_by_speaker(enrolment):
+    for speaker, takes in takes_by_speaker(enrolment, read):
         try:
             voiceprints[speaker] = engine.enrol(takes, vetted=True)
         except EnrolmentError as error:
@@ -112,8 +126,9 @@ def cohorts_by_person(
 class Scorer:
     """Runs trials against one enrolment list. Those that follow `in_scoring_order` share the work on a recording."""
 
-    def __init__(self, engine: Engine, enrolment: Sequence[Recording]) -> None:
-        self.voiceprints = enrol_all(engine, enrolment)
+    def __init__(self, engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio) -> None:
+        self._read = read
+        self.voiceprints = enrol_all(engine, enrolment, read)
         self.cohorts = cohorts_by_person(enrolment, self.voiceprints)
         self.engine = with_sample_cache(engine)
         self._digits = cache(lambda claim: DigitModel.from_arrays(self.voiceprints[claim].arrays))
@@ -140,8 +155,16 @@ class Scorer:
                 break
         return attempt.finish()
 
+    def accumulator(self, claim: str, *, alone: bool = False) -> ScoreAccumulator:
+        cohort = [] if alone else [other.arrays for other in self.cohorts[claim]]
+        return self.engine.system.accumulator([self.voiceprints[claim].arrays], cohort)
+
+    def looks(self, trial: Trial) -> list[Utterance]:
+        """What an attempt would score if it never stopped, and every answer held the right digits."""
+        return segments([self.blocks(path, bool(trial.prompts)) for path in trial.paths], prompted=bool(trial.prompts))
+
     def _blocks(self, path: Path, prompted: bool) -> list[Utterance | None]:
-        return extract_blocks(self.engine.tdnn, read_audio(path), prompted=prompted)
+        return extract_blocks(self.engine.tdnn, self._read(path), prompted=prompted)
 
     def _read_answer(self, claim: str, path: Path, prompt: str) -> RecordedAnswer:
         return RecordedAnswer.read(prompt, self._digits(claim), self.blocks(path, True))

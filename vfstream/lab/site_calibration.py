@@ -3,24 +3,19 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
 from vfstream.audio.units import Floats
 from vfstream.engine.calibration import Calibration
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import Utterance
-from vfstream.engine.outcome import Take, check_false_accept_rate
+from vfstream.engine.outcome import check_false_accept_rate
 from vfstream.engine.scoring import FusedSystem
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
-from vfstream.lab.scoring import cohorts_by_person, enrol_all, with_sample_cache
+from vfstream.lab.scoring import Scorer, in_scoring_order
 from vfstream.lab.training import fusion
-from vfstream.lab.training.simulation import segments
 from vfstream.papers.cohort_system import CohortCalibration, CohortSystem
-from vfstream.sources.files import read_audio
 
 MIN_OWNER_VISITS = 30
 MIN_PEOPLE = 10
@@ -36,7 +31,7 @@ def calibrate(
     check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
     _check_enough(trials, false_accept_rate)
-    visits = _score(engine, protocol, track(sorted(trials, key=lambda trial: sorted(trial.paths))))
+    visits = _score(engine, protocol, track(in_scoring_order(trials)))
     _check_enough(list(visits), false_accept_rate)
     owner = np.concatenate([np.full(len(scores), trial.label is Label.TARGET) for trial, scores in visits.items()])
     look = np.concatenate([np.arange(len(scores)) for scores in visits.values()])
@@ -63,19 +58,9 @@ def _check_enough(trials: list[Trial], false_accept_rate: float) -> None:
 
 def _score(engine: Engine, protocol: Protocol, trials: Iterable[Trial]) -> dict[Trial, Floats]:
     """The score after each look, with no stop."""
-    voiceprints = enrol_all(engine, protocol.enrolment)
-    cohorts, system = cohorts_by_person(protocol.enrolment, voiceprints), with_sample_cache(engine).system
-
-    @lru_cache(maxsize=16)
-    def looks(paths: tuple[Path, ...], prompts: tuple[str, ...]) -> list[Utterance]:
-        said = prompts or [""] * len(paths)
-        return segments(engine.tdnn, [Take(read_audio(p), digits) for p, digits in zip(paths, said, strict=True)])
-
-    visits = {}
+    scorer, visits = Scorer(engine, protocol.enrolment), {}
     for trial in trials:
-        if trial.claim in voiceprints and (utterances := looks(trial.paths, trial.prompts)):
-            accumulator = system.accumulator(
-                [voiceprints[trial.claim].arrays], [other.arrays for other in cohorts[trial.claim]]
-            )
+        if trial.claim in scorer.voiceprints and (utterances := scorer.looks(trial)):
+            accumulator = scorer.accumulator(trial.claim)
             visits[trial] = np.concatenate([accumulator.add(utterance) for utterance in utterances])
     return visits

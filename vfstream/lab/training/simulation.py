@@ -13,13 +13,13 @@ import numpy as np
 
 from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.units import HOP, RATE, Arrays, Floats, Samples
-from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.enrolment import check, with_augmentations
-from vfstream.engine.frontend import Tdnn, Utterance, extract_blocks, extract_utterance
+from vfstream.engine.frontend import Tdnn, Utterance, extract_blocks
 from vfstream.engine.outcome import Take
-from vfstream.engine.scoring import LOOK_SECONDS, Ensemble
+from vfstream.engine.scoring import Ensemble
 from vfstream.errors import EnrolmentError
+from vfstream.lab import scoring
 from vfstream.lab.training.data import EnvironmentSampler, recordings
 from vfstream.sources.files import read_audio
 
@@ -130,13 +130,9 @@ class EmbeddedPerson:
 
 def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
     """What an attempt would look at if it never stopped, and every answer held the right digits."""
-    if visit[0].digits:
-        answers = [extract_utterance(tdnn, take.samples) for take in visit]
-        return [answer for answer in answers if answer and answer.speech_seconds >= MIN_SPEECH_SECONDS]
-    speech, looks = FreeSpeech(LOOK_SECONDS, LOOK_SECONDS), []
-    for take in visit:
-        looks += [*map(speech.feed, extract_blocks(tdnn, take.samples)), speech.end()]
-    return [look.utterance for look in looks if look]
+    prompted = bool(visit[0].digits)
+    blocks = [extract_blocks(tdnn, take.samples, prompted=prompted) for take in visit]
+    return scoring.segments(blocks, prompted=prompted)
 
 
 def embed_people(tdnn: Tdnn, ensemble: Ensemble, people: Sequence[Person]) -> list[EmbeddedPerson]:

@@ -1,0 +1,91 @@
+"""Strangers let into homes of one, when the enrolment and the visits share an audio fault.
+
+python -m benchmarks.broken_channels build/protocols --calibrations build/models/held-out/neural
+"""
+
+import argparse
+import logging
+import runpy
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.corpus import Corpus, held_out_engine, markdown
+from vfstream.audio.units import Samples
+from vfstream.engine.engine import Engine
+from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
+from vfstream.errors import EnrolmentError
+from vfstream.lab.lists import Label, Protocol, read_protocol
+from vfstream.lab.scoring import Scorer, in_scoring_order, takes_by_speaker
+from vfstream.sources.files import read_audio
+
+PROTOCOLS = ("arabic-clean", "words-site", "libri-clean")
+PEOPLE = 10
+VISITS = 3
+
+Fault = Callable[[Samples], Samples]
+MORE_FAULTS: dict[str, Fault] = {"rectified": np.abs, "aliased": lambda samples: samples[::4].repeat(4)}
+
+
+def smaller(protocol: Protocol) -> Protocol:
+    """The first people, each with some visits that share their recordings, against everyone else among them."""
+    people = sorted({row.speaker for row in protocol.enrolment})[:PEOPLE]
+    ordered, chosen = in_scoring_order(protocol.trials), set[tuple[Path, ...]]()
+    for name in people:
+        chosen.update([trial.paths for trial in ordered if (trial.claim, trial.label) == (name, Label.TARGET)][:VISITS])
+    others = [trial for trial in ordered if trial.label in (Label.IMPOSTOR, Label.INSIDER)]
+    return Protocol(
+        [row for row in protocol.enrolment if row.speaker in people],
+        [trial for trial in others if trial.claim in people and trial.paths in chosen],
+    )
+
+
+def measure(engine: Engine, protocol: Protocol, fault: Fault) -> Counter[str]:
+    def read(path: Path) -> Samples:
+        return (np.round(fault(read_audio(path)).clip(-1, 1) * 32767) / 32768).astype(np.float32)
+
+    refused = set()
+    for name, takes in takes_by_speaker(protocol.enrolment, read):
+        try:
+            engine.vetter.prepare(takes)
+        except EnrolmentError:
+            refused.add(name)
+    scorer = Scorer(engine, protocol.enrolment, read)
+    let_in = [t.claim for t in protocol.trials if scorer.verdict(t, DEFAULT_FALSE_ACCEPT_RATE, alone=True).accepted]
+    new = sum(claim not in refused for claim in let_in)
+    return Counter(people=PEOPLE, refused=len(refused), visits=len(protocol.trials), stored=len(let_in), new=new)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    Corpus.add_options(parser)
+    parser.add_argument("--calibrations", type=Path, help="a folder of <set>.npz, each fitted without that set")
+    options = parser.parse_args()
+    corpus = Corpus.from_options(options)
+    logging.getLogger("vfstream").setLevel(logging.ERROR)
+    faults = runpy.run_path(str(corpus.shared / "corpus" / "derive.py"))["FAULTS"] | MORE_FAULTS
+    counts = {name: Counter[str]() for name in faults}
+    with threadpool_limits(1):
+        for name in PROTOCOLS:
+            engine = held_out_engine(str(corpus.model), options.calibrations, name)
+            protocol = smaller(read_protocol(corpus.protocol(name) / "visits.tsv"))
+            for kind, fault in faults.items():
+                counts[kind] += measure(engine, protocol, fault)
+    header = ["Fault", "Enrolments refused", "Strangers' visits", "Let in, new enrolment", "Let in, stored enrolment"]
+    rows = [
+        [
+            kind,
+            f"{count['refused']} of {count['people']}",
+            str(count["visits"]),
+            *(f"{100 * count[key] / count['visits']:.1f}" for key in ("new", "stored")),
+        ]
+        for kind, count in counts.items()
+    ]
+    print(markdown(header, rows))
+
+
+if __name__ == "__main__":
+    main()

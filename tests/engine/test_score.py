@@ -1,0 +1,102 @@
+"""The default system's formula, and what an attempt does with a run of scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from vfstream.audio.augmentation import change_speed
+from vfstream.demo.voices import OWNER
+from vfstream.engine.calibration import Constants, Evidence, raw_score
+from vfstream.engine.outcome import Again, Bounds, Reason, Verdict
+from vfstream.lab.scoring import with_sample_cache
+
+CONSTANTS = Constants(distance=0.3, self_similarity=0.4, novelty=0.2)
+PROMPTS = ("52860", "19374", "80417", "26093")
+
+
+def score(**changes):
+    usual = {"centre": 0.6, "versions": [0.6, 0.5], "distances": [0, 0.3], "cohort": 0, "cohort_weight": 0}
+    usual |= {"rival": -1, "self_similarity": 0.3, "novelty": 1}
+    return raw_score(Evidence(**{name: np.array([value]) for name, value in (usual | changes).items()}), CONSTANTS)[0]
+
+
+def test_the_same_cosine_counts_for_less_where_voices_are_alike():
+    assert score(self_similarity=0.4) < score()
+    assert score(novelty=1.3) < score()
+    assert score(cohort=0.4, cohort_weight=0.9) < score(cohort=0.1, cohort_weight=0.9)
+    assert score(cohort=0.1, cohort_weight=0.9, rival=0.6) < score(cohort=0.1, cohort_weight=0.9, rival=0.3)
+
+
+def test_a_match_with_a_noisy_version_counts_for_more_than_one_with_the_recording():
+    assert score(versions=[0.5, 0.6]) > score(versions=[0.6, 0.5])
+
+
+def test_sound_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
+    close = {"centre": 0.85, "versions": [0.85, 0.8], "cohort": 0.05, "cohort_weight": 0.95}
+    assert score(**close) > 0.8
+    assert score(**close, self_similarity=0.7) < 0
+
+
+def test_a_stored_enrolment_from_a_broken_microphone_lets_no_stranger_in(engine, protocol):
+    lists, people = protocol("libri-clean"), []
+    for name in sorted({row["speaker"] for row in lists.rows("enroll")})[:5]:
+        takes = [replace(take, samples=change_speed(take.samples[:64000], 1 / 2)) for take in lists.takes(name)]
+        people.append((engine.enrol(takes[:2], vetted=True), takes[2].samples))
+    shared = with_sample_cache(engine)
+    for voiceprint, own in people:
+        for _, samples in people:
+            if samples is not own:
+                attempt = shared.attempt({"owner": voiceprint})
+                attempt.feed(samples)
+                assert attempt.finish().reason is Reason.NO_MATCH
+
+
+@dataclass
+class Scripted:
+    """A system that gives these scores in turn."""
+
+    scores: list
+    needs_digits = False
+
+    def bounds(self, false_accept_rate):
+        return Bounds(-7, 5)
+
+    def accumulator(self, candidates, cohort):
+        return self
+
+    def add(self, utterance):
+        return np.array([self.scores.pop(0)])
+
+
+def visit(builtin_engine, owner, scores, said=PROMPTS):
+    """The verdict, and how many prompts were given."""
+    engine = with_sample_cache(builtin_engine)
+    engine.system = Scripted(list(scores))
+    attempt = engine.attempt({"owner": owner}, prompt=PROMPTS[0])
+    for count, digits in enumerate(said, 1):
+        attempt.feed(OWNER.say(digits).samples)
+        if isinstance(outcome := attempt.pause(), Verdict):
+            return outcome, count
+        assert isinstance(outcome, Again)
+        attempt.prompt(PROMPTS[count])
+    raise AssertionError("it asked for a fifth answer")
+
+
+@pytest.mark.parametrize(
+    ("scores", "accepted", "prompts"),
+    [([1, 2, 3, 6], True, 4), ([1, 2, 3, 4], False, 4), ([1, 3, 2], False, 3), ([-3, -2, -1], False, 3)],
+)
+def test_a_fourth_prompt_follows_only_evidence_that_favours_the_owner_and_rises(
+    builtin_engine, owner, scores, accepted, prompts
+):
+    verdict, count = visit(builtin_engine, owner, scores)
+    assert (verdict.accepted, count) == (accepted, prompts)
+
+
+@pytest.mark.parametrize(("scores", "misread_by"), [([1, 6, 1], "owner"), ([1, 2, 3], None)])
+def test_wrong_digits_earn_no_fourth_prompt_and_are_laid_to_a_recognised_voice(
+    builtin_engine, owner, scores, misread_by
+):
+    verdict, count = visit(builtin_engine, owner, scores, ["63925"] * 4)
+    assert (verdict.reason, verdict.misread_by, count) == (Reason.WRONG_PROMPT, misread_by, 3)
