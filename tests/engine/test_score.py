@@ -1,6 +1,7 @@
 """The default system's formula, and what an attempt does with a run of scores."""
 
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from vfstream.audio.augmentation import change_speed
 from vfstream.demo.voices import OWNER
 from vfstream.engine.calibration import Constants, Evidence, raw_score
+from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Again, Bounds, Reason, Verdict
 from vfstream.lab.scoring import with_sample_cache
 
@@ -38,18 +40,19 @@ def test_sound_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
     assert score(**close, self_similarity=0.7) < 0
 
 
-def test_a_stored_enrolment_from_a_broken_microphone_lets_no_stranger_in(engine, protocol):
+def test_a_stored_enrolment_at_half_speed_has_its_bar_raised(engine, protocol):
+    """Half speed is a device that sends 32 kHz to a door of 16 kHz."""
     lists, people = protocol("libri-clean"), []
     for name in sorted({row["speaker"] for row in lists.rows("enroll")})[:5]:
         takes = [replace(take, samples=change_speed(take.samples[:64000], 1 / 2)) for take in lists.takes(name)]
-        people.append((engine.enrol(takes[:2], vetted=True), takes[2].samples))
-    shared = with_sample_cache(engine)
-    for voiceprint, own in people:
-        for _, samples in people:
-            if samples is not own:
-                attempt = shared.attempt({"owner": voiceprint})
-                attempt.feed(samples)
-                assert attempt.finish().reason is Reason.NO_MATCH
+        people.append((engine.enrol(takes[:2], vetted=True).arrays, extract_utterance(engine.tdnn, takes[2].samples)))
+
+    def let_in(**sound):
+        pairs = permutations(people, 2)
+        scores = [engine.system.accumulator([arrays | sound], []).add(speech) for (arrays, _), (_, speech) in pairs]
+        return np.count_nonzero(np.array(scores) >= engine.system.bounds(0.001).accept)
+
+    assert let_in() <= 1 < let_in(self_similarity=np.array(0.3), novelty=np.array(1.0))
 
 
 @dataclass
@@ -64,6 +67,9 @@ class Scripted:
 
     def accumulator(self, candidates, cohort):
         return self
+
+    def follow(self, parts):
+        pass
 
     def add(self, utterance):
         return np.array([self.scores.pop(0)])
@@ -100,3 +106,19 @@ def test_wrong_digits_earn_no_fourth_prompt_and_are_laid_to_a_recognised_voice(
 ):
     verdict, count = visit(builtin_engine, owner, scores, ["63925"] * 4)
     assert (verdict.reason, verdict.misread_by, count) == (Reason.WRONG_PROMPT, misread_by, 3)
+
+
+def test_an_accept_offers_every_right_answer_for_adaptation(builtin_engine, owner):
+    verdict, _ = visit(builtin_engine, owner, [1, 6], [PROMPTS[0], "63925", PROMPTS[2]])
+    assert verdict.adaptation.digits == PROMPTS[0] + PROMPTS[2]
+
+
+def test_a_narrow_accept_is_learnt_only_once_another_visit_confirms_it(engine, monkeypatch):
+    enrolment, first = OWNER.enrolment(), OWNER.say(PROMPTS[0])
+    second = OWNER.say(PROMPTS[1] + PROMPTS[2])
+    monkeypatch.setattr("vfstream.engine.engine._WIDE_MARGIN", 1e20)
+    fixed, once, twice = (
+        engine.enrol(enrolment, takes, vetted=True).arrays["embeddings"] for takes in ([], [first], [first, second])
+    )
+    assert np.array_equal(once, fixed)
+    assert not np.allclose(twice, fixed, atol=1e-3)

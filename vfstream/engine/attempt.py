@@ -10,7 +10,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -31,8 +31,6 @@ PROMPT_DIGITS = range(4, 11)
 MAX_SPEECH_SECONDS = 9.0
 """Of free speech. Still unsure by then is a rejection."""
 
-_ADAPTATION_STRICTNESS = 10
-"""An answer is learnt from if it would also have passed at a false accept rate this many times lower."""
 _NOISE_SECONDS = 0.1
 _MIN_COMMAND_SECONDS = 0.4
 _BRIEF_SECONDS, _BRIEF_RATE_FACTORS = (0.75, LOOK_SECONDS), (3, 1)
@@ -77,11 +75,8 @@ class Attempt:
         able = {name: person for name, person in candidates.items() if prompt is None or person.has_digits}
         self._names, self._needs_digits = list(able), system.needs_digits
         self._bounds = bounds_among(system, false_accept_rate, len(able))
-        self._false_accept_rate, self._bounds_at = (
-            false_accept_rate,
-            partial(bounds_among, system, candidates=len(able)),
-        )
-        self._wide = bounds_among(system, false_accept_rate / _ADAPTATION_STRICTNESS, len(able)).accept
+        self._false_accept_rate = false_accept_rate
+        self._bounds_at = partial(bounds_among, system, candidates=len(able))
         self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompt is not None)
         self._front_end = self._new_front_end()
         self._input_check, self._speech_check = SignalCheck(rate), speech_check
@@ -93,6 +88,7 @@ class Attempt:
         self._answer: FreeSpeech | DigitAnswer | None = None
         self._prompts: list[str] = []
         self._passed: list[bool] = []
+        self._right_answers: list[Samples] = []
         self._score: float | None = None
         self._rising = False
         self._misread_by: str | None = None
@@ -273,9 +269,11 @@ class Attempt:
         before = self._score if self._score is not None and any(self._passed[:-1]) else 0
         leader, self._score = _best(self._accumulator.add(segment.utterance))
         self._rising = self._score > max(before, 0)
+        if self._prompts:
+            self._right_answers.append(segment.utterance.samples)
         if self._score >= self._bounds.accept:
-            learn = self._passed == [True] and self._score >= self._wide
-            take = Take(segment.utterance.samples, self._prompts[0], "an accepted answer") if learn else None
+            digits = "".join(compress(self._prompts, self._passed))
+            take = Take(np.concatenate(self._right_answers), digits, "an accepted visit") if digits else None
             return self._decide(Reason.MATCH, self._names[leader], take)
         if self._score < self._bounds.reject:
             return self._decide(Reason.NO_MATCH)

@@ -1,7 +1,7 @@
 """The engine: shared models, from which voiceprints, attempts and watches are made."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import RATE, Arrays
 from vfstream.engine import enrolment
 from vfstream.engine.alignment import digit_model
-from vfstream.engine.answers import DigitAnswer
-from vfstream.engine.attempt import Attempt
+from vfstream.engine.attempt import Attempt, RecordedAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
 from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take
@@ -24,7 +23,9 @@ __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "E
 
 MAX_ADAPTATION_TAKES = 6
 
-_RECIPE = 2
+_WIDE_MARGIN = 10
+"""An adaptation take needs no second opinion if it would pass at a false accept rate this many times lower."""
+_RECIPE = 3
 """Raise it when a change of code gives the same recordings another voiceprint."""
 
 
@@ -54,7 +55,7 @@ class Engine:
         """
         utterances = enrolment.prepare(self.tdnn, takes, vetted=True) if vetted else self.vetter.prepare(takes)
         anchor = self._build(utterances, [])
-        learnt = list(self._anchored(anchor, adaptation[-MAX_ADAPTATION_TAKES:]))
+        learnt = self._learnt(anchor, adaptation[-MAX_ADAPTATION_TAKES:])
         return self._build(utterances, learnt) if learnt else anchor
 
     def attempt(
@@ -95,15 +96,26 @@ class Engine:
             raise EnrolmentError("a model gave values that are not finite, so nothing was stored")
         return Voiceprint(arrays)
 
-    def _anchored(self, anchor: Voiceprint, takes: Sequence[Take]) -> Iterator[Utterance]:
-        needed = self.system.bounds(DEFAULT_FALSE_ACCEPT_RATE).accept
-        for seed, take in enumerate(takes if anchor.has_digits else ()):
-            answer = DigitAnswer(take.digits, lambda _: DigitModel.from_arrays(anchor.arrays))
-            whole = extract_utterance(self.tdnn, take.samples)
-            said = answer.feed(whole) or answer.end()
-            if (
-                said
-                and said.prompt_ok
-                and self.system.accumulator([anchor.arrays], []).add(said.utterance)[0] >= needed
-            ):
-                yield enrolment.with_augmentations(self.tdnn, said.utterance, seed)
+    def _learnt(self, anchor: Voiceprint, takes: Sequence[Take]) -> list[Utterance]:
+        """Those that the enrolment alone accepts. Where it does so narrowly, the other visits must accept them too."""
+        answers = [said for take in takes if (said := self._right_answer(anchor, take))]
+        needed, wide = (self.system.bounds(DEFAULT_FALSE_ACCEPT_RATE / n).accept for n in (1, _WIDE_MARGIN))
+        accepted = [(said, score) for said in answers if (score := self._score(anchor.arrays, said)) >= needed]
+        augmented = [enrolment.with_augmentations(self.tdnn, said, seed) for seed, (said, _) in enumerate(accepted)]
+
+        def confirmed(take: Utterance) -> bool:
+            others = [other for other in augmented if other is not take]
+            if not others or self.system.needs_digits:  # A few answers do not hold every digit.
+                return False
+            return self._score(self.system.enrol(others, []), take) >= needed
+
+        return [take for take, (_, score) in zip(augmented, accepted, strict=True) if score >= wide or confirmed(take)]
+
+    def _right_answer(self, anchor: Voiceprint, take: Take) -> Utterance | None:
+        if not anchor.has_digits or not (whole := extract_utterance(self.tdnn, take.samples)):
+            return None
+        said = RecordedAnswer.read(take.digits, DigitModel.from_arrays(anchor.arrays), [whole]).segment
+        return said.utterance if said and said.prompt_ok else None
+
+    def _score(self, voiceprint: Arrays, utterance: Utterance) -> float:
+        return float(self.system.accumulator([voiceprint], []).add(utterance)[0])
