@@ -122,6 +122,9 @@ class ToneWatch:
     def __init__(self, candidates):
         self._names = {int(person.arrays["pitch"]): name for name, person in candidates.items()}
 
+    def doubt(self):
+        return [Presence(Talker.UNSURE)]
+
     def feed(self, samples):
         if len(samples) < BLOCK:
             return []
