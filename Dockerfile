@@ -3,7 +3,7 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates libportaudio2 python3-venv \
     && rm -rf /var/lib/apt/lists/*
-RUN useradd --system --uid 8470 --user-group --groups audio --home-dir /data vfstream \
+RUN useradd --uid 8470 --user-group --groups audio --home-dir /data --no-create-home vfstream \
     && install --directory --mode 700 --owner vfstream --group vfstream /data
 
 COPY pyproject.toml README.md LICENSE /src/
