@@ -106,7 +106,8 @@ class Watch:
         self._names = names if names is None or isinstance(names, str) or callable(names) else list(names)
         self._rate = rate
         self._unchecked = 0
-        self._verified = False
+        self._state = Talker.SILENT
+        self._rebuilding = False
         self._version: Hashable = None
         self._candidates = self._load(self._current_version())
         self._inner = self._start(self._candidates.voiceprints, list(self._candidates.cohort.values()))
@@ -115,19 +116,21 @@ class Watch:
         """The next mono float32 samples. Returns the changes of state or speaker."""
         changes = []
         self._unchecked += len(samples)
-        if self._unchecked >= self._rate and self._refresh() and self._verified:
-            changes.append(Presence(Talker.UNSURE))
-        changes += self._inner.feed(samples)
+        if self._unchecked >= self._rate and self._refresh() and self._state is not Talker.SILENT:
+            changes += self._inner.doubt()
+        # Without its voiceprints, the engine takes everybody for a stranger.
+        changes += [c for c in self._inner.feed(samples) if not (self._rebuilding and c.state is Talker.OTHER)]
         if changes:
-            self._verified = changes[-1].state is Talker.VERIFIED
+            self._state = changes[-1].state
         return changes
 
     def _refresh(self) -> bool:
         """Whether it had to start afresh."""
         restart = False
         if (version := self._current_version()) != self._version:
-            new, old = self._load(version), self._candidates
-            if restart := (new.stamps, list(new.cohort)) != (old.stamps, list(old.cohort)):
+            before = self._rebuilding, self._candidates.stamps, list(self._candidates.cohort)
+            new = self._load(version)
+            if restart := (self._rebuilding, new.stamps, list(new.cohort)) != before:
                 self._candidates, self._inner = new, self._start(new.voiceprints, list(new.cohort.values()))
         self._unchecked = 0
         return restart
@@ -141,6 +144,7 @@ class Watch:
         try:
             candidates = self._loader.load(self._names, wait=False)
         except RebuildingError:
+            self._rebuilding = True
             return Candidates({}, {}, {})
-        self._version = version
+        self._version, self._rebuilding = version, False
         return candidates
