@@ -118,7 +118,7 @@ class People:
         return Watch(self.engine, self._loader, names, rate, false_accept_rate)
 
     def adapt(self, attempt: Attempt, *, interval: float = ADAPTATION_INTERVAL_SECONDS) -> bool:
-        """Learn from an accept with a wide margin, unless the last such was under `interval` seconds ago."""
+        """Learn from an accept, unless the last such was under `interval` seconds ago."""
         stamp, take = attempt.recognised, None if attempt.verdict is None else attempt.verdict.adaptation
         if stamp is None or take is None:
             return False
