@@ -62,7 +62,7 @@ class Verdict:
     prompt_ok: bool | None = None
     """Whether the first answer held the right digits; None without a prompt."""
     adaptation: Take | None = None
-    """The answer, when it won by so wide a margin that the voiceprint may learn from it."""
+    """An accepted visit's right answers, which the voiceprint may learn from."""
     misread_by: str | None = None
     """With WRONG_PROMPT: whose voice read the wrong digits, if the voice alone would have passed."""
     detail: str = ""
