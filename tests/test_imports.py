@@ -15,7 +15,7 @@ LAYERS = [
     ("engine",),
     ("papers",),
     ("door.hours", "door.rules", "door.lockout", "door.visit", "door.events"),
-    ("models", "store", "systemd", "backoff"),
+    ("models", "store", "systemd", "backoff", "parallel"),
     ("config",),
     ("metrics", "mqtt"),
     ("sources",),
