@@ -86,6 +86,7 @@ def test_hours_are_the_sites_and_a_grant_ends_before_its_until():
 
 def test_hours_as_people_type_them():
     assert parse_hours(" Monday \u2013 FRI\u00a08.30 - 18 ").text == "mon-fri 08:30-18:00"
+    assert parse_hours("fri 22-6, sat 09:00-05:00").text == "fri 22:00-06:00, sat 09:00-05:00"
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,8 @@ def test_hours_as_people_type_them():
         "",
         ";",
         "mon 9-5",
+        "mon 9:00-5:00",
+        "mon 12:30-4:30",
         "mon 25:00-26:00",
         "mon 8:00-8:00",
         "9-17 mon",
