@@ -186,3 +186,15 @@ def test_a_match_for_somebody_whom_the_claim_does_not_admit(site, controller, mo
     site.start(LOCK | {"allow": ["alice", "bob"] if speaker else ["alice"], "claims": ["name", "anyone"]})
     assert controller.visit("bob", speaker) == "not_allowed"
     assert controller.all("lock/front") == []
+
+
+@pytest.mark.parametrize("suspended", [False, True])
+def test_a_claim_that_another_daemon_of_the_same_name_has_decided_gets_no_second_decision(site, controller, suspended):
+    site.start(LOCK)
+    prompt = controller.prompted()
+    assert site.store.claims.close("front", prompt["id"])
+    site.store.rights.change("alice", "suspend", {"suspended": suspended}, actor=None)
+    controller.speak("alice")
+    wait_until(lambda: controller.refused("carol") == "no_digits")
+    assert prompt["id"] not in decided_ids(controller)
+    assert controller.all("lock/front") == []

@@ -80,6 +80,8 @@ class Committer:
         self._services = services
         self._publisher = publisher
         self._source = source
+        self._closed: Match | None = None
+        """The last match whose claim this node has closed in the store."""
 
     async def commit(self, match: Match, attempt: Attempt | None) -> None:
         """Publishes the accept at once or never. Otherwise the claim is rejected."""
@@ -88,10 +90,12 @@ class Committer:
         except _DecidedElsewhereError:
             return
         except Exception as error:
-            reason = error.reason if isinstance(error, _RefusedError) else Reason.ERROR
+            refused = error if isinstance(error, _RefusedError) else None
+            reason = refused.reason if refused else Reason.ERROR
             verdict = replace(match.verdict, reason=reason, speaker=None, adaptation=None)
             reject = Reject(match.claim, verdict, explain(error), ending=Ending(fault=True))
-            await self.reject(reject, follows_accept=True)
+            # After any other error, the transaction may still be on its way to its commit.
+            await self.reject(reject, follows_accept=not refused or self._closed is match)
             return
         if attempt and self._rules.adapt and match.verdict.adaptation is not None:
             self._services.adapt(attempt)
@@ -139,6 +143,7 @@ class Committer:
             self._check_rights(match, speaker, attempt)
             if not self._services.store.close_claim(door, claim.id):
                 raise _DecidedElsewhereError
+            self._closed = match
             if not self._services.store.take_door(door, claim, SCORING_SECONDS):
                 raise _RefusedError(Reason.ERROR, "another node has taken over the door")
             store.leases.release(door, node)
