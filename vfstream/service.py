@@ -16,7 +16,7 @@ from pathlib import Path
 
 from vfstream.config import Config
 from vfstream.daemon import Daemon
-from vfstream.errors import VfstreamError
+from vfstream.errors import explain
 from vfstream.systemd import answer_reload, notify, watchdog_seconds
 
 log = logging.getLogger(__name__)
@@ -75,8 +75,8 @@ async def _reload(daemon: Daemon, read_config: Callable[[], Config], after_reloa
     try:
         await daemon.reload(accepted := await asyncio.to_thread(read_config))
         log.info("reloaded; serving %s", _doors(daemon))
-    except VfstreamError as error:
-        log.error("the old config stays in force:\n%s", error)
+    except Exception as error:  # whatever it is, it must neither stop the doors nor keep a token alive
+        log.error("the old config stays in force:\n%s", explain(error))
         accepted = None
     if after_reload:
         await asyncio.to_thread(after_reload, accepted)

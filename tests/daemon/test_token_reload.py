@@ -30,5 +30,7 @@ def test_a_refused_reload_still_ends_a_token(site, cli):
     assert reload() == (0, 200, 200)
     site.write({"alow": "all"}, web=web)
     assert reload() == (2, 200, 401)
+    site.write({"hmac_key_file": "a\0b"}, web=web)
+    assert reload() == (2, 200, 401)
     site.write()
     assert reload() == (0, 401, 401)
