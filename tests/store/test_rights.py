@@ -155,8 +155,20 @@ def test_rights_outlive_a_backup_also_into_a_store_with_another_key(store, acces
             backup.restore(target, source, actor=None)
             restored = Access(target, CONFIG)
             assert (restored.people(), restored.groups(), pin_holder(target)) == (*before, "alice")
-            assert len(list(target.audit.entries(event="add_card", speaker="carol"))) == (target is store)
+            assert len(list(target.audit.entries(event="add_card", speaker="alice"))) == 1
         assert other.roster.was_used("dave")
+
+
+def test_a_restore_that_undoes_a_renaming_leaves_no_name_for_an_erasure_to_miss(store, access, tmp_path):
+    backup.back_up(store, tmp_path / "backup", actor=None)
+    access.rename("alice", "Philippa")
+    with backup.open_backup(tmp_path / "backup", store.key_file) as source:
+        backup.restore(store, source, actor=None)
+    history = History(store)
+    assert set(history.labels(list(history.entries(LogFilter(person=access.person("alice").id))))) == {"alice"}
+    store.roster.delete("alice", actor=None)
+    history.erase("alice")
+    assert {entry.speaker for entry in store.audit.entries()} == {None, "bob"}
 
 
 def test_an_export_holds_one_persons_recordings_consent_rights_and_visits(store, access):

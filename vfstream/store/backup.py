@@ -14,7 +14,7 @@ from sqlalchemy import delete, func, insert, select
 
 from vfstream.store.database import PAGE_ROWS, TURN_SECONDS, Database
 from vfstream.store.errors import DamagedError, EmptiedError, NoStoreError, StoreError
-from vfstream.store.files import new_private_file
+from vfstream.store.files import check_new_file, new_private_file
 from vfstream.store.schema import (
     audit,
     cards,
@@ -45,10 +45,7 @@ class Difference(NamedTuple):
 
 def back_up(store: Store, path: Path, *, actor: str | None) -> None:
     """Write the store as it was at one moment. Doors go on working meanwhile."""
-    if path.exists():
-        raise StoreError(f"{path} exists already, and a backup overwrites nothing; choose another name")
-    if not path.parent.is_dir():
-        raise StoreError(f"there is no folder {path.parent}")
+    check_new_file(path, "a backup")
     with new_private_file(path) as draft:
         if isinstance(store.database, SQLite):
             with store.database.read() as connection:
@@ -118,6 +115,8 @@ def restore(store: Store, backup: Store, *, actor: str | None) -> Difference:
             for rows in source.execute(select(table)).mappings().partitions(PAGE_ROWS):
                 target.execute(store.database.insert(table).on_conflict_do_nothing(), list(map(dict, rows)))
     _merge_log(store, backup)  # last, since it is slow and no door waits for it
+    for member in store.rights.members([*difference.reverted, *difference.added]):
+        store.audit.relabel(member.id, member.name)  # the restore may have undone a renaming
     store.database.scrub()
     return difference
 

@@ -6,6 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from vfstream.store.errors import StoreError
+
+
+def check_new_file(path: Path, what: str) -> None:
+    """Before the work of making `what`, such as "a backup"."""
+    if path.exists():
+        raise StoreError(f"{path} exists already, and {what} overwrites nothing; choose another name")
+    if not path.parent.is_dir():
+        raise StoreError(f"there is no folder {path.parent}")
+
 
 @contextmanager
 def new_private_file(path: Path) -> Iterator[Path]:

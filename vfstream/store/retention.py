@@ -8,10 +8,10 @@ import math
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from vfstream.door.lockout import DAY
 from vfstream.store.database import Database
 from vfstream.store.schema import audit, claims
 
-DAY = 86400
 MAX_GAP = 10 * DAY
 IDLE_SECONDS = 2 * DAY
 """The silence after which a `clock` entry is logged."""
