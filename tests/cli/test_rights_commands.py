@@ -112,3 +112,13 @@ def test_export_and_erase(run, store, tmp_path):
     assert "alice (deleted" in run("log")
     run("erase", "alice", status=2), run("erase", "alice", "--yes")
     assert "alice" not in run("log")
+
+
+def test_a_change_that_does_less_than_it_seems_to_says_so(run, cli, store):
+    run("grant", "alice", "--door", "front", "--hours", "mon-fri 8-18")
+    assert "the place of the hours mon-fri 08:00-18:00" in run("grant", "alice", "--door", "front", "--hours", "sat")
+    assert "the place of" not in run("grant", "alice", "--door", "front", "--hours", "sat; sun 8-12")
+    assert "Their grants are for front" in cli("revoke", "alice", "--door", "frnt", "--store", store.name).stderr
+    assert "`allow` in the config may still admit" in cli("revoke", "bob", "--store", store.name).stderr
+    store.audit.record(Entry("accept", 1, "alice", "front", person="an earlier one"))
+    assert "who is enrolled now are kept" in run("erase", "alice", "--yes")

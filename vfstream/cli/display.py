@@ -1,4 +1,4 @@
-"""Tables and progress in a terminal."""
+"""Tables, notes and progress in a terminal."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -17,6 +17,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)]
     padded = ("".join(c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=True)) for line in lines)
     typer.echo("\n".join(line.rstrip() for line in padded))
+
+
+def print_notes(done: str, notes: Iterable[str]) -> None:
+    typer.echo(done)
+    for note in notes:
+        typer.echo(note, err=True)
 
 
 def progress_bar() -> "Progress":

@@ -9,7 +9,6 @@ import typer
 
 from vfstream.cli.display import print_table
 from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption, YesOption, actor, confirm
-from vfstream.cli.rights import site_zone
 from vfstream.errors import VfstreamError
 
 DEFAULT_ROWS = 50
@@ -52,7 +51,6 @@ def log(
     if not export and (last or 0) > MAX_TABLE_ROWS:
         raise VfstreamError(f"a table shows {MAX_TABLE_ROWS} entries at most; use --csv or --json for more")
     settings = Settings(store, config)
-    zone = site_zone(settings)
     wanted = LogFilter(speaker or (), door or (), event or (), reason or (), person, *_period(settings, since, until))
     with settings.open_store() as opened:
         past = history.History(opened)
@@ -64,8 +62,9 @@ def log(
         labels = past.labels(entries)
     rows = []
     for entry, label in zip(entries, labels, strict=True):
+        time = local_time(entry.time, settings.zone)
         score = None if entry.score is None else f"{entry.score:.1f}"
-        cells = (local_time(entry.time, zone), entry.event, label, entry.door, entry.reason, score, entry.actor)
+        cells = (time, entry.event, label, entry.door, entry.reason, score, entry.actor)
         detail = "; ".join(filter(None, [entry.card and f"card {entry.card}", entry.detail]))
         rows.append([*(cell or "-" for cell in cells), detail])
     print_table(("TIME", "EVENT", "SPEAKER", "DOOR", "REASON", "SCORE", "BY", "DETAIL"), rows)
@@ -113,12 +112,9 @@ def report(
 def export(name: str, file: Path, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Write a person's recordings, consent, rights and log entries to a new zip file."""
     from vfstream.people.history import History
-    from vfstream.store.files import new_private_file
+    from vfstream.store.files import check_new_file, new_private_file
 
-    if file.exists():
-        raise VfstreamError(f"{file} exists already, and an export overwrites nothing; choose another name")
-    if not file.parent.is_dir():
-        raise VfstreamError(f"there is no folder {file.parent}")
+    check_new_file(file, "an export")
     settings = Settings(store, config)
     with settings.open_store() as opened, new_private_file(file) as draft, draft.open("wb") as archive:
         History(opened, actor(), settings.config).export(name, archive)
@@ -139,13 +135,16 @@ def erase(
     with Settings(store, config).open_store() as opened:
         confirm(f"Erase {name} from the log for good?", yes=yes)
         count = History(opened, actor()).erase(name, enrolled=enrolled)
+        spared = not enrolled and opened.roster.stamp(name) is not None
     if not count:
         raise VfstreamError(f"the log has no entry for {name!r}")
     typer.echo(f"Entries that no longer name them: {count}. Backups made before now still do.")
+    if spared:
+        typer.echo(f"The entries of the {name} who is enrolled now are kept; --enrolled erases those too.", err=True)
 
 
 def _period(settings: Settings, since: str | None, until: str | None) -> tuple[float | None, float | None]:
     from vfstream.people.times import parse_time
 
-    zone = site_zone(settings)
+    zone = settings.zone
     return parse_time(since, zone) if since else None, parse_time(until, zone) if until else None

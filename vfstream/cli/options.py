@@ -3,6 +3,8 @@
 import getpass
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +15,7 @@ from vfstream.errors import VfstreamError
 if TYPE_CHECKING:
     from vfstream.config import Config
     from vfstream.people import People
+    from vfstream.people.access import Access
     from vfstream.store import Store
 
 ACCEPTED = 0
@@ -79,11 +82,19 @@ class Settings:
             self.config = load_config(config)
         self.location = store or (self.config.store if self.config else None)
         self.key_file = self.config.key_file if self.config else None
+        self.zone = self.config.timezone if self.config else None
 
     def open_store(self, *, create: bool = False, restoring: bool = False) -> "Store":
         from vfstream.store import Store
 
         return Store(self.location, key_file=self.key_file, create=create, restoring=restoring)
+
+    @contextmanager
+    def open_access(self) -> Iterator["Access"]:
+        from vfstream.people.access import Access
+
+        with self.open_store() as store:
+            yield Access(store, self.config, actor())
 
     def open_people(
         self, model: str | None, system: str | None, calibration: Path | None, *, create: bool = False

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from vfstream.cli import rights
-from vfstream.cli.display import print_table, progress_bar
+from vfstream.cli.display import print_notes, print_table, progress_bar
 from vfstream.cli.options import (
     CalibrationOption,
     ConfigOption,
@@ -19,7 +19,6 @@ from vfstream.cli.options import (
     actor,
     confirm,
 )
-from vfstream.cli.rights import open_access, print_notes, site_zone
 from vfstream.errors import VfstreamError
 
 app = typer.Typer()
@@ -47,7 +46,7 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
             (
                 p.name,
                 "yes" if p.has_digits else "no",
-                local_time(p.enrolled_at, site_zone(settings)),
+                local_time(p.enrolled_at, settings.zone),
                 str(p.adaptations),
                 p.consent or "-",
             )
@@ -79,21 +78,21 @@ def rename(
     config: ConfigOption = None,
 ) -> None:
     """Give a person another name. Their voice, rights and log entries follow."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"Renamed {name} to {new_name}.", access.rename(name, new_name, reuse_name=reuse_name))
 
 
 @app.command()
 def confirm_name(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Give a person what the config lists for an earlier holder of their name."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"The config's lists and cards for {name} now mean this person.", access.confirm_name(name))
 
 
 @app.command()
 def consent(name: str, statement: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Record what an enrolled person has agreed to."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"Recorded the consent of {name}.", access.record_consent(name, statement))
 
 
@@ -117,7 +116,7 @@ def undo_adaptation(
 
     settings = Settings(store, config)
     with settings.open_store() as opened:
-        start = parse_time(since, site_zone(settings)) if since else 0
+        start = parse_time(since, settings.zone) if since else 0
         count = opened.roster.undo_adaptation(name, since=start, actor=actor())
     typer.echo(f"Adaptation takes dropped: {count}.")
 
@@ -144,7 +143,7 @@ def lockouts(as_json: JsonOption = False, store: StoreOption = None, config: Con
     from vfstream.mqtt.messages import iso
     from vfstream.people.times import local_time
 
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         rows = access.lockouts()
     if as_json:
         fields = [{"kind": k, "name": n, "failures": f, "until": u and iso(u)} for k, n, f, u in rows]
@@ -170,7 +169,7 @@ def clear_lockout(
     """Forget the failed visits of a person or a door."""
     if not (name or door or everything):
         raise VfstreamError("give a person's name, --door NAME or --all")
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         cleared = access.clear_lockout(person=name, door=door, everything=everything)
         for kind, subject in cleared:
             typer.echo(

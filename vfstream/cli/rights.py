@@ -4,16 +4,13 @@ import getpass
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from datetime import tzinfo
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vfstream.cli.display import print_table
-from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption, YesOption, actor, confirm
+from vfstream.cli.display import print_notes, print_table
+from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption, YesOption, confirm
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
@@ -32,25 +29,6 @@ for _name, _commands in (("card", card), ("pin", pin), ("group", group)):
     app.add_typer(_commands, name=_name)
 
 
-@contextmanager
-def open_access(store: str | None, config: Path | None) -> Iterator["Access"]:
-    from vfstream.people.access import Access
-
-    settings = Settings(store, config)
-    with settings.open_store() as opened:
-        yield Access(opened, settings.config, actor())
-
-
-def site_zone(settings: Settings) -> tzinfo | None:
-    return settings.config.timezone if settings.config else None
-
-
-def print_notes(done: str, notes: Iterable[str]) -> None:
-    typer.echo(done)
-    for note in notes:
-        typer.echo(note, err=True)
-
-
 @app.command()
 def grant(
     name: str,
@@ -63,7 +41,7 @@ def grant(
     config: ConfigOption = None,
 ) -> None:
     """Give a person or a group a door, in place of their earlier grant for it."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         for each in door:
             access.check_door(each)
         for each in door:
@@ -82,7 +60,7 @@ def revoke(
     config: ConfigOption = None,
 ) -> None:
     """Take doors from a person or a group."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         for each in list[str | None](door or ()) or [None]:
             notes = access.revoke(name, each, group=is_group)
             print_notes(f"{name} has no grant for {'any door' if each is None else each}.", notes)
@@ -91,14 +69,14 @@ def revoke(
 @app.command()
 def suspend(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Refuse a person at every door, and keep their rights."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"Suspended {name}.", access.suspend(name))
 
 
 @app.command()
 def resume(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """End a suspension."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"{name} is not suspended.", access.resume(name))
 
 
@@ -115,7 +93,7 @@ def card_only_pass(
 
     if end == (until is not None):
         raise VfstreamError("give --until TIME or --end")
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         notes = access.end_pass(name) if until is None else access.give_pass(name, until)
         last = access.person(name).pass_until
         print_notes(f"{name} has {f'a pass until {local_time(last, access.zone)}' if last else 'no pass'}.", notes)
@@ -132,7 +110,7 @@ def rights(
     from vfstream.people.history import rights_fields
     from vfstream.people.times import local_time
 
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         people = access.people() if name is None else [access.person(name)]
     if as_json:
         typer.echo(json.dumps(list(map(rights_fields, people)), indent=2))
@@ -163,7 +141,7 @@ def add_card(
     """Give a person a card, by its number or by presenting it at a door."""
     if (number is None) == (door is None):
         raise VfstreamError("give the card's number, or --door NAME to present it there")
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         name = access.person(name).name
         if number is None:
             number = _presented(access, door or "").number
@@ -174,7 +152,7 @@ def add_card(
 @card.command("remove")
 def remove_card(number: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Take a card out of the store."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"Removed the card {number}.", access.remove_card(number))
 
 
@@ -186,7 +164,7 @@ def set_pin(
     config: ConfigOption = None,
 ) -> None:
     """Give a person a PIN. It is never an argument, since other users can read a command line."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         name = access.person(name).name
         given = access.set_pin(name, _read_pin() if choose else None)
         done = f"Set the PIN of {name}." if choose else f"The PIN of {name}, which cannot be shown again: {given}"
@@ -196,14 +174,14 @@ def set_pin(
 @pin.command("remove")
 def remove_pin(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Take a person's PIN away."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"{name} has no PIN.", access.remove_pin(name))
 
 
 @group.command("add")
 def join_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
     """Put people in a group, which exists from then on."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         for name in [access.person(name).name for name in names]:
             print_notes(f"{name} is in {group}.", access.join(group, name))
 
@@ -211,7 +189,7 @@ def join_group(group: str, names: list[str], store: StoreOption = None, config: 
 @group.command("remove")
 def leave_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
     """Take people out of a group."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         for name in names:
             print_notes(f"{name} has left {group}.", access.leave(group, name))
 
@@ -219,7 +197,7 @@ def leave_group(group: str, names: list[str], store: StoreOption = None, config:
 @group.command("delete")
 def delete_group(group: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Delete a group and its grants. Its members stay enrolled."""
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         print_notes(f"Deleted the group {group}.", access.delete_group(group))
 
 
@@ -228,7 +206,7 @@ def list_groups(as_json: JsonOption = False, store: StoreOption = None, config: 
     """Show the groups, with their doors and members."""
     from vfstream.people.history import door_fields
 
-    with open_access(store, config) as access:
+    with Settings(store, config).open_access() as access:
         groups = access.groups()
     if as_json:
         typer.echo(json.dumps([each._asdict() | {"doors": door_fields(each.doors)} for each in groups], indent=2))

@@ -1,12 +1,10 @@
 """Doors, hours, groups, cards, PINs and lockouts, as the commands and the console manage them."""
 
-import secrets
 import time
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 from vfstream.config import Config
@@ -16,13 +14,12 @@ from vfstream.door.rules import Grant, Member, Rules, card_key
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import MAX_FIELD_LENGTH
+from vfstream.people.pins import clean_pin, random_pin
 from vfstream.people.times import local_time, parse_time
 from vfstream.store import LogFilter, Store, UnknownPersonError
 from vfstream.store.rights import PinTakenError
 from vfstream.text import canonical, clean_name, is_name, printable
 
-MIN_PIN_DIGITS = 6
-MAX_PIN_DIGITS = 16
 MAX_PASS_SECONDS = 7 * DAY
 
 _UNKNOWN_CARDS = 200
@@ -118,8 +115,13 @@ class Access:
             raise VfstreamError("the right would end before it starts; its end is not included, so give a later one")
         week = "" if hours is None else parse_hours(hours).text
         grant = Grant(door, week, first, last, clean_name(name) if group else None)
+        before = self._rights.group_grants() if group else self._rights.require(name).grants
         self._rights.grant(None if group else name, grant, actor=self._actor)
-        notes = []
+        notes = [
+            f"It takes the place of the hours {old.hours}; to keep them too, list both."
+            for old in before
+            if (old.door, old.group) == (door, grant.group) and week and old.hours not in week
+        ]
         if self._config and not self._config.doors[door].from_store:
             notes.append(f"The config gives {door} an `allow` list, so this counts only when that key is removed.")
         if last is not None and last <= time.time():
@@ -145,9 +147,17 @@ class Access:
                 for right in person.doors
                 if door in (None, right.door)
             ]
-        if door is not None and not revoked:
-            self.check_door(door)
-        return notes + ([] if revoked else [f"{name} had no grant{f' for {door}' if door else ''} in the store."])
+            if self._config is None and not (door and revoked):
+                notes.append("A door with `allow` in the config may still admit them; `suspend` covers every door.")
+        if not revoked:
+            if door is not None:
+                self.check_door(door)
+            held = _some(
+                {right.door for right in (self.group if group else self.person)(name).doors if not right.fixed}
+            )
+            notes.append(f"{name} had no grant{f' for {door}' if door else ''} in the store.")
+            notes += [f"Their grants are for {held}."] if held else []
+        return notes
 
     def suspend(self, name: str) -> Notes:
         self._rights.change(name, "suspend", {"suspended": True}, actor=self._actor)
@@ -225,16 +235,13 @@ class Access:
         return [card for key, card in found.items() if key and not self._rights.card_holders([key])]
 
     def set_pin(self, name: str, pin: str | None = None) -> str:
-        """Returns the PIN, which cannot be read again. A random one is so long that a guess rarely hits anyone's."""
+        """Returns the PIN, which cannot be read again. Without one it makes a random one."""
         if pin is not None:
-            _check_pin(pin := "".join(pin.split()))
-            self._rights.set_pin(name, pin, actor=self._actor)
+            self._rights.set_pin(name, pin := clean_pin(pin), actor=self._actor)
             return pin
-        length = max(MIN_PIN_DIGITS, len(str(len(self._store.roster.stamps()))) + 4)
         while True:
-            if not _is_obvious(pin := f"{secrets.randbelow(10**length):0{length}}"):
-                with suppress(PinTakenError):
-                    return self.set_pin(name, pin)
+            with suppress(PinTakenError):
+                return self.set_pin(name, random_pin(len(self._store.roster.stamps())))
 
     def pin_notes(self, name: str) -> Notes:
         """Where the person's PIN is of no use, or is not needed."""
@@ -388,17 +395,3 @@ def _clean_card(number: str) -> str:
     if not card_key(number) or len(number) > MAX_FIELD_LENGTH or printable(number) != number:
         raise VfstreamError(f"a card's number is 1 to {MAX_FIELD_LENGTH} printable characters")
     return number
-
-
-def _check_pin(pin: str) -> None:
-    if not (pin.isascii() and pin.isdigit() and MIN_PIN_DIGITS <= len(pin) <= MAX_PIN_DIGITS):
-        raise VfstreamError(f"a PIN is {MIN_PIN_DIGITS} to {MAX_PIN_DIGITS} digits")
-    if _is_obvious(pin):
-        raise VfstreamError(
-            "this PIN is among the first that anyone would guess; choose one that does not count or repeat"
-        )
-
-
-def _is_obvious(pin: str) -> bool:
-    steps = {(int(second) - int(first)) % 10 for first, second in pairwise(pin)}
-    return steps in ({0}, {1}, {9}) or pin[2:] == pin[:-2]

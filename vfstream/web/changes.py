@@ -81,7 +81,10 @@ class Erase(_Named):
     enrolled: bool = False
 
     def apply(self, site: Site) -> list[str]:
-        return [f"Entries erased from the log: {site.history.erase(self.name, enrolled=self.enrolled)}."]
+        notes = [f"Entries erased from the log: {site.history.erase(self.name, enrolled=self.enrolled)}."]
+        if not self.enrolled and self.name in site.people:
+            notes.append(f"The entries of the {self.name} who is enrolled now are kept; their page can erase those.")
+        return notes
 
 
 class AddCard(_Named):

@@ -15,7 +15,8 @@ from vfstream.door.events import Decided, Event
 from vfstream.door.rules import Claim
 from vfstream.door.visit import Phase
 from vfstream.engine.outcome import Reason
-from vfstream.people.access import MAX_PIN_DIGITS, MIN_PIN_DIGITS, Access, Offer
+from vfstream.people.access import Access, Offer
+from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import StoreError
 from vfstream.web.auth import AUTH, DAEMON
 from vfstream.web.messages import PanelMessage

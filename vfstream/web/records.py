@@ -14,7 +14,7 @@ from pydantic import Field
 from vfstream.door.lockout import PERSON_KINDS
 from vfstream.engine.outcome import Reason
 from vfstream.people import CONSENT
-from vfstream.people.access import MAX_PIN_DIGITS, MIN_PIN_DIGITS
+from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import Entry, LogFilter
 from vfstream.store.audit import DECISIONS, EVENTS
 from vfstream.web.auth import DAEMON
