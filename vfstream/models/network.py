@@ -1,5 +1,6 @@
 """Loads an ONNX speaker model, through a cache of what `campplus.rewrite` makes of it."""
 
+import copyreg
 import hashlib
 import io
 import logging
@@ -40,6 +41,10 @@ def load_network(path: Path) -> Network:
     if network := _open(io.BytesIO(prepared), path):
         return network
     raise ModelError(f"{path} gives different outputs for the same input")
+
+
+# A session cannot be pickled, so another process loads the file again.
+copyreg.pickle(Network, lambda network: (load_network, (Path(network.original),)))
 
 
 def _cache_name(path: Path) -> str:

@@ -28,6 +28,8 @@ class Network:
     bias: Floats | None = field(default=None, repr=False)
     quantised: bool = False
     input_name: str = "x"
+    original: str = ""
+    """The model's file."""
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, original: str) -> "Network":
@@ -38,7 +40,7 @@ class Network:
         else:
             session = open_session(original, optimise=not quantised)
         name = session.get_inputs()[0].name
-        return cls(session, arrays["signature"], arrays.get("weight"), arrays.get("bias"), quantised, name)
+        return cls(session, arrays["signature"], arrays.get("weight"), arrays.get("bias"), quantised, name, original)
 
     @property
     def pools(self) -> bool:
