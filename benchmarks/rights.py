@@ -37,12 +37,14 @@ FROM numbers
 """
 
 
-def add_people(store: Store, numbers: range) -> None:
-    """Each with three doors of their own, a group, a card and a PIN, and no voice."""
+def add_people(store: Store, numbers: range, fingerprint: str = "") -> None:
+    """Each with three doors of their own, a group, a card, a PIN, and an empty voiceprint for that engine."""
     blank = {"enrolment": "", "version": "", "key": b"", "has_digits": True, "enrolled_at": 0, "consent": ""}
+    empty = {"fingerprint": fingerprint, "time": 0, "data": b""}
     hours = "mon-sun 00:00-24:00"
     tables = {
         schema.people: [blank | {"name": f"p{n}", "id": f"id{n}", "pin": b"%d" % n} for n in numbers],
+        schema.voiceprints: [empty | {"person": f"p{n}"} for n in numbers],
         schema.grants: [{"person": f"id{n}", "door": f"d{d}", "hours": hours} for n in numbers for d in range(3)],
         schema.memberships: [{"person": f"id{n}", "group": f"g{n % 50}"} for n in numbers],
         schema.cards: [{"key": f"c{n}", "number": f"c{n}", "person": f"id{n}"} for n in numbers],

@@ -16,13 +16,15 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from benchmarks import peer
 from benchmarks.corpus import Corpus
-from benchmarks.speed import commands, daemon, engine
+from benchmarks.speed import audio, commands, console, daemon, engine
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.tables import Figure, Timing, render
+from benchmarks.speed.tables import Row, render
 
-PARTS: dict[str, Callable[[Bench], Iterable[Figure | Timing]]] = {
+PARTS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "engine": engine.attempts,
     "daemon": daemon.lone,
     "listening": engine.listening,
@@ -39,6 +41,11 @@ PARTS: dict[str, Callable[[Bench], Iterable[Figure | Timing]]] = {
     "log": commands.audit_log,
     "rebuild": commands.rebuilding,
     "upgrade": daemon.upgrade,
+    "rights": console.claims,
+    "console": console.pages,
+    "files": audio.files,
+    "rtsp": audio.cameras,
+    "wyoming": audio.wyoming,
 }
 USUAL = [name for name in PARTS if name != "train"]  # That one takes longer than all the others together.
 
@@ -72,10 +79,11 @@ def main() -> None:
     options = parser.parse_args()
     if options.write and (options.quick or options.only is not USUAL):
         parser.error("--write needs a full run")
-    corpus, rows, failed = Corpus.from_options(options), list[Figure | Timing](), []
+    corpus, rows, failed = Corpus.from_options(options), list[Row](), []
     for name in [name for name in os.environ if name.startswith("VFSTREAM_")]:
         del os.environ[name]
     with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vfstream-speed-")))
         bench = Bench(corpus, scratch, stack, quick=options.quick)
         for name in filter(options.only.__contains__, PARTS):

@@ -9,17 +9,25 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import vfstream
+from benchmarks import rights
 from benchmarks.corpus import Corpus
 from benchmarks.peer import Peer
 from vfstream import Again, People, Take, Verdict
-from vfstream.audio.units import RATE, Samples
+from vfstream.audio.units import HOP, RATE, Samples
+from vfstream.engine.digits import unit
+from vfstream.engine.engine import Engine
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Recording, read_enrolment, read_trials
+from vfstream.models.loading import load_engine, write_arrays
+from vfstream.store import Store
 from vfstream.store.vault import StoredVoiceprint
 
 DIGITS, NOISY_DIGITS, FREE_SPEECH = "arabic-clean", "arabic-door", "libri-clean"
 CHUNK = RATE // 50
 """20 ms."""
+SPEECH_RANGE_DB = 30
 
 
 @dataclass(frozen=True)
@@ -48,11 +56,38 @@ class Bench:
         self._sites: dict[tuple[str, bool], Installation] = {}
 
     @cached_property
+    def engine(self) -> Engine:
+        return load_engine(str(self.corpus.model))
+
+    @cached_property
     def peer(self) -> Peer:
         return Peer(self.corpus.model)
 
+    def peer_voiceprints(self, protocol: str, speakers: Sequence[str]) -> Path:
+        """A file with the mean embedding of each speaker's enrolment."""
+        means = {
+            name: np.mean([self.peer.embed(t.samples) for t in self.takes(protocol, name)], 0) for name in speakers
+        }
+        write_arrays(path := self.scratch / "peer.npz", {name: unit(mean) for name, mean in means.items()})
+        return path
+
+    @cached_property
+    def busy_stores(self) -> dict[tuple[int, int], Path]:
+        """By their numbers of people and of rows in the log, which covers the last year. The people have no voices."""
+        stores = {}
+        for people, rows in zip(self.sizes(1000, 100), self.sizes(100_000, 1000), strict=True):
+            with Store(path := self.scratch / f"busy-{people}.db") as store:
+                rights.add_people(store, range(people), self.engine.fingerprint)
+                rights.add_entries(store, rows, time.time() - rights.YEAR)
+            stores[people, rows] = path
+        return stores
+
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
+
+    def sizes(self, usual: int, quick: int) -> tuple[int, ...]:
+        """The usual size and ten times that, or one small size."""
+        return (quick,) if self.quick else (usual, 10 * usual)
 
     def enrolment(self, protocol: str) -> list[Recording]:
         return read_enrolment(self.corpus.protocol(protocol) / ENROLMENT_LIST)
@@ -114,7 +149,7 @@ def answer(attempt: vfstream.Attempt, samples: Samples, size: int = CHUNK) -> tu
     """The first outcome, and the number of chunks that it took."""
     count = 0
     for count, chunk in enumerate(chunks(samples, size), 1):
-        if outcome := attempt.feed(chunk):
+        if (outcome := attempt.feed(chunk)) is not None:
             return outcome, count
     return None, count
 
@@ -124,6 +159,18 @@ def visit(people: People, names: str | None, recording: Genuine) -> Verdict:
     attempt = people.attempt(names, prompt=recording.prompt)
     outcome, _ = answer(attempt, recording.samples)
     return outcome if isinstance(outcome, Verdict) else attempt.finish()
+
+
+def speech_end(samples: Samples) -> int:
+    """A word has ended with its last 10 ms that are within SPEECH_RANGE_DB of the recording's loudest."""
+    energy = samples[: len(samples) // HOP * HOP].reshape(-1, HOP).var(axis=1)
+    return int(np.flatnonzero(energy > energy.max() * 10 ** (-SPEECH_RANGE_DB / 10))[-1] + 1) * HOP
+
+
+def wall_seconds(job: Callable[..., Any], *args: Any) -> float:
+    start = time.perf_counter()
+    job(*args)
+    return time.perf_counter() - start
 
 
 def cpu_seconds(job: Callable[..., Any], *args: Any) -> float:

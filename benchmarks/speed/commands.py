@@ -6,30 +6,34 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import soundfile
-from sqlalchemy import create_engine, insert
 
 from benchmarks.corpus import vfstream
 from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, add_duplicates
-from benchmarks.speed.tables import Timing
+from benchmarks.speed.tables import SpeedUp, Timing
 from vfstream.audio.units import RATE
-from vfstream.store.schema import audit
+from vfstream.lab.lists import read_trials
 
 
-def seconds(*args: object, repeats: int = 1) -> float:
+def seconds(*args: object, repeats: int = 1, cores: int = 2) -> float:
     """The best of the repeats. A rejection is a result like any other."""
-    times = []
+    times, allowed = [], ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    command = ["taskset", "--cpu-list", allowed, *vfstream(*args)]
     for _ in range(repeats):
         start = time.perf_counter()
-        done = subprocess.run(
-            vfstream(*args), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False
-        )
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
         times.append(time.perf_counter() - start)
-        if done.returncode not in (0, 1):
+        if done.returncode > (args[0] == "verify"):
             raise RuntimeError(f"vfstream {args[0]} failed: {done.stderr}")
     return min(times)
+
+
+def speed_up(label: str, *args: object) -> SpeedUp:
+    return SpeedUp(label, seconds(*args, cores=1), seconds(*args))
 
 
 def start_up(bench: Bench) -> Iterator[Timing]:
@@ -67,30 +71,40 @@ def verification(bench: Bench) -> Iterator[Timing]:
     yield Timing("`verify`", {size: seconds("verify", one.speaker, path, *options) for size, path in sizes.items()})
 
 
-def evaluation(bench: Bench) -> Iterator[Timing]:
-    """A whole protocol, and the part of it in which the first tenth of its people are claimed and speak."""
-    source, part = bench.corpus.protocol(DIGITS), bench.scratch / "part"
-    part.mkdir()
+def write_part(source: Path, folder: Path, people: int, recordings: int | None = None) -> int:
+    """The part of a protocol in which its first people are claimed and speak. Returns the number of trials."""
     tables = {}
     for name in "enroll", "trials":
         with (source / f"{name}.tsv").open(newline="") as file:
             tables[name] = list(csv.reader(file, delimiter="\t"))
-    everyone = sorted({row[0] for row in tables["enroll"][1:]})
-    few = everyone[: len(everyone) // 10]
-    theirs = {row[1] for row in tables["trials"] if row[0] in few and row[3] == "target"}
+    few, theirs = sorted({row[0] for row in tables["enroll"][1:]})[:people], []
+    for person in few:
+        theirs += [row[1] for row in tables["trials"] if row[0] == person and row[3] == "target"][:recordings]
     for name, (header, *rows) in tables.items():
         kept = [
             [row[0], source / row[1], *row[2:]]
             for row in rows
             if row[0] in few and (name == "enroll" or row[1] in theirs)
         ]
-        with (part / f"{name}.tsv").open("w", newline="") as file:
+        with (folder / f"{name}.tsv").open("w", newline="") as file:
             csv.writer(file, delimiter="\t").writerows([header, *kept])
-    sizes = {f"{len(few)} people, {len(kept)} trials": part}
+    return len(kept)
+
+
+def evaluation(bench: Bench) -> Iterator[Timing | SpeedUp]:
+    """A whole protocol, and a tenth of its people."""
+    source, options = bench.corpus.protocol(DIGITS), ["--model", bench.corpus.model]
+    people = len({row.speaker for row in bench.enrolment(DIGITS)})
+    (part := bench.scratch / "part").mkdir()
+    trials = write_part(source, part, people // 10)
+    sizes = {f"{people // 10} people, {trials} trials": seconds("eval", part / "trials.tsv", *options)}
     if not bench.quick:
-        sizes[f"{len(everyone)} people, {len(rows):,} trials"] = source
-    options = ["--model", bench.corpus.model]
-    yield Timing("`eval`", {size: seconds("eval", folder / "trials.tsv", *options) for size, folder in sizes.items()})
+        whole = [source / "trials.tsv", *options]
+        size = f"{people} people, {len(read_trials(source / 'trials.tsv')):,} trials"
+        yield (row := speed_up(f"`eval`, {size}", "eval", *whole))
+        sizes[size] = row.two
+        yield speed_up("`calibrate`, the same list", "calibrate", *whole, "--out", bench.scratch / "site.npz")
+    yield Timing("`eval`", sizes)
 
 
 def training(bench: Bench) -> Iterator[Timing]:
@@ -106,37 +120,21 @@ def training(bench: Bench) -> Iterator[Timing]:
 
 
 def audit_log(bench: Bench) -> Iterator[Timing]:
-    site, usual, now = bench.open("audit", builtin=True), bench.size(100_000, 1000), time.time()
-    queries = {"`log`": [], "`log --speaker`": ["--speaker", "person-7"], "`log --csv`, every row": ["--csv"]}
-    times: dict[str, dict[str, float]] = {name: {} for name in queries}
-    database = create_engine(f"sqlite:///{site.store}")
-    for batch in range(1, 11):
-        common = {
-            "event": "accept",
-            "reason": "match",
-            "score": 9.5,
-            "speech_seconds": 2.5,
-            "actor": "node",
-            "detail": "",
-        }
-        rows = [
-            common
-            | {"time": now - 10 * usual + i, "speaker": f"person-{i % 1000}", "door": f"d{i % 100}", "claim": str(i)}
-            for i in range((batch - 1) * usual, batch * usual)
-        ]
-        with database.begin() as connection:
-            connection.execute(insert(audit), rows)
-        if batch in (1, 10):
-            for name, query in queries.items():
-                times[name][f"{batch * usual:,} rows"] = seconds("log", *query, "--store", site.store)
-    database.dispose()
-    yield from (Timing(name, sizes) for name, sizes in times.items())
+    queries = {"`log`": [], "`log --speaker`": ["--speaker", "p7"], "`log --csv`, every row": ["--csv"]}
+    for name, query in queries.items():
+        stores = bench.busy_stores.items()
+        yield Timing(name, {f"{rows:,} rows": seconds("log", *query, "--store", path) for (_, rows), path in stores})
 
 
-def rebuilding(bench: Bench) -> Iterator[Timing]:
-    source, sizes = bench.site(DIGITS, builtin=True), {}
-    for count in (2,) if bench.quick else (2, 20):
-        site = bench.open(f"rebuild-{count}", builtin=True)
-        add_duplicates(site, source, np.resize(source.names, count).tolist(), with_audio=True)
-        sizes[f"{count} people"] = seconds("rebuild", "--store", site.store, "--model", bench.corpus.model)
+def rebuilding(bench: Bench) -> Iterator[Timing | SpeedUp]:
+    source, numbers = bench.site(DIGITS, builtin=True), count()
+
+    def rebuild(people: int, cores: int = 2) -> float:
+        site = bench.open(f"rebuild-{next(numbers)}", builtin=True)
+        add_duplicates(site, source, np.resize(source.names, people).tolist(), with_audio=True)
+        return seconds("rebuild", "--store", site.store, "--model", bench.corpus.model, cores=cores)
+
+    sizes = {f"{people} people": rebuild(people) for people in bench.sizes(6, 2)}
     yield Timing("`rebuild`", sizes)
+    if not bench.quick:
+        yield SpeedUp("`rebuild`, 60 people", rebuild(60, cores=1), sizes["60 people"])

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, Installation, add_duplicates, cpu_seconds
-from benchmarks.speed.rig import Actor, Rig, running
-from benchmarks.speed.tables import Figure, Timing, duration, ratio, rounded
+from benchmarks.speed.rig import Actor, Rig, running, running_peer
+from benchmarks.speed.tables import Comparison, Figure, Load, Timing
 from benchmarks.speed.visitors import QUIET, Visit, decoded, visiting, with_digits, with_free_speech
 from vfstream.audio.units import RATE
 
@@ -17,56 +16,57 @@ SHORT_CHUNK_SECONDS, LONG_CHUNK_SECONDS = 0.02, 0.1
 LONE_DOORS = 4
 """Each has a daemon of its own. They are visited side by side, to save time."""
 BUSY_DOORS = 10
+SIZING_DOORS = 500
+"""The load from which the sizing table takes its costs."""
 VISIT_SECONDS = 3.0
 """Roughly. The doors' first visits are spread over it."""
+_QUANTILES = {"median": 0.5, "p95": 0.95}
 
 
-def lone(bench: Bench) -> Iterator[Figure]:
+def lone(bench: Bench) -> Iterator[Comparison | Figure]:
     for kind, protocol, people in ("digits", DIGITS, with_digits), ("free speech", FREE_SPEECH, with_free_speech):
         site, prompted = bench.site(protocol), protocol == DIGITS
-        visitors = people(bench, site.names)
+        rounds = bench.size(10 if prompted else 5, 1)
         with running(bench, site, LONE_DOORS, apart=True, prompted=prompted) as rig:
-            _visit(rig, visitors, LONE_DOORS, 1, SHORT_CHUNK_SECONDS, prompted=prompted)  # Loads the voiceprints.
-            before = rig.cpu_seconds()
-            visits = _visit(rig, visitors, LONE_DOORS, bench.size(5, 1), SHORT_CHUNK_SECONDS, prompted=prompted)
-            ours = (rig.cpu_seconds() - before) / len(visits)
-        theirs = [[cpu_seconds(bench.peer.embed, decoded(audio)) for audio in visit.recordings] for visit in visits]
-        yield ratio(f"Daemon CPU for a visit: {kind}", ours, float(np.mean([sum(each) for each in theirs])), 1, 0.7)
-        (median, delay), embedding = _delays(site, visits), float(np.mean([each[0] for each in theirs if each]))
-        figure = ratio(f"Delay to the decision, p95: {kind}", delay, embedding, 0.5, 0.2)
-        yield replace(figure, basis=f"{figure.basis}; median {duration(median)}")
+            ours, visits = _measure(rig, people(bench, site.names), rounds, prompted=prompted)
+            memory = rig.resident_mb()
+        bare = [[cpu_seconds(bench.peer.embed, decoded(audio)) for audio in visit.recordings] for visit in visits]
         if prompted:
-            bench.costs |= {"visit_seconds": ours, "lone_delay": delay}
+            with running_peer(bench, bench.peer_voiceprints(protocol, site.names), LONE_DOORS) as rig:
+                theirs, peer_visits = _measure(rig, people(bench, site.names), rounds, prompted=True)
+                peer_memory = rig.resident_mb()
+            yield Comparison("Daemon CPU for a visit, against the service: digits", ours, theirs)
+            for name, *waits in zip(_QUANTILES, _unlock_waits(visits), _unlock_waits(peer_visits), strict=True):
+                yield Comparison(f"From the end of speech to the unlock, {name}, against the service", *waits)
+            yield Figure("Resident memory with one door", f"{memory:.0f} MB; the service takes {peer_memory:.0f} MB")
+            bench.costs |= {"visit_seconds": ours, "one_door_mb": memory}
+        yield Comparison(f"Daemon CPU for a visit: {kind}", ours, float(np.mean([sum(each) for each in bare])))
+        embedding = float(np.mean([each[0] for each in bare if each]))
+        for name, delay in zip(_QUANTILES, _delays(site, visits), strict=True):
+            yield Comparison(f"From the last audio needed to the decision, {name}: {kind}", delay, embedding)
 
 
-def load(bench: Bench) -> Iterator[Figure | Timing]:
-    site = bench.site(DIGITS)
-    visitors, starts = with_digits(bench, site.names), {}
-    with running(bench, site, 1, always=True) as rig:
-        # Without the lone doors' many visits to compare with, this door has to supply them.
-        visits = _visit(rig, visitors, 1, 1 if "lone_delay" in bench.costs else bench.size(12, 2), LONG_CHUNK_SECONDS)
-        one_door, starts["1 door"] = rig.resident_mb(), rig.start_seconds
-    alone = bench.costs.get("lone_delay") or _delays(site, visits)[1]
-    for doors in (20,) if bench.quick else (100, 500):
+def load(bench: Bench) -> Iterator[Load | Timing]:
+    site, starts, rows = bench.site(DIGITS), {}, list[Load]()
+    visitors = with_digits(bench, site.names)
+    for doors in (10, 20) if bench.quick else (10, 100, 500, 2000):
         with running(bench, site, doors, always=True) as rig:
             before, seconds = rig.cpu_seconds(), bench.size(3, 1)
             rig.run([_pause(seconds)], _idle(rig, range(doors)))
             stream_share = (rig.cpu_seconds() - before) / seconds / doors
             before, began = rig.cpu_seconds(), time.perf_counter()
             idle = _idle(rig, range(BUSY_DOORS, doors))
-            visits = _visit(rig, visitors, BUSY_DOORS, bench.size(3, 1), LONG_CHUNK_SECONDS, alongside=idle)
+            visits = _visit(rig, visitors, BUSY_DOORS, bench.size(2, 1), LONG_CHUNK_SECONDS, alongside=idle)
             busy = (rig.cpu_seconds() - before) / (time.perf_counter() - began)
             rig.run([_pause(0.5)])
             lost, memory = rig.chunks_lost(), rig.resident_mb()
-        aim = " (the goal)" if doors > 100 else ""
-        basis = f"{rig.chunks_sent:,} sent; {rounded(100 * busy)}% of a core"
-        yield Figure(f"{doors} doors streaming{aim}, {BUSY_DOORS} in an attempt: chunks lost", lost, "", 0, basis=basis)
-        yield ratio("The same: p95 delay, against a lone door's", _delays(site, visits)[1], alone, 3)
-        if len(starts) == 1:
-            further, starts[f"{doors} doors"] = (memory - one_door) / (doors - 1), rig.start_seconds
-            bench.costs |= {"stream_share": stream_share, "one_door_mb": one_door, "further_door_mb": further}
-    yield Figure("Resident memory, one door", one_door, "MB", 250, 150)
-    yield Figure("Resident memory, each further door", bench.costs["further_door_mb"], "MB", 1)
+        rows.append(Load(doors, rig.chunks_sent, lost, busy, _delays(site, visits)[1], memory))
+        yield rows[-1]
+        if len(rows) > 1 and doors <= SIZING_DOORS:
+            further = (memory - rows[0].memory_mb) / (doors - rows[0].doors)
+            bench.costs |= {"stream_share": stream_share, "further_door_mb": further}
+        if len(starts) < 2:
+            starts[f"{doors} doors"] = rig.start_seconds
     yield Timing("`run`, until it is online", starts)
 
 
@@ -82,6 +82,14 @@ def upgrade(bench: Bench) -> Iterator[Timing]:
             rig.run([visiting(rig, "d0", [visit], LONG_CHUNK_SECONDS, 0, prompted=True)])
         waits[f"{count} people"] = visit.prompted - visit.claimed if visit.reason == "match" else np.inf
     yield Timing("Wait for a prompt while the daemon rebuilds voiceprints", waits)
+
+
+def _measure(rig: Rig, visitors: Iterator[Visit], rounds: int, *, prompted: bool) -> tuple[float, list[Visit]]:
+    """The CPU time for a visit, and the visits."""
+    _visit(rig, visitors, LONE_DOORS, 1, SHORT_CHUNK_SECONDS, prompted=prompted)  # Loads the voiceprints.
+    before = rig.cpu_seconds()
+    visits = _visit(rig, visitors, LONE_DOORS, rounds, SHORT_CHUNK_SECONDS, prompted=prompted)
+    return (rig.cpu_seconds() - before) / len(visits), visits
 
 
 def _visit(
@@ -112,6 +120,12 @@ def _pause(seconds: float) -> Actor:
 
 
 def _delays(site: Installation, visits: Sequence[Visit]) -> list[float]:
-    """The median and the 95th percentile."""
-    delays = [delay for visit in visits if (delay := visit.delay(site)) is not None]
-    return [float(np.quantile(delays or [np.inf], share, method="inverted_cdf")) for share in (0.5, 0.95)]
+    return _quantiles([delay for visit in visits if (delay := visit.delay(site)) is not None])
+
+
+def _unlock_waits(visits: Sequence[Visit]) -> list[float]:
+    return _quantiles([visit.unlocked - visit.speech_ended for visit in visits if visit.unlocked])
+
+
+def _quantiles(values: list[float]) -> list[float]:
+    return [float(np.quantile(values or [np.inf], share, method="inverted_cdf")) for share in _QUANTILES.values()]

@@ -4,12 +4,14 @@
 import heapq
 import json
 import socket
+import sys
 import time
 import urllib.request
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from pathlib import Path
 from typing import Any, cast
 
 import psutil
@@ -18,6 +20,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.corpus import vfstream
+from benchmarks.speed import service
 from benchmarks.speed.bench import Bench, Installation
 from tests.servers import Mosquitto, free_port
 
@@ -31,13 +34,15 @@ class Rig:
     def __init__(self, client: mqtt.Client, bulk: socket.socket) -> None:
         self.replies: dict[str, deque[tuple[float, dict[str, Any]]]] = defaultdict(deque)
         """Each door's prompts and decisions, with the time of arrival."""
+        self.unlocked: dict[str, float] = {}
+        """When each door's last unlock arrived."""
         self.chunks_sent = 0
         self.start_seconds = 0.0
-        self.daemons: dict[int, psutil.Popen] = {}
-        """By the port of their metrics."""
+        self.daemons: list[psutil.Popen] = []
+        self.metrics_port = 0
         self._client, self._bulk = client, bulk
         client.on_message = self._receive
-        topics = ["vfstream/door/+/prompt", "vfstream/door/+/decision", "vfstream/node/+/status"]
+        topics = ["vfstream/door/+/prompt", "vfstream/door/+/decision", "vfstream/node/+/status", "locks/+"]
         client.subscribe([(topic, 0) for topic in topics])
 
     def claim(self, door: str, speaker: str) -> None:
@@ -68,7 +73,7 @@ class Rig:
         give_up = time.perf_counter() + seconds
         while left:
             self._client.loop(max(0, due[0][0] - time.perf_counter()))
-            if any(daemon.poll() is not None for daemon in self.daemons.values()):
+            if any(daemon.poll() is not None for daemon in self.daemons):
                 raise RuntimeError("the daemon has ended")
             if (now := time.perf_counter()) > give_up:
                 return False
@@ -85,17 +90,15 @@ class Rig:
             yield time.perf_counter() + 0.002
 
     def cpu_seconds(self) -> float:
-        return float(sum(sum(daemon.cpu_times()[:2]) for daemon in self.daemons.values()))
+        return float(sum(sum(daemon.cpu_times()[:2]) for daemon in self.daemons))
 
     def resident_mb(self) -> float:
-        (daemon,) = self.daemons.values()
-        return float(daemon.memory_info().rss / 1e6)
+        return float(max(daemon.memory_info().rss for daemon in self.daemons) / 1e6)
 
     def chunks_lost(self) -> int:
         """Those that the daemon never got, or threw away."""
-        (port,) = self.daemons
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://127.0.0.1:{port}/metrics"
+            f"http://127.0.0.1:{self.metrics_port}/metrics"
         ) as page:
             families = text_string_to_metric_families(page.read().decode())
         totals = {family.name: sum(sample.value for sample in family.samples) for family in families}
@@ -103,11 +106,13 @@ class Rig:
 
     def _receive(self, _client: mqtt.Client, _data: None, message: mqtt.MQTTMessage) -> None:
         now = time.perf_counter()
-        _, kind, name, _ = message.topic.split("/")
-        if kind == "door":
-            self.replies[name].append((now, json.loads(message.payload)))
-        elif message.payload == b"online":
-            self.replies["node"].append((now, {}))
+        match message.topic.split("/"):
+            case "locks", door:
+                self.unlocked[door] = now
+            case _, "door", door, _:
+                self.replies[door].append((now, json.loads(message.payload)))
+            case _ if message.payload == b"online":
+                self.replies["node"].append((now, {}))
 
 
 @contextmanager
@@ -115,9 +120,42 @@ def running(
     bench: Bench, site: Installation, doors: int, *, apart: bool = False, prompted: bool = True, always: bool = False
 ) -> Iterator[Rig]:
     """The doors d0, d1 and so on, on one daemon or `apart` on one each. They do not adapt, and lock nobody out."""
-    broker, log = Mosquitto(bench.scratch), bench.scratch / "daemon.log"
     door = {"allow": "all", "challenge": "digits" if prompted else "none", "audio": {"always": always}}
+    door["insecure_unlock_without_challenge"] = not prompted
     names = [f"d{index}" for index in range(doors)]
+    with _rig(bench) as (rig, port, start):
+        for served in [[name] for name in names] if apart else [names]:
+            rig.metrics_port = free_port()
+            config = {
+                "mqtt": {"host": Mosquitto.host, "port": port},
+                "store": str(site.store),
+                "model": str(bench.corpus.model),
+                "node": served[0],
+                "adapt": False,
+                "lockout": {"failures": 1_000_000, "answers_per_day": 1_000_000},
+                "insecure_unlock_without_login": True,
+                "metrics": {"port": rig.metrics_port},
+                "doors": {name: door | {"unlock": {"topic": f"locks/{name}", "payload": "open"}} for name in served},
+            }
+            (path := bench.scratch / "daemon.yaml").write_text(json.dumps(config))  # JSON is YAML.
+            start(vfstream("run", "--config", path))
+        yield rig
+
+
+@contextmanager
+def running_peer(bench: Bench, voiceprints: Path, doors: int) -> Iterator[Rig]:
+    """The same doors, each on a peer service of its own."""
+    with _rig(bench) as (rig, port, start):
+        for index in range(doors):
+            arguments = port, f"d{index}", bench.corpus.model, voiceprints
+            start([sys.executable, "-m", service.__name__, *map(str, arguments)])
+        yield rig
+
+
+@contextmanager
+def _rig(bench: Bench) -> Iterator[tuple[Rig, int, Callable[[list[str]], None]]]:
+    """With the broker's port, and a function that starts a daemon and waits until it is online."""
+    broker, log = Mosquitto(bench.scratch), bench.scratch / "daemon.log"
     with ExitStack() as stack:
         broker.start()
         stack.callback(broker.kill)
@@ -126,27 +164,17 @@ def running(
         raw = stack.enter_context(cast(socket.socket, bulk.socket()))
         raw.setblocking(True)
         rig, output = Rig(client, raw), stack.enter_context(log.open("w"))
+
+        def start(command: list[str]) -> None:
+            started = time.perf_counter()
+            rig.daemons.append(daemon := stack.enter_context(psutil.Popen(command, stderr=output)))
+            stack.callback(lambda: daemon.poll() is None and daemon.kill())
+            if not rig.run([rig.until_reply("node")]):
+                raise RuntimeError("the daemon does not come online")
+            rig.start_seconds = rig.replies["node"].popleft()[0] - started
+
         try:
-            for served in [[name] for name in names] if apart else [names]:
-                config = {
-                    "mqtt": {"host": broker.host, "port": broker.port},
-                    "store": str(site.store),
-                    "model": str(bench.corpus.model),
-                    "node": served[0],
-                    "adapt": False,
-                    "lockout": {"failures": 1_000_000},
-                    "metrics": {"port": (port := free_port())},
-                    "doors": dict.fromkeys(served, door),
-                }
-                (path := bench.scratch / "daemon.yaml").write_text(json.dumps(config))  # JSON is YAML.
-                started = time.perf_counter()
-                daemon = stack.enter_context(psutil.Popen(vfstream("run", "--config", path), stderr=output))
-                stack.callback(lambda daemon=daemon: daemon.poll() is None and daemon.kill())  # type: ignore[misc]
-                rig.daemons[port] = daemon
-                if not rig.run([rig.until_reply("node")]):
-                    raise RuntimeError("the daemon does not come online")
-                rig.start_seconds = rig.replies["node"].popleft()[0] - started
-            yield rig
+            yield rig, broker.port, start
         except RuntimeError as error:
             raise RuntimeError(f"{error}:\n{log.read_text()[-2000:]}") from None
 

@@ -13,23 +13,52 @@ COSTS = {"visit_seconds", "stream_share", "watch_share", "one_door_mb", "further
 
 
 @dataclass(frozen=True)
-class Figure:
-    """A measurement that has a target."""
+class Comparison:
+    """The seconds that vfstream and the peer take for the same job."""
 
     measure: str
-    value: float
-    unit: str
-    target: float
-    goal: float | None = None
-    basis: str = ""
-    """What it was worked out from."""
+    ours: float
+    theirs: float
 
     def cells(self) -> list[str]:
-        met = "**missed**" if not self.value <= self.target else "met"
-        if self.goal is not None and self.value <= self.goal:
-            met = "goal met"
-        limits = ["" if limit is None else f"≤ {limit:g} {self.unit}" for limit in (self.target, self.goal)]
-        return [self.measure, self.basis, f"**{rounded(self.value)} {self.unit}".strip() + "**", *limits, met]
+        return [self.measure, duration(self.ours), duration(self.theirs), rounded(self.ours / self.theirs)]
+
+
+@dataclass(frozen=True)
+class SpeedUp:
+    """The seconds that a command takes on one core and on two."""
+
+    command: str
+    one: float
+    two: float
+
+    def cells(self) -> list[str]:
+        return [self.command, duration(self.one), duration(self.two), rounded(self.one / self.two)]
+
+
+@dataclass(frozen=True)
+class Figure:
+    measure: str
+    result: str
+
+    def cells(self) -> list[str]:
+        return [self.measure, self.result]
+
+
+@dataclass(frozen=True)
+class Load:
+    """One daemon whose doors all stream."""
+
+    doors: int
+    sent: int
+    lost: int
+    core_share: float
+    delay: float
+    memory_mb: float
+
+    def cells(self) -> list[str]:
+        counts = [f"{count:,}" for count in (self.doors, self.sent, self.lost)]
+        return [*counts, f"{rounded(100 * self.core_share)}%", duration(self.delay), f"{self.memory_mb:.0f} MB"]
 
 
 @dataclass(frozen=True)
@@ -44,8 +73,14 @@ class Timing:
         return [self.interface, *cells, *[""] * (4 - len(cells))]
 
 
-def ratio(measure: str, ours: float, theirs: float, target: float, goal: float | None = None) -> Figure:
-    return Figure(measure, ours / theirs, "×", target, goal, f"{duration(ours)} against {duration(theirs)}")  # noqa: RUF001
+Row = Comparison | SpeedUp | Figure | Load | Timing
+_TABLES: dict[str, tuple[type[Row], list[str]]] = {
+    "peer": (Comparison, ["Measure", "vfstream", "Peer", "Ratio"]),
+    "figures": (Figure, ["Measure", "Result"]),
+    "load": (Load, ["Doors", "Chunks sent", "Lost", "Share of a core", "Delay, p95", "Memory"]),
+    "cores": (SpeedUp, ["Command", "One core", "Two cores", "Speed-up"]),
+    "interfaces": (Timing, ["Interface", "Usual size", "Time", "Ten times or more", "Time"]),
+}
 
 
 def rounded(value: float) -> str:
@@ -59,13 +94,12 @@ def duration(seconds: float) -> str:
     return f"{rounded(seconds)} s" if seconds >= 1 else f"{rounded(seconds * 1000)} ms"
 
 
-def render(rows: Sequence[Figure | Timing], costs: Mapping[str, float]) -> dict[str, str]:
+def render(rows: Sequence[Row], costs: Mapping[str, float]) -> dict[str, str]:
     """Each table that has rows, under its name."""
     tables = {}
-    if figures := [row.cells() for row in rows if isinstance(row, Figure)]:
-        tables["targets"] = markdown(["Measure", "Measured", "Result", "Target", "Goal", ""], figures)
-    if timings := [row.cells() for row in rows if isinstance(row, Timing)]:
-        tables["interfaces"] = markdown(["Interface", "Usual size", "Time", "Ten times or more", "Time"], timings)
+    for name, (kind, header) in _TABLES.items():
+        if cells := [row.cells() for row in rows if isinstance(row, kind)]:
+            tables[name] = markdown(header, cells)
     if costs.keys() >= COSTS:
         tables["sizing"] = _sizing(costs)
     return tables
@@ -86,8 +120,7 @@ def _sizing(costs: Mapping[str, float]) -> str:
         return f"{rounded(100 * share * doors)}%, {memory:,.0f} MB" + (f", {daemons} daemons" if daemons > 1 else "")
 
     rows = ([kind, *(cell(share, doors) for doors in (1, *counts))] for kind, share in shares.items())
-    basis = (
-        f"A visit takes {duration(costs['visit_seconds'])} of CPU, a second of a stream in 100 ms chunks "
-        f"{duration(costs['stream_share'])}, and a second of watched speech {duration(costs['watch_share'])}."
+    table = markdown(["Kind of door", "1 door", *(f"{count:,} doors" for count in counts)], rows)
+    return (
+        f"{table}\n\nA second of a stream in 100 ms chunks takes {duration(costs['stream_share'])} of the daemon's CPU."
     )
-    return markdown(["Kind of door", "1 door", *(f"{count:,} doors" for count in counts)], rows) + f"\n\n{basis}"

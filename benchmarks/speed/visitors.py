@@ -10,7 +10,7 @@ import numpy as np
 
 import vfstream
 from benchmarks.corpus import PADDING
-from benchmarks.speed.bench import FREE_SPEECH, Bench, Installation, answer
+from benchmarks.speed.bench import FREE_SPEECH, Bench, Installation, answer, speech_end
 from benchmarks.speed.rig import Actor, Rig
 from vfstream.audio.units import RATE, Samples
 
@@ -41,6 +41,9 @@ class Visit:
     sent: list[tuple[float, bytes]] = field(default_factory=list)
     claimed: float = 0.0
     prompted: float = 0.0
+    speech_ended: float = 0.0
+    """In the last answer."""
+    unlocked: float | None = None
     decided: float = 0.0
     reason: str = ""
 
@@ -99,14 +102,15 @@ def visiting(
             visit.prompt = reply.get("digits")
         while "digits" in reply:
             visit.recordings.append(audio := visit.say(reply["digits"]))
-            began = time.perf_counter()
+            ends, began = speech_end(decoded(audio)) / RATE, time.perf_counter()
+            visit.speech_ended = began + ends
             for index, chunk in enumerate(chain(_cut(audio, size), _endless(QUIET if prompted else audio, size)), 1):
                 yield began + index * chunk_seconds
                 if rig.replies[door]:
                     break
                 visit.sent.append((rig.send(door, chunk), chunk))
             visit.decided, reply = rig.replies[door].popleft()
-        visit.reason = reply["reason"]
+        visit.reason, visit.unlocked = reply["reason"], rig.unlocked.pop(door, None)
 
 
 def _cut(audio: bytes, size: int) -> Iterator[bytes]:

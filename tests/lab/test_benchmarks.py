@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 TOP = Path(__file__).parents[2]
@@ -14,24 +15,27 @@ def _from_the_checkout(monkeypatch):
     monkeypatch.syspath_prepend(TOP)
 
 
-@pytest.mark.parametrize(
-    ("ours", "verdict"), [(0.4, "goal met"), (0.7, "met"), (0.8, "**missed**"), (1e999, "**missed**")]
-)
-def test_a_ratio_is_judged_by_its_limits(ours, verdict):
-    from benchmarks.speed.tables import ratio
+def test_the_peer_service_ends_an_answer_after_300_ms_of_silence_and_not_at_a_shorter_pause():
+    pytest.importorskip("sherpa_onnx")
+    from benchmarks.speed.service import Answer
 
-    assert ratio("CPU", ours, 1, 0.7, 0.5).cells()[-1] == verdict
+    noise = np.random.default_rng(0).normal(0, 1, 320)
+    quiet, loud = ((noise * level).astype("<i2").tobytes() for level in (4, 1000))
+    answer, chunks = Answer({}), [quiet] * 25 + [loud] * 40 + [quiet] * 14 + [loud] * 10 + [quiet] * 15
+    assert [answer.ends_with(chunk) for chunk in chunks] == [False] * (len(chunks) - 1) + [True]
 
 
 def test_every_table_has_its_place_on_the_page(tmp_path):
     from benchmarks.speed.__main__ import machine, write
-    from benchmarks.speed.tables import Timing, ratio, render
+    from benchmarks.speed.tables import Comparison, Figure, Load, SpeedUp, Timing, render
 
     page = Path(shutil.copy(TOP / "docs" / "speed.md", tmp_path))
-    parts = {"machine": machine(), **render([ratio("CPU", 0.01, 0.04, 0.7), Timing("`log`", {"9 rows": 2})], COSTS)}
+    rows = [Comparison("CPU", 0.01, 0.04), Timing("`log`", {"9 rows": 2}), SpeedUp("`eval`", 9, 5), Figure("a", "b")]
+    parts = {"machine": machine(), **render([*rows, Load(10, 100, 0, 0.1, 0.02, 150)], COSTS)}
     write(page, parts)
     once = page.read_text()
     write(page, parts)
     assert page.read_text() == once
+    assert "| CPU | 10 ms | 40 ms | 0.25 |" in once
     assert "| `log` | 9 rows | 2.0 s |" in once
     assert "| 1.1%, 150 MB | 11%, 154 MB | 110%, 498 MB, 3 daemons |" in once
