@@ -1,5 +1,6 @@
 """Each claim gets its one decision, in good time, whatever fails; and only a sound match opens the door."""
 
+import asyncio
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ import pytest
 from servers import wait_until
 
 from vfstream.config import load_config
+from vfstream.door import commit
 from vfstream.door import store as door_store
 from vfstream.door.session import DoorSession
 from vfstream.door.visit import Match
@@ -198,3 +200,17 @@ def test_a_claim_that_another_daemon_of_the_same_name_has_decided_gets_no_second
     wait_until(lambda: controller.refused("carol") == "no_digits")
     assert prompt["id"] not in decided_ids(controller)
     assert controller.all("lock/front") == []
+
+
+def test_a_slow_disk_and_a_distant_broker_together_still_let_the_owner_in(site, controller, monkeypatch):
+    round_trip, log_accept, trips = Connection.round_trip, commit.Committer._log_accept, []
+
+    async def distant(self, seconds):
+        trips.append(seconds)
+        await asyncio.wait_for(asyncio.sleep(0.3), seconds)
+        await round_trip(self, seconds)
+
+    monkeypatch.setattr(Connection, "round_trip", distant)
+    monkeypatch.setattr(commit.Committer, "_log_accept", lambda *args: time.sleep(0.3) or log_accept(*args))
+    site.start()
+    assert (controller.visit(), len(trips)) == ("match", 2)

@@ -42,6 +42,8 @@ ACCEPT_SECONDS = 5.0
 ROUND_TRIP_SECONDS = 3.0
 PROOF_SECONDS = 0.25
 """For how long a round trip shows that the broker is running."""
+SECOND_TRIP_SECONDS = 1.0
+"""For the round trip after a slow transaction. It is short, since the rights that were checked grow old meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class Committer:
         proved = await _prove(connection, ROUND_TRIP_SECONDS)
         await self._services.store.call(partial(self._log_accept, match, speaker, attempt))
         if time.monotonic() - proved > PROOF_SECONDS:  # the store was slow
-            await _prove(connection, PROOF_SECONDS)
+            await _prove(connection, SECOND_TRIP_SECONDS)
         _check_time(match)
         return Accept(match, speaker, connection)
 
