@@ -17,7 +17,8 @@ from vfstream.door.lockout import DAY, Lockout, Strike
 from vfstream.door.rules import Claim
 from vfstream.engine.outcome import Reason, Take, Verdict
 from vfstream.mqtt.messages import sign
-from vfstream.people.access import Access, Offer
+from vfstream.people.access import Access
+from vfstream.people.offer import Offer, current_offer
 
 LOCK = {"unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
 ALL_CLAIMS = {"claims": ["name", "card", "pin", "anyone"]}
@@ -44,11 +45,15 @@ def start(site):
     return start
 
 
+def offer(site):
+    return current_offer(site.store, site.node.daemon.doors["front"].rules)
+
+
 def strikes(site):
     return {subject: lockout.failures for subject, lockout in site.store.lockouts.all().items() if lockout.failures}
 
 
-def test_a_door_without_allow_takes_its_people_from_the_store(controller, start):
+def test_a_door_without_allow_takes_its_people_from_the_store(site, controller, start):
     access = start(ALL_CLAIMS, timezone="Asia/Kathmandu")
     assert [controller.refused(), controller.refused(None)] == ["not_allowed"] * 2
     now = datetime.now(ZoneInfo("Asia/Kathmandu"))
@@ -65,7 +70,7 @@ def test_a_door_without_allow_takes_its_people_from_the_store(controller, start)
     access.join("staff", "bob")
     access.grant("staff", "front", group=True)
     assert controller.visit("bob", "bob") == "match"
-    assert access.offer("front") == Offer(["alice", "bob"], card=False, pin=False, anyone=True)
+    assert offer(site) == Offer(["alice", "bob"], card=False, pin=False, anyone=True)
     access.revoke("bob")
     assert controller.refused("bob") == "not_allowed"
 
@@ -119,7 +124,7 @@ def test_a_pin_makes_the_claim_and_the_voice_confirms_it(site, controller, start
     (site.folder / "key").write_text("k" * 32)
     access = start({"claims": ["pin"]}, {"back": {"claims": ["pin"], "hmac_key_file": "key"}})
     access.grant("alice", "front"), access.set_pin("alice", PIN)
-    assert access.offer("front") == Offer([], card=False, pin=True, anyone=False)
+    assert offer(site) == Offer([], card=False, pin=True, anyone=False)
     assert [controller.visit(voice, None, pin=PIN) for voice in ("bob", "alice")] == ["no_match", "match"]
     assert [controller.refused(), controller.refused(None, pin="777123")] == ["not_allowed", "unknown_speaker"]
     assert controller.refused(None, pin=PIN, card="1") == "error"

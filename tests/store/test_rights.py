@@ -234,3 +234,9 @@ def test_pages_of_the_log_hold_each_match_once_and_a_misspelt_filter_is_an_error
     assert list(history.entries(wanted, last=5)) == expected[-5:]
     with pytest.raises(VfstreamError, match="did you mean accept"):
         history.page(LogFilter(events=["accepted"]))
+
+
+def test_a_name_or_a_group_that_looks_like_another_is_pointed_out(access):
+    assert access.rename("bob", "Alice") == ["alice is enrolled too, and is a separate person."]
+    assert access.join("Staff", "Alice") == ["The group Staff has no doors yet.", "staff is a separate group."]
+    assert access.join("staff", "Alice") == []

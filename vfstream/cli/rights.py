@@ -182,8 +182,7 @@ def remove_pin(name: str, store: StoreOption = None, config: ConfigOption = None
 def join_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
     """Put people in a group, which exists from then on."""
     with Settings(store, config).open_access() as access:
-        for name in [access.person(name).name for name in names]:
-            print_notes(f"{name} is in {group}.", access.join(group, name))
+        print_notes(f"Put in {group}: {', '.join(names)}.", access.join(group, *names))
 
 
 @group.command("remove")

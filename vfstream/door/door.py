@@ -28,7 +28,7 @@ class Door:
     def __init__(self, name: str, config: Config, services: Services) -> None:
         self.name = name
         self.config = door = config.doors[name]
-        rules = config.rules(name)
+        self.rules = rules = config.rules(name)
         self.publisher = DoorPublisher(name, config, services)
         self.source = open_source(config, name, services.client, self.publisher)
         self.session = DoorSession(rules, door, services, self.publisher, self.source)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from vfstream.config import Config
 from vfstream.door.hours import parse_hours
 from vfstream.door.lockout import DAY, DOOR_KINDS, PERSON_KINDS, Kind, Subject
-from vfstream.door.rules import Grant, Member, Rules, card_key
+from vfstream.door.rules import Grant, Rules, card_key
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import MAX_FIELD_LENGTH
+from vfstream.people.names import similar_names
 from vfstream.people.pins import clean_pin, random_pin
 from vfstream.people.times import local_time, parse_time
 from vfstream.store import LogFilter, Store, UnknownPersonError
@@ -79,15 +80,6 @@ class LockoutState(NamedTuple):
     until: float | None
 
 
-class Offer(NamedTuple):
-    """The claims that can succeed at a door at this moment."""
-
-    names: list[str]
-    card: bool
-    pin: bool
-    anyone: bool
-
-
 class Access:
     """Every call blocks. Without a config it cannot check a door's name, or show the config's own lists and cards."""
 
@@ -127,7 +119,7 @@ class Access:
         if last is not None and last <= time.time():
             notes.append(f"This right ended at {local_time(last, self.zone)}.")
         if group:
-            return notes + ([] if self.group(name).members else [f"The group {grant.group} has no members yet."])
+            return notes + self._group_notes(name)
         person = self.person(name)
         if person.suspended:
             notes.append(f"{person.name} is suspended.")
@@ -170,7 +162,8 @@ class Access:
     def rename(self, name: str, new: str, *, reuse_name: bool = False) -> Notes:
         before, new = self._rights.require(name), clean_name(new)
         self._store.roster.rename(name, new, reuse_name=reuse_name, actor=self._actor)
-        after, notes = self._rights.require(new), []
+        after, others = self._rights.require(new), (stamp.name for stamp in self._store.roster.stamps())
+        notes = [f"{other} is enrolled too, and is a separate person." for other in similar_names(new, others)]
         if not after.listed:
             notes.append(f"{new} was somebody else's name, so the config's lists and cards for it do not count yet.")
         if before.listed and (doors := self._naming(before.name)):
@@ -190,9 +183,10 @@ class Access:
         self._store.roster.record_consent(name, statement.strip(), actor=self._actor)
         return []
 
-    def join(self, group: str, name: str) -> Notes:
-        self._rights.join(clean_name(group), name, actor=self._actor)
-        return []
+    def join(self, group: str, *names: str) -> Notes:
+        for member in list(map(self._rights.require, names)):
+            self._rights.join(clean_name(group), member.name, actor=self._actor)
+        return self._group_notes(group)
 
     def leave(self, group: str, name: str) -> Notes:
         self._rights.leave(clean_name(group), name, actor=self._actor)
@@ -319,24 +313,6 @@ class Access:
         if not is_name(door) or set(door) & set("/+#"):
             raise VfstreamError(f"{door[:40]!r} cannot be a door's name")
 
-    def offer(self, door: str) -> Offer:
-        self.check_door(door)
-        assert self._config is not None
-        rules = self._config.rules(door)
-        admitted, now = self._rights.admitted(rules, time.time()), time.time()
-        able = [member for member in admitted if member.has_digits or not rules.prompted]
-        stored, fixed = self._rights.cards() if "card" in rules.claims else {}, set(rules.cards.values())
-
-        def has_card(member: Member) -> bool:
-            return member.name in stored or (member.listed and member.name in fixed)
-
-        return Offer(
-            sorted((member.name for member in able), key=str.casefold) if "name" in rules.claims else [],
-            "card" in rules.claims and any(map(has_card, [*able, *(m for m in admitted if m.has_pass(now))])),
-            "pin" in rules.claims and any(member.has_pin for member in able),
-            "anyone" in rules.claims and bool(able),
-        )
-
     def lockouts(self) -> list[LockoutState]:
         now = self._store.lockouts.now()
         current = ((subject, lockout.at(now)) for subject, lockout in sorted(self._store.lockouts.all().items()))
@@ -370,6 +346,15 @@ class Access:
     def _right(self, grant: Grant, now: float, *, usable: bool = True) -> DoorRight:
         counts = grant.door not in self._rules or self._rules[grant.door].from_store
         return DoorRight(*grant, False, usable and counts and grant.holds(now, self.zone))
+
+    def _group_notes(self, name: str) -> Notes:
+        """A misspelt name makes a new group, which lacks members or doors."""
+        group = self.group(name)
+        if group.members and group.doors:
+            return []
+        similar = similar_names(group.name, (other.name for other in self.groups()))
+        lack = f"The group {group.name} has no {'doors' if group.members else 'members'} yet."
+        return [lack, *(f"{other} is a separate group." for other in similar)]
 
     def _naming(self, name: str) -> str:
         """The doors at which the config has this name."""

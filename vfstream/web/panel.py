@@ -15,7 +15,7 @@ from vfstream.door.events import Decided, Event
 from vfstream.door.rules import Claim
 from vfstream.door.visit import Phase
 from vfstream.engine.outcome import Reason
-from vfstream.people.access import Access, Offer
+from vfstream.people.offer import Offer, current_offer
 from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import StoreError
 from vfstream.web.auth import AUTH, DAEMON
@@ -110,7 +110,7 @@ class _Panel:
             try:
                 current = (await asyncio.to_thread(store.roster.revision), door, time.time() // 60)
                 if known != current:
-                    offer = await asyncio.to_thread(Access(store, self._daemon.config).offer, self._name)
+                    offer = await asyncio.to_thread(current_offer, store, door.rules)
                     known = current
             except StoreError:
                 working = False
