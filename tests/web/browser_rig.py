@@ -1,6 +1,10 @@
 """The pages in real Chromium, whose microphone is a WAV file."""
 
+import base64
+import io
+
 import soundfile
+from console_rig import answer
 from playwright.sync_api import expect
 
 from vfstream.audio.units import RATE
@@ -33,14 +37,32 @@ window.reopenMicrophone = async () => {
   source.disconnect();
   sink.context.createMediaStreamSource(await open(constraints)).connect(sink);
 };
+window.sendAtOnce = async (base64) => {
+  const file = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  const samples = (await sink.context.decodeAudioData(file.buffer)).getChannelData(0);
+  source.disconnect();
+  for (let at = 0; at < samples.length && document.querySelector("[data-said]"); at += 12000) {
+    sink.port.onmessage({ data: samples.subarray(at, at + 12000) });
+    await new Promise((resolve) => setTimeout(resolve, 20));
+  }
+  source.connect(sink);
+};
 """
 
 
-def say(page, wav, take):
-    """The digits on the screen. Returns once they are gone, or others have come, or they are refused."""
+def say(page, wav, take, *, at_once=False):
+    """The digits on the screen. Returns once they are gone, or others have come, or they are refused.
+
+    With `at_once` the audio passes by the microphone, and takes a tenth of its time.
+    """
     digits = page.locator("#digits").text_content()
-    soundfile.write(wav, OWNER.say(digits, take).samples, RATE)
-    page.evaluate("document.querySelector('#digits span').dataset.said = true; reopenMicrophone()")
+    page.evaluate("document.querySelector('#digits span').dataset.said = true")
+    if at_once:
+        soundfile.write(file := io.BytesIO(), answer(OWNER, digits, take), RATE, format="WAV")
+        page.evaluate("sendAtOnce", base64.b64encode(file.getvalue()).decode())
+    else:
+        soundfile.write(wav, OWNER.say(digits, take).samples, RATE)
+        page.evaluate("reopenMicrophone()")
     expect(page.locator("[data-said]")).to_have_count(0)
 
 

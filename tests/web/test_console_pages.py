@@ -70,7 +70,7 @@ def test_a_person_enrols_gets_a_door_and_opens_it_by_keyboard_on_a_phone(page, c
         if name != "stop" or button.get_attribute("aria-disabled"):
             page.keyboard.press("Enter")
         if name == "stop":
-            say(page, wav, page.locator("[aria-current=step] ~ li").count())
+            say(page, wav, page.locator("[aria-current=step] ~ li").count(), at_once=True)
     assert [(person.name, person.consent) for person in console.people.list()] == [(HOSTILE, CONSENT)]
     assert len(console.audit(event="trial")) == 1
     assert min(lengths[1:]) > 3 * RATE
