@@ -179,7 +179,8 @@ def test_a_flood_on_one_door(site, controller, monkeypatch):
         stop.set()
         thread.join()
     assert node.count("dropped_total", "back", "flood") > 0
-    wait_until(lambda: controller.speak("stranger", "back", 0.16) or not node.daemon.doors["back"].view().problem)
+    second = pcm(tone("stranger", 1))  # in real time: a steady pace of any other kind is a wrong sample rate
+    wait_until(lambda: controller.send(second, "back", 3200, 0.1) or not node.daemon.doors["back"].view().problem)
     assert controller.visit(door="back") == "match"
 
 
