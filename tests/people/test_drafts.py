@@ -60,5 +60,7 @@ def test_a_known_voice_a_similar_name_and_a_deleted_name_are_pointed_out(people,
     assert ["separate person" in caplog.text, "enrolled already, as zoë" in caplog.text] == [True, True]
     people.delete("zoë")
     with pytest.raises(NameReusedError):
-        people.enrol("zoë", STRANGER.enrolment())
+        people.check_name("zoë")
     assert people.check_name("zoë", reuse_name=True) == "zoë"
+    people.enrol("zoë", STRANGER.enrolment())
+    assert (people.store.rights.member("zoë").listed, "somebody else's name" in caplog.text) == (False, True)

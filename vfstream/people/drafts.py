@@ -1,7 +1,6 @@
 """Enrolments and added takes that have passed their checks and are not stored yet, and the warnings about them."""
 
 import time
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from vfstream.engine.enrolment import MAX_TAKES
 from vfstream.engine.outcome import Take
 from vfstream.errors import EnrolmentError
 from vfstream.people.candidates import CandidateLoader
+from vfstream.people.names import similar_names
 from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import NameTakenError, Person, Store, clean_name
 from vfstream.store.vault import Stamp, StoredVoiceprint, Takes
@@ -54,28 +54,23 @@ class Drafts:
         self._loader = loader
         self._actor = actor
 
-    def check_name(self, name: str, *, replace: bool, reuse_name: bool) -> str:
+    def check_name(self, name: str, *, replace: bool) -> str:
         name = clean_name(name)
-        if self._store.roster.stamp(name) is not None:
-            if not replace:
-                raise NameTakenError(name)
-        elif not reuse_name and self._store.roster.was_used(name):
-            raise NameReusedError(name)
+        if not replace and self._store.roster.stamp(name) is not None:
+            raise NameTakenError(name)
         return name
 
     def name_warnings(self, name: str) -> tuple[str, ...]:
         """About enrolled names that differ from this one only in case, accents or punctuation."""
-        folded = _fold(name)
-        return tuple(
-            f"{other} is enrolled already, and {name} will be a separate person."
-            for other, *_ in self._store.roster.stamps()
-            if other != name and _fold(other) == folded
-        )
+        similar = similar_names(name, (stamp.name for stamp in self._store.roster.stamps()))
+        return tuple(f"{other} is enrolled already, and {name} will be a separate person." for other in similar)
 
     def enrolment(self, name: str, takes: Sequence[Take], *, replace: bool = False, reuse_name: bool = False) -> Draft:
-        name = self.check_name(name, replace=replace, reuse_name=reuse_name)
+        name = self.check_name(name, replace=replace)
         built = self._voiceprints.serialise(self._engine.enrol(takes))
         warnings = self.name_warnings(name) + self._voice_warnings(name, takes)
+        if not reuse_name and self._store.roster.was_used(name):
+            warnings += (f"{name} was somebody else's name, so a config's lists and cards for it do not count yet.",)
         return Draft(name, takes, built, warnings, replace, reuse_name)
 
     def check_room(self, name: str, count: int) -> tuple[Stamp, Takes]:
@@ -105,7 +100,7 @@ class Drafts:
         """`consent` is the statement that the person agreed to. Added takes fall under that of their enrolment."""
         roster, actor = self._store.roster, actor or self._actor
         if draft.added_to is None:
-            name = self.check_name(draft.name, replace=draft.replace, reuse_name=draft.reuse_name)
+            name = self.check_name(draft.name, replace=draft.replace)
             naming = {"replace": draft.replace, "reuse_name": draft.reuse_name}
             return roster.add(name, draft.takes, draft.voiceprint, consent=consent, actor=actor, **naming)
         if not roster.add_takes(draft.added_to, draft.takes, draft.voiceprint, actor=actor):
@@ -126,8 +121,3 @@ class Drafts:
 
 def _changed(stamp: Stamp) -> EnrolmentError:
     return EnrolmentError(f"the enrolment of {stamp.name} has changed meanwhile, so nothing was added; try again")
-
-
-def _fold(name: str) -> str:
-    decomposed = unicodedata.normalize("NFKD", name).casefold()
-    return "".join(c for c in decomposed if not unicodedata.combining(c) and unicodedata.category(c)[0] not in "PZ")

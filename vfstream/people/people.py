@@ -14,7 +14,7 @@ from vfstream.engine.outcome import Take, Verdict
 from vfstream.errors import EnrolmentError
 from vfstream.people.attempts import Attempt, Watch
 from vfstream.people.candidates import CandidateLoader, Names
-from vfstream.people.drafts import Drafts
+from vfstream.people.drafts import Drafts, NameReusedError
 from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import Person, Store
 from vfstream.text import canonical
@@ -57,7 +57,10 @@ class People:
 
         A deleted person's name needs `reuse_name`, since the config may still give it doors and a card.
         """
-        return self.drafts.check_name(name, replace=replace, reuse_name=reuse_name)
+        name = self.drafts.check_name(name, replace=replace)
+        if not reuse_name and self.store.roster.was_used(name):
+            raise NameReusedError(name)
+        return name
 
     def enrol(
         self,
@@ -71,6 +74,7 @@ class People:
     ) -> Person:
         """`consent` is the statement that the person agreed to. A refusal leaves the store as it was.
 
+        What a config gives an earlier holder of the name passes to this person only with `reuse_name`.
         Warnings go to the log. To see them before anything is stored, use `drafts`.
         """
         draft = self.drafts.enrolment(name, takes, replace=replace, reuse_name=reuse_name)
