@@ -96,6 +96,7 @@ def test_hours_as_people_type_them():
         ";",
         "mon 9-5",
         "mon 9:00-5:00",
+        "mon 8-12, 1-5",
         "mon 12:30-4:30",
         "mon 25:00-26:00",
         "mon 8:00-8:00",

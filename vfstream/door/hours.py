@@ -11,7 +11,6 @@ MAX_LENGTH = 500
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_MINUTES = 24 * 60
-_AFTERNOON = 13 * 60
 _WEEK_MINUTES = 7 * _DAY_MINUTES
 _TIME = r"(\d\d?)(?:[:.]([0-5]\d))?"
 _EXAMPLE = 'write them as in "mon-fri 08:00-18:00, sat 22:00-02:00"'
@@ -75,8 +74,9 @@ def _times(word: str) -> tuple[int, int]:
         start, end = (int(found[n]) * 60 + int(found[n + 1] or 0) for n in (1, 3))
         if start == end:
             raise VfstreamError(f"{word!r} in the hours ends when it starts; a whole day is 00:00-24:00")
-        if end < start < _AFTERNOON and len(found[3]) == 1:  # as in 9-5 or 8:30-4:30
-            raise VfstreamError(f"{word!r} in the hours would last all night; write 09:00-17:00, or 22:00-06:00")
+        # Whoever types 9-5, 8:30-4:30 or 1-5 means the afternoon.
+        if len(found[3]) == 1 and (end < start < 13 * 60 or found[1] in ("1", "2", "3", "4", "5")):
+            raise VfstreamError(f"{word!r} in the hours would be at night; write 09:00-17:00, or 22:00-06:00")
         if start < _DAY_MINUTES and end <= _DAY_MINUTES:
             return start, end
     raise VfstreamError(f"{word!r} in the hours is not a span of the 24-hour clock; {_EXAMPLE}")
