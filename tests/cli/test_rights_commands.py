@@ -8,8 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from vfstream.config import Config
 from vfstream.door.rules import Claim, Rules
 from vfstream.engine.outcome import Reason, Take, Verdict
+from vfstream.people.access import Access
 from vfstream.store import Entry, Store
 from vfstream.store.vault import StoredVoiceprint
 
@@ -26,7 +28,8 @@ def store(tmp_path):
 @pytest.fixture
 def run(cli, store, tmp_path, monkeypatch):
     config = tmp_path / "doors.yaml"
-    config.write_text("store: store.db\ntimezone: Asia/Tokyo\ndoors: {front: {}, back: {}, lab: {allow: [bob]}}")
+    doors = "{front: {}, back: {}, gate: {claims: [card, pin]}, lab: {allow: [bob]}}"
+    config.write_text(f"store: store.db\ntimezone: Asia/Tokyo\ndoors: {doors}")
 
     def run(*args, status=0, typed=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
@@ -120,5 +123,14 @@ def test_a_change_that_does_less_than_it_seems_to_says_so(run, cli, store):
     assert "the place of" not in run("grant", "alice", "--door", "front", "--hours", "sat; sun 8-12")
     assert "Their grants are for front" in cli("revoke", "alice", "--door", "frnt", "--store", store.name).stderr
     assert "`allow` in the config may still admit" in cli("revoke", "bob", "--store", store.name).stderr
+    assert "knows no door 'frnt'" in cli("grant", "alice", "--door", "frnt", "--store", store.name).stderr
+    assert "also needs a card or a PIN" in run("grant", "alice", "--door", "gate")
+    run("pin", "set", "alice")
+    assert "also needs" not in run("grant", "alice", "--door", "gate")
     store.audit.record(Entry("accept", 1, "alice", "front", person="an earlier one"))
     assert "who is enrolled now are kept" in run("erase", "alice", "--yes")
+
+
+def test_the_last_day_of_the_calendar_can_be_shown_in_any_time_zone(run, store):
+    Access(store, Config(doors={"front": {}}, timezone="UTC")).grant("alice", "front", until="9999-12-31T23:59")
+    assert "front until 9999-12" in run("rights", "alice")

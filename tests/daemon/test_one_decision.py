@@ -1,6 +1,5 @@
 """Each claim gets its one decision, in good time, whatever fails; and only a sound match opens the door."""
 
-import asyncio
 import json
 import os
 import signal
@@ -207,8 +206,9 @@ def test_a_slow_disk_and_a_distant_broker_together_still_let_the_owner_in(site, 
 
     async def distant(self, seconds):
         trips.append(seconds)
-        await asyncio.wait_for(asyncio.sleep(0.3), seconds)
-        await round_trip(self, seconds)
+        if seconds < 0.5:
+            raise aiomqtt.MqttError("no reply came")
+        await round_trip(self, 60)
 
     monkeypatch.setattr(Connection, "round_trip", distant)
     monkeypatch.setattr(commit.Committer, "_log_accept", lambda *args: time.sleep(0.3) or log_accept(*args))

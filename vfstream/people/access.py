@@ -108,12 +108,15 @@ class Access:
         week = "" if hours is None else parse_hours(hours).text
         grant = Grant(door, week, first, last, clean_name(name) if group else None)
         before = self._rights.group_grants() if group else self._rights.require(name).grants
+        unknown = self._config is None and not any(self._store.audit.entries(door=door, last=1))
         self._rights.grant(None if group else name, grant, actor=self._actor)
         notes = [
             f"It takes the place of the hours {old.hours}; to keep them too, list both."
             for old in before
             if (old.door, old.group) == (door, grant.group) and week and old.hours not in week
         ]
+        if unknown:
+            notes.append(f"The log knows no door {door!r} yet; --config would check that name.")
         if self._config and not self._config.doors[door].from_store:
             notes.append(f"The config gives {door} an `allow` list, so this counts only when that key is removed.")
         if last is not None and last <= time.time():
@@ -123,6 +126,10 @@ class Access:
         person = self.person(name)
         if person.suspended:
             notes.append(f"{person.name} is suspended.")
+        claims = self._rules[door].claims if door in self._rules else frozenset()
+        lacks = {"card": all(card.fixed_at not in (None, door) for card in person.cards), "pin": not person.has_pin}
+        if claims and all(map(lacks.get, claims)):
+            notes.append(f"{person.name} also needs a {' or a '.join(sorted(claims)).replace('pin', 'PIN')} there.")
         others = [right for right in person.doors if right.door == door and right.group]
         return notes + [f"{person.name} also has {door} through the group {right.group}." for right in others]
 

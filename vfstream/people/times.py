@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from vfstream.errors import VfstreamError
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_FIRST, _LAST = 1.0, datetime(9999, 12, 30, tzinfo=UTC).timestamp()
+"""A right's dates are kept between these, so that they can be shown again in any time zone."""
 
 
 def parse_time(text: str, zone: tzinfo | None = None, *, ahead: bool = False) -> float:
@@ -20,7 +22,8 @@ def parse_time(text: str, zone: tzinfo | None = None, *, ahead: bool = False) ->
             parsed = datetime.fromisoformat(start_of_day) + timedelta(days=days)
             moment = parsed.replace(tzinfo=parsed.tzinfo or zone).timestamp()
         if ahead:
-            local_time(moment, zone)  # a right's dates are shown again
+            local_time(moment, zone)
+            moment = min(max(moment, _FIRST), _LAST)
     except (ValueError, OverflowError, OSError):
         raise VfstreamError(
             f"{text[:40]!r} is not a time; write 2026-03-01, 2026-03-01T18:30, or 30m, 2h or 7d"
