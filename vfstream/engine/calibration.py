@@ -15,7 +15,7 @@ REJECT_BELOW = -7.0
 
 _PROJECTION_ARRAYS = ("mean", "axes", "shrink")
 _COHORT_SHARE = 0.9
-_ALONE = 0.2
+_ALONE = 0.24
 """Higher than strangers score on average, as a margin for a home of one."""
 _USUAL_SELF_SIMILARITY = 0.3
 _USUAL_NOVELTY = 1.05

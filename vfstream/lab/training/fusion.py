@@ -66,13 +66,13 @@ def fit_constants(looks: Looks) -> Constants:
     return min(_GRID, key=turned_away)
 
 
-def fit_scale(raw: Floats, owner: Mask, look: Indices) -> Scale:
+def fit_scale(raw: Floats, owner: Mask, look: Indices, caution: float = CAUTION) -> Scale:
     """A logistic regression gives the log likelihood ratio, and the strangers' whole visits the thresholds."""
     shares = np.where(owner, _PRIOR / owner.mean(), (1 - _PRIOR) / (~owner).mean())
     line = LogisticRegression(C=1e4).fit(raw[:, None], owner, sample_weight=shares)
     offset = float(line.intercept_[0] - np.log(_PRIOR / (1 - _PRIOR)))
     scale = Scale(float(line.coef_[0, 0]), offset, RATES, RATES)
-    return replace(scale, thresholds=_thresholds(peaks(scale.apply(raw), look)[~owner[look == 0]]))
+    return replace(scale, thresholds=_thresholds(peaks(scale.apply(raw), look)[~owner[look == 0]], caution))
 
 
 def peaks(scores: Floats, look: Indices) -> Floats:
@@ -83,13 +83,13 @@ def peaks(scores: Floats, look: Indices) -> Floats:
     return np.maximum.reduceat(np.where(over, -np.inf, scores), firsts)
 
 
-def _thresholds(strangers: Floats) -> Floats:
+def _thresholds(strangers: Floats, caution: float) -> Floats:
     """Past the highest 2% of strangers, their scores are taken to fall off exponentially.
 
     A quantile further out would rest on one or two pairs of similar voices, and jump with who took part. Still, no
     threshold lets in more of these strangers than its rate.
     """
-    aims = CAUTION * RATES
+    aims = caution * RATES
     start = np.quantile(strangers, 1 - _TAIL)
     decay = np.mean(strangers[strangers >= start] - start)
     smooth = np.where(aims < _TAIL, start + decay * np.log(_TAIL / aims), np.quantile(strangers, 1 - aims))

@@ -113,7 +113,8 @@ class Training:
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
             constants = fusion.fit_constants(kept)
-            scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look)
+            # The margin is in the exponential tail, and in the score of a home of one.
+            scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look, caution=1)
             calibration = Calibration(fitted, constants, scale, network.signature)
             self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
 
