@@ -46,6 +46,7 @@ def evaluate(
     from vfstream.lab.scorefile import in_list_order, write_scores
     from vfstream.lab.scoring import score
     from vfstream.models.loading import load_engine
+    from vfstream.parallel import usable_cores
 
     protocol = read_protocol(trial_list)
     pictures = [path for path in (det, distributions) if path]
@@ -60,7 +61,7 @@ def evaluate(
     engine = load_engine(model, system=system, calibration=calibration)
     unlabelled = [replace(trial, label=None) for trial in protocol.trials]
     rate = DEFAULT_FALSE_ACCEPT_RATE if false_accept_rate is None else false_accept_rate
-    answers = score(engine, protocol.enrolment, unlabelled, rate)
+    answers = score(engine, protocol.enrolment, unlabelled, rate, usable_cores())
     rows = in_list_order(protocol.trials, track(answers, "Scoring", len(unlabelled), console=Console(stderr=True)))
     if scores:
         write_scores(scores, rows)

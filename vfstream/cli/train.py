@@ -71,6 +71,7 @@ def calibrate(
     from vfstream.lab import site_calibration
     from vfstream.lab.lists import read_protocol
     from vfstream.models.loading import load_engine, write_arrays
+    from vfstream.parallel import usable_cores
 
     if out.suffix != ".npz":
         raise VfstreamError(f"{out}: a calibration's name must end in .npz")
@@ -78,7 +79,7 @@ def calibrate(
     protocol, engine = read_protocol(trial_list), load_engine(model, calibration=calibration)
     console = Console(stderr=True)
     fitted = site_calibration.calibrate(
-        engine, protocol, rate, lambda trials: track(trials, "Scoring", console=console)
+        engine, protocol, rate, lambda trials: track(trials, "Scoring", console=console), usable_cores()
     )
     write_arrays(out, fitted.to_arrays())
     typer.echo(

@@ -3,11 +3,14 @@
 import copy
 import hashlib
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import Floats, Samples
@@ -22,14 +25,19 @@ from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
 from vfstream.papers.cohort_system import CohortSystem
+from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
 from vfstream.sources.files import read_audio
 
 Reader = Callable[[Path], Samples]
+Result = TypeVar("Result")
+_State = tuple[Engine, Reader, dict[str, Voiceprint], dict[str, list[Voiceprint]]]
 
 _KEPT = 400
 _KEPT_RECORDINGS = 16
 _KEPT_ANSWERS = 64
 _DIGEST_STRIDE = 32
+_TRIALS_PER_PROCESS = 200
+_RUNS_PER_PROCESS = 16
 
 log = logging.getLogger(__name__)
 
@@ -101,15 +109,25 @@ def takes_by_speaker(enrolment: Sequence[Recording], read: Reader = read_audio) 
         yield speaker, [Take(read(row.path), row.prompt, str(row.path)) for row in own]
 
 
-def enrol_all(engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio) -> dict[str, Voiceprint]:
+def enrol_all(
+    engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio, processes: int = 1
+) -> dict[str, Voiceprint]:
     """A list's recordings count as vetted, since nobody can record them again. Someone unusable stays unknown."""
-    voiceprints = {}
-    for speaker, takes in takes_by_speaker(enrolment, read):
-        try:
-            voiceprints[speaker] = engine.enrol(takes, vetted=True)
-        except EnrolmentError as error:
-            log.warning("%s is not enrolled, so every claim to be them is rejected: %s", speaker, error)
+    voiceprints, processes = {}, min(processes, len({row.speaker for row in enrolment}) // PEOPLE_PER_PROCESS)
+    for speaker, result in parallel_map(partial(_enrol, engine), takes_by_speaker(enrolment, read), processes):
+        if isinstance(result, Voiceprint):
+            voiceprints[speaker] = result
+        else:
+            log.warning("%s is not enrolled, so every claim to be them is rejected: %s", speaker, result)
     return voiceprints
+
+
+def _enrol(engine: Engine, person: tuple[str, list[Take]]) -> tuple[str, Voiceprint | str]:
+    speaker, takes = person
+    try:
+        return speaker, engine.enrol(takes, vetted=True)
+    except EnrolmentError as error:
+        return speaker, str(error)
 
 
 def cohorts_by_person(
@@ -126,14 +144,29 @@ def cohorts_by_person(
 class Scorer:
     """Runs trials against one enrolment list. Those that follow `in_scoring_order` share the work on a recording."""
 
-    def __init__(self, engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio) -> None:
-        self._read = read
-        self.voiceprints = enrol_all(engine, enrolment, read)
-        self.cohorts = cohorts_by_person(enrolment, self.voiceprints)
+    def __init__(
+        self, engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio, processes: int = 1
+    ) -> None:
+        voiceprints, self._processes = enrol_all(engine, enrolment, read, processes), processes
+        self.__setstate__((engine, read, voiceprints, cohorts_by_person(enrolment, voiceprints)))
+
+    def __getstate__(self) -> _State:
+        """Another process starts with empty caches."""
+        return self._state
+
+    def __setstate__(self, state: _State) -> None:
+        engine, self._read, self.voiceprints, self.cohorts = self._state = state
         self.engine = with_sample_cache(engine)
         self._digits = cache(lambda claim: DigitModel.from_arrays(self.voiceprints[claim].arrays))
         self.blocks = lru_cache(_KEPT_RECORDINGS)(self._blocks)
         self.answer = lru_cache(_KEPT_ANSWERS)(self._read_answer)
+
+    def map(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> Iterator[Result]:
+        """In order. Each process takes runs of neighbouring trials, which share their recordings."""
+        processes = min(self._processes, len(trials) // _TRIALS_PER_PROCESS)
+        size = math.ceil(len(trials) / (processes * _RUNS_PER_PROCESS)) if processes > 1 else 1
+        runs = (trials[start : start + size] for start in range(0, len(trials), size))
+        return chain.from_iterable(parallel_map(partial(self._run, job), runs, processes))
 
     def verdict(self, trial: Trial, false_accept_rate: float, *, alone: bool = False) -> Verdict:
         """With `alone`, as if nobody but the claimed person were enrolled."""
@@ -163,6 +196,9 @@ class Scorer:
         """What an attempt would score if it never stopped, and every answer held the right digits."""
         return segments([self.blocks(path, bool(trial.prompts)) for path in trial.paths], prompted=bool(trial.prompts))
 
+    def _run(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> list[Result]:
+        return [job(self, trial) for trial in trials]
+
     def _blocks(self, path: Path, prompted: bool) -> list[Utterance | None]:
         return extract_blocks(self.engine.tdnn, self._read(path), prompted=prompted)
 
@@ -180,10 +216,14 @@ def in_scoring_order(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def score(
-    engine: Engine, enrolment: Sequence[Recording], trials: Sequence[Trial], false_accept_rate: float
+    engine: Engine,
+    enrolment: Sequence[Recording],
+    trials: Sequence[Trial],
+    false_accept_rate: float,
+    processes: int = 1,
 ) -> Iterator[tuple[Trial, Verdict]]:
     """Each trial's verdict, in scoring order."""
     check_false_accept_rate(false_accept_rate)
-    scorer = Scorer(engine, enrolment)
-    for trial in in_scoring_order(trials):
-        yield trial, scorer.verdict(trial, false_accept_rate)
+    scorer, ordered = Scorer(engine, enrolment, processes=processes), in_scoring_order(trials)
+    verdicts = scorer.map(partial(Scorer.verdict, false_accept_rate=false_accept_rate), ordered)
+    yield from zip(ordered, verdicts, strict=True)

@@ -25,13 +25,19 @@ _VOICES = (Label.TARGET, Label.IMPOSTOR, Label.INSIDER)
 
 
 def calibrate(
-    engine: Engine, protocol: Protocol, false_accept_rate: float, track: Callable[[list[Trial]], Iterable[Trial]] = iter
+    engine: Engine,
+    protocol: Protocol,
+    false_accept_rate: float,
+    track: Callable[[list[Trial]], Iterable[Trial]] = iter,
+    processes: int = 1,
 ) -> Calibration | CohortCalibration:
     """Refits the score's scale and thresholds. Its constants take more voices than a site has."""
     check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
     _check_enough(trials, false_accept_rate)
-    visits = _score(engine, protocol, track(in_scoring_order(trials)))
+    trials = in_scoring_order(trials)
+    scored = Scorer(engine, protocol.enrolment, processes=processes).map(_score, trials)
+    visits = {trial: scores for trial, scores in zip(track(trials), scored, strict=True) if scores is not None}
     _check_enough(list(visits), false_accept_rate)
     owner = np.concatenate([np.full(len(scores), trial.label is Label.TARGET) for trial, scores in visits.items()])
     look = np.concatenate([np.arange(len(scores)) for scores in visits.values()])
@@ -56,11 +62,9 @@ def _check_enough(trials: list[Trial], false_accept_rate: float) -> None:
         )
 
 
-def _score(engine: Engine, protocol: Protocol, trials: Iterable[Trial]) -> dict[Trial, Floats]:
+def _score(scorer: Scorer, trial: Trial) -> Floats | None:
     """The score after each look, with no stop."""
-    scorer, visits = Scorer(engine, protocol.enrolment), {}
-    for trial in trials:
-        if trial.claim in scorer.voiceprints and (utterances := scorer.looks(trial)):
-            accumulator = scorer.accumulator(trial.claim)
-            visits[trial] = np.concatenate([accumulator.add(utterance) for utterance in utterances])
-    return visits
+    if trial.claim not in scorer.voiceprints or not (utterances := scorer.looks(trial)):
+        return None
+    accumulator = scorer.accumulator(trial.claim)
+    return np.concatenate([accumulator.add(utterance) for utterance in utterances])
