@@ -49,7 +49,7 @@ def lone(bench: Bench) -> Iterator[Comparison | Figure]:
 def load(bench: Bench) -> Iterator[Load | Timing]:
     site, starts, rows = bench.site(DIGITS), {}, list[Load]()
     visitors = with_digits(bench, site.names)
-    for doors in (10, 20) if bench.quick else (10, 100, 500, 2000):
+    for doors in (10, 20) if bench.quick else (10, 100, 500, 1000, 2000):
         with running(bench, site, doors, always=True) as rig:
             before, seconds = rig.cpu_seconds(), bench.size(3, 1)
             rig.run([_pause(seconds)], _idle(rig, range(doors)))

@@ -4,6 +4,7 @@ Each frame of 40 ms is measured once, and a fault needs many frames to agree, so
 """
 
 from collections import deque
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,9 @@ _LAWS = np.array([BYTE_TABLES[law] for law in _LAW_NAMES])
 _CODES = np.full((len(_LAWS), 1 << 16), -1, np.int16)
 """For each one-byte format, the byte of each 16-bit value; -1 where it has none."""
 np.put_along_axis(_CODES, (_LAWS * 32768).astype(np.intp), np.arange(256), axis=1)
-_STEPS = np.array([np.interp(law, np.unique(law), np.gradient(np.unique(law))) for law in _LAWS], np.float32)
+_LEVELS = [sorted(set(law)) for law in _LAWS]  # np.unique would load numpy.ma
+_STEPS = np.array([np.interp(law, own, np.gradient(own)) for law, own in zip(_LAWS, _LEVELS, strict=True)], np.float32)
+_IS_CODED = (_CODES >= 0).any(axis=0)
 
 
 class SignalCheck:
@@ -83,7 +86,7 @@ class SignalCheck:
             fresh = samples[first:last].reshape(-1, self._frame)[-self._window :]
             with np.errstate(all="ignore"):  # NaN is the engine's to refuse
                 new = [_measure(fresh[at : at + _BATCH_FRAMES]) for at in range(0, len(fresh), _BATCH_FRAMES)]
-            self._frames = np.concatenate([self._frames, *new])[-self._window :]
+            self._frames = np.concatenate([self._frames, *new], dtype=_FRAME)[-self._window :]
         frames = self._frames[(self._frames["spread"] > 0) & (self._frames["kurtosis"] < _CLICK_KURTOSIS)]
         if len(frames) < _MIN_FRAMES:
             return None
@@ -101,34 +104,58 @@ def _measure(samples: Samples) -> NDArray[np.void]:
     """One row for each of (frames, samples)."""
     found, size = np.zeros(len(samples), _FRAME), samples.shape[1]
     low, high = samples.min(axis=1), samples.max(axis=1)
-    centred = samples - samples.mean(axis=1, keepdims=True)
-    squares, steps = centred * centred, np.abs(samples[:, 1:] - samples[:, :-1])
-    by_phase = squares @ np.tile(np.eye(_PHASES, dtype=np.float32), (size // _PHASES, 1))
+    # Two arrays are reused throughout: fresh memory costs more than the arithmetic.
+    squares = samples - (samples.sum(axis=1) / size)[:, None]
+    squares *= squares
+    steps = np.empty_like(samples)
+    np.abs(np.subtract(samples.ravel()[1:], samples.ravel()[:-1], out=steps.ravel()[:-1]), out=steps.ravel()[:-1])
+    steps[:, -1] = 0
+    by_phase, steps_by_phase = squares @ _phases(size), steps @ _phases(size)
     spread = np.sqrt(by_phase.sum(axis=1) / size)
-    even, odd = steps[:, :-1:2].mean(axis=1), steps[:, 1::2].mean(axis=1)
+    even = (steps_by_phase[:, ::2].sum(axis=1) - steps[:, -2]) / (size // 2 - 1)
+    odd = steps_by_phase[:, 1::2].sum(axis=1) / (size // 2 - 1)
     rough = (even + odd) / 2
     found["low"], found["high"] = low, high
     found["spread"] = np.where((high > low) & np.isfinite(spread), spread, 0)
     found["pairs"] = np.log((even + 1e-3 * rough) / (odd + 1e-3 * rough))
     span = (high - low)[:, None]
     at_rail = (samples > high[:, None] - 0.002 * span) | (samples < low[:, None] + 0.002 * span)
-    found["flat"] = np.count_nonzero(at_rail[:, 1:] & at_rail[:, :-1], axis=1) / size
-    found["jumps"] = np.count_nonzero(steps > 0.75 * span, axis=1) / size
+    found["flat"] = _count(at_rail[:, 1:] & at_rail[:, :-1]) / size
+    found["jumps"] = _count(steps > 0.75 * span) / size
     found["interleaved"] = (by_phase.max(axis=1) > 8 * by_phase.min(axis=1)) & (spread > 2**-14)
     found["kurtosis"] = np.vecdot(squares, squares) / (size * spread**4)
     found["noise"] = (rough > 0.9 * spread) & (spread > np.where(found["kurtosis"] < 2.3, 0.12, 0.28)) & (high < 1.01)
     found["declared_law"] = found["best_law"] = -1
-    words = (samples * 32768).astype(np.int16)
-    if (exact := (words == samples * 32768).all(axis=1)).any():
-        _compare_bytes(words, exact & (words & 255).any(axis=1), rough, found)
-        _compare_laws(words, exact, found)
+    words = np.multiply(samples, 32768, out=squares).astype(np.int16)
+    if (exact := (words == squares).all(axis=1)).any():
+        steps[:] = words.byteswap()
+        steps -= (steps.sum(axis=1) / size)[:, None]
+        swapped = np.sqrt(np.vecdot(steps, steps) / size) / 32768
+        _compare_bytes(words, exact & (np.bitwise_or.reduce(words, axis=1) & 255 > 0), rough, swapped, found)
+        if _IS_CODED[words[:, :16]].all(axis=1).any():
+            _compare_laws(words, exact, found)
     return found
 
 
-def _compare_bytes(words: NDArray[np.int16], rows: Mask, rough: Floats, found: NDArray[np.void]) -> None:
-    """The low byte of a loud 16-bit sample is random. Finds frames in which it holds the signal too, or alone."""
+@lru_cache(maxsize=8)
+def _phases(size: int) -> Floats:
+    """Sums a frame's values by their place in each group of six."""
+    return np.tile(np.eye(_PHASES, dtype=np.float32), (size // _PHASES, 1))
+
+
+def _count(mask: Mask) -> NDArray[np.uint16]:
+    counts: NDArray[np.uint16] = mask.view(np.uint8).sum(axis=1, dtype=np.uint16)
+    return counts
+
+
+def _compare_bytes(
+    words: NDArray[np.int16], rows: Mask, rough: Floats, swapped: Floats, found: NDArray[np.void]
+) -> None:
+    """The low byte of a loud 16-bit sample is random. Finds frames in which it holds the signal too, or alone.
+
+    `swapped` is each frame's spread in the other byte order.
+    """
     spread = found["spread"]
-    swapped = words.byteswap().astype(np.float32).std(axis=1) / 32768
     found["byte_order"] = rows & (swapped < spread * np.where(rough > 0.2, 0.5, 0.01))
     if (rows := rows & (spread > 0.15)).any():
         halves = np.array([words[rows] & 255, words[rows] >> 8 & 255], np.float32)

@@ -80,8 +80,9 @@ class MonoConverter:
             samples = np.concatenate([self.waiting, samples])
         ready = len(samples) if last else len(samples) - len(samples) % self._step
         self.waiting = samples[ready:]
-        step = self._step if samples.shape[1] > 1 else max(ready, 1)
-        parts = [self._convert(samples[start : min(start + step, ready)]) for start in range(0, max(ready, 1), step)]
+        if samples.shape[1] == 1:
+            return self._resampler.push(self._convert(samples[:ready]), last=last)
+        parts = [self._convert(samples[at : min(at + self._step, ready)]) for at in range(0, max(ready, 1), self._step)]
         return self._resampler.push(np.concatenate(parts), last=last)
 
     def _convert(self, samples: Samples) -> Samples:

@@ -48,11 +48,6 @@ class Stream:
         return samples[:whole] if whole else None
 
     @property
-    def missing_bytes(self) -> int:
-        """No fewer than these complete the next block."""
-        return self._wanted_bytes - len(self._bytes)
-
-    @property
     def check(self) -> SignalCheck | None:
         """It sees the samples at the stream's own rate, from the first message on."""
         return self._converter.check if self.layout else None
