@@ -16,11 +16,14 @@ class OffsetRemover:
 
     def __init__(self, frame: int) -> None:
         self._frame = frame
+        self._ones = np.ones(frame, np.float32)
         self._offset: float | None = None
 
     def push(self, samples: Samples) -> Samples:
         """Whole frames, but for the end of the stream. They are not changed in place."""
         frames = samples[: len(samples) - len(samples) % self._frame].reshape(-1, self._frame)
+        if self._offset == 0 and not self._may_dominate(frames):
+            return samples
         offsets = [self._offset or 0.0]
         with np.errstate(invalid="ignore", over="ignore"):  # NaN goes on to the engine, which refuses it
             means = frames.sum(axis=1) / self._frame
@@ -36,3 +39,9 @@ class OffsetRemover:
             return samples
         ramps = np.interp(np.arange(len(samples)), np.arange(len(offsets)) * self._frame, offsets)
         return (samples - ramps).astype(np.float32)
+
+    def _may_dominate(self, frames: Samples) -> bool:
+        """A quick test with a wide margin: whether any frame's mean is more than its standard deviation."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums, energies = (frames @ self._ones).tolist(), np.vecdot(frames, frames).tolist()
+        return any(2 * total * total > energy * self._frame for total, energy in zip(sums, energies, strict=True))
