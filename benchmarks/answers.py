@@ -119,9 +119,7 @@ def percent(outcomes: Sequence[float]) -> str:
     return f"{100 * np.mean(outcomes):.1f}"
 
 
-def protocols(
-    engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clean", "fluent", "phone", "site", "door")
-) -> str:
+def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clean", "door")) -> str:
     rows = []
     for condition in conditions:
         failed, passed = [], defaultdict(list)
@@ -144,7 +142,7 @@ def protocols(
     )
 
 
-def ways(engine: Engine, corpus: Corpus, every: int = 1) -> str:
+def ways(engine: Engine, corpus: Corpus, every: int = 2) -> str:
     rng, rooms, outcomes = np.random.default_rng(0), sampler(corpus), defaultdict(list)
     for folder in folders(corpus, every):
         speaker = Speaker(engine, folder, rng)

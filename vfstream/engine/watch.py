@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vfstream.audio.units import Floats, Samples
-from vfstream.engine.answers import FreeSpeech
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd, Tdnn, Utterance
 from vfstream.engine.outcome import Presence, Talker
 from vfstream.engine.scoring import System, bounds_among
@@ -125,7 +125,7 @@ class Watch:
             self._suited |= enough and score >= self._at(_SUITED_MARK)
             if runs[0].scores[leader] >= self._at(_STAY_MARK) and enough and score >= self._bounds.accept:
                 return self._verify(name, score)
-            if name == before.speaker and score >= self._at(_STAY_MARK):
+            if name == before.speaker and run.speech_seconds >= MIN_SPEECH_SECONDS and score >= self._at(_STAY_MARK):
                 return self._verify(name, score)
         score = float(runs[-1].scores.max())
         if before.state is Talker.OTHER or (
