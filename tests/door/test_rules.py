@@ -84,6 +84,11 @@ def test_hours_are_the_sites_and_a_grant_ends_before_its_until():
     assert not grant.holds(noon, BERLIN)
 
 
+def test_a_clock_that_is_not_set_brings_back_no_right_that_has_ended():
+    grants = Grant("front", until=at("2026-01-01T00:00Z")), Grant("front", "00:00-06:00"), Grant("front")
+    assert [grant.holds(60, BERLIN) for grant in grants] == [False, False, True]
+
+
 def test_hours_as_people_type_them():
     assert parse_hours(" Monday \u2013 FRI\u00a08.30 - 18 ").text == "mon-fri 08:30-18:00"
     assert parse_hours("fri 22-6, sat 09:00-05:00").text == "fri 22:00-06:00, sat 09:00-05:00"

@@ -12,6 +12,8 @@ from vfstream.door.lockout import HOUR, Policy, Subject
 from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason
 
 PROMPT_DIGITS = 5
+EARLIEST_TIME = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
+"""A clock that shows less has not been set since the machine started."""
 
 ClaimKind = Literal["name", "card", "pin", "anyone"]
 
@@ -59,6 +61,8 @@ class Grant(NamedTuple):
     """Through which a person has it."""
 
     def holds(self, now: float, zone: tzinfo | None) -> bool:
+        if now < EARLIEST_TIME and (self.hours or self.until is not None):
+            return False
         if (self.start is not None and now < self.start) or (self.until is not None and now >= self.until):
             return False
         return not self.hours or parse_hours(self.hours).cover(datetime.fromtimestamp(now, UTC).astimezone(zone))
