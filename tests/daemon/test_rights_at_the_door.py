@@ -241,7 +241,7 @@ def test_the_doors_own_faults_cost_no_strike_and_a_cancel_no_answer(site, contro
     assert [controller.visit("crash") for _ in range(7)] == ["error"] * 7
     assert strikes(site) == {}
     prompt, session = controller.prompted(), site.node.daemon.doors["front"].session
-    assert (session.visit.speaker, session.visit.digits, session.visit.listening) == ("alice", prompt["digits"], True)
+    assert (session.visit.speaker, session.visit.digits, session.visit.prompts) == ("alice", prompt["digits"], 1)
 
     async def cancel():
         session.cancel(prompt["id"])

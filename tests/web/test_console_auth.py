@@ -15,7 +15,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from vfstream.config import Config
 from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
-from vfstream.store import clean_name
+from vfstream.text import clean_name
 from vfstream.web import messages, pages, server, sockets
 from vfstream.web.tokens import read_tokens
 

@@ -1,6 +1,6 @@
 """What doors report to whoever watches in the same process. Times are seconds since the epoch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from vfstream.engine.outcome import Presence, Progress, Reason
@@ -46,8 +46,6 @@ class Decided:
     expires: float
     wait_seconds: float | None = None
     """Until a lockout ends."""
-    card: str | None = field(default=None, repr=False)
-    """As it was presented, also if it is nobody's."""
     detail: str = ""
     """With `audio_fault`: what is wrong with the audio."""
 
@@ -84,8 +82,8 @@ class VisitView:
     """Only for a claim by name."""
     digits: str | None
     prompts: int
-    listening: bool
     seconds_left: float
+    """For the answer; 0 unless the door is listening."""
 
 
 @dataclass(frozen=True)

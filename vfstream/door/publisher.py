@@ -70,7 +70,7 @@ class DoorPublisher(SourceObserver):
     def decision(self, claim: Claim, verdict: Verdict, wait_seconds: float | None = None) -> Decided:
         outcome, now = (verdict.accepted, verdict.reason, verdict.score, verdict.speech_seconds), time.time()
         speaker = verdict.speaker or claim.person
-        return Decided(self._name, claim.id, speaker, *outcome, now, now + DECISION_SECONDS, wait_seconds, claim.card)
+        return Decided(self._name, claim.id, speaker, *outcome, now, now + DECISION_SECONDS, wait_seconds)
 
     def decided(self, event: Decided, audio_arrived: float | None, detail: str = "") -> None:
         """Tells the log, the metrics and the console of a decision that has been published."""
@@ -108,8 +108,7 @@ class DoorPublisher(SourceObserver):
     def status(self) -> None:
         self._services.metrics.door_healthy.labels(self._name).set(self.problem is None)
         self._client.send(f"{self.topic}/status", messages.status(HealthChanged(self._name, self.problem)), retain=True)
-        if self._lockouts is not None:
-            self._client.send(f"{self.topic}/lockout", messages.lockout(self._lockouts), retain=True)
+        self._send_lockouts()
 
     def lockouts(self, ends: dict[Subject, float]) -> None:
         """What is locked out at this door, and until when."""
@@ -117,7 +116,11 @@ class DoorPublisher(SourceObserver):
             for subject in ends.keys() - (self._lockouts or {}).keys():
                 log.warning("%s: lockout (%s %s) for %.0f s", self._name, *subject, ends[subject] - time.time())
             self._lockouts = ends
-            self._client.send(f"{self.topic}/lockout", messages.lockout(ends), retain=True)
+            self._send_lockouts()
+
+    def _send_lockouts(self) -> None:
+        if self._lockouts is not None:
+            self._client.send(f"{self.topic}/lockout", messages.lockout(self._lockouts), retain=True)
 
     def chunk_received(self) -> None:
         self._chunks.inc()

@@ -75,10 +75,9 @@ class DoorSession:
         if (visit := self.machine.visit) is None:
             return None
         issued = visit.phase is not Phase.ADMITTING
-        listening = visit.phase is Phase.LISTENING
-        left = max(0.0, visit.deadline - time.monotonic()) if listening else 0.0
+        left = max(0.0, visit.deadline - time.monotonic()) if visit.phase is Phase.LISTENING else 0.0
         speaker = None if visit.claim.has_credential else visit.claim.speaker
-        return VisitView(visit.claim.id, speaker, visit.digits if issued else None, len(visit.prompts), listening, left)
+        return VisitView(visit.claim.id, speaker, visit.digits if issued else None, len(visit.prompts), left)
 
     def subscribe(self, stack: ExitStack) -> list[str]:
         """Claims queue up from now on. Returns the topics."""

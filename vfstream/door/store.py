@@ -196,8 +196,8 @@ class DoorStore:
         attempt = self._people.attempt(
             names, prompt=admit.digits, false_accept_rate=rules.false_accept_rate, audit=False
         )
-        hopeless = attempt.feed(np.zeros(0, np.float32))
-        return Admitted(hopeless.reason) if isinstance(hopeless, Verdict) else attempt
+        outcome = attempt.feed(np.zeros(0, np.float32))  # a verdict already, if nobody could match
+        return Admitted(outcome.reason) if isinstance(outcome, Verdict) else attempt
 
     def _admit(self, rules: Rules, admit: Admit) -> Admitted:
         if admit.number > 1 and (

@@ -191,21 +191,14 @@ def as_csv(entries: Iterable[Entry]) -> Iterator[str]:
     yield ",".join(Entry._fields) + "\r\n"
     for page in _pages(entries):
         lines = io.StringIO()
-        csv.writer(lines).writerows(
-            (
-                event,
-                iso(moment),
-                *map(_as_text, texts),
-                score,
-                seconds,
-                _as_text(actor),
-                _as_text(detail),
-                person,
-                _as_text(card),
-            )
-            for event, moment, *texts, score, seconds, actor, detail, person, card in page
-        )
+        csv.writer(lines).writerows(map(_csv_row, page))
         yield lines.getvalue()
+
+
+def _csv_row(entry: Entry) -> tuple[object, ...]:
+    event, moment, speaker, door, claim, reason, score, seconds, actor, detail, person, card = entry
+    before, after = map(_as_text, (speaker, door, claim, reason)), map(_as_text, (actor, detail, person, card))
+    return event, iso(moment), *before, score, seconds, *after
 
 
 def _pages(entries: Iterable[Entry]) -> Iterator[list[Entry]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from vfstream.errors import VfstreamError
-from vfstream.store import clean_name
+from vfstream.text import clean_name
 
 MAX_SHOWN_DOORS = 24
 

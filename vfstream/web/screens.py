@@ -30,7 +30,7 @@ class Screens:
         self._daemon = daemon
         self._open: dict[str, list[Screen]] = {}
         """The last of each list is in use, and the one before takes over when it closes."""
-        self._heard: dict[str, float] = {}
+        self._last_audio: dict[str, float] = {}
 
     @contextmanager
     def opened(self, door: str, *, standby: bool) -> Iterator[Screen]:
@@ -54,7 +54,7 @@ class Screens:
 
     def feed(self, door: Door, chunk: bytes) -> None:
         if door.config.audio.source == "panel":
-            self._heard[door.name] = time.monotonic()
+            self._last_audio[door.name] = time.monotonic()
             door.source.feed(chunk)
 
     async def watch_microphones(self) -> None:
@@ -65,7 +65,7 @@ class Screens:
             for name, door in self._daemon.doors.items():
                 if (audio := door.config.audio).source != "panel":
                     continue
-                silent = now - self._heard.setdefault(name, now) > max(SILENT_SECONDS, audio.gap_seconds)
+                silent = now - self._last_audio.setdefault(name, now) > max(SILENT_SECONDS, audio.gap_seconds)
                 if silent or ((screen := self.in_use(name)) and screen.microphone_failed):
                     door.source.fail(_NO_AUDIO)
                 elif door.source.problem == _NO_AUDIO:

@@ -44,8 +44,8 @@ export class Doors {
     this.#draw(name);
   }
 
-  // A verdict ends the visit before its last look can be reported.
-  settle(name, score, speech_seconds) {
+  // A verdict ends the visit before its last score can be reported.
+  showVerdict(name, score, speech_seconds) {
     const progress = this.#views.get(name)?.progress;
     if (progress) this.update(name, { progress: { ...progress, score, speech_seconds } });
   }

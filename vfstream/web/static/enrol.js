@@ -84,20 +84,20 @@ function open(type, fields) {
   socket.onopen = () => socket.tell(type, { door: $("#source").value || null, ...fields });
 }
 
-function hangUp() {
+function disconnect() {
   if (socket) Object.assign(socket, { onclose: null, onmessage: null }).abandon();
   socket = null;
 }
 
 async function begin() {
-  hangUp();
+  disconnect();
   $("#start").disabled = true;
   if (!(await openMicrophone())) return void ($("#start").disabled = false);
   open("begin", { name: $("#name").value, add: adding, replace: $("#replace").checked, reuse_name: $("#reuse").checked, consent: $("#consent").checked });
 }
 
 function backToDetails(message) {
-  hangUp();
+  disconnect();
   microphone.close();
   notify("action", message);
   step(0);
@@ -107,7 +107,7 @@ function backToDetails(message) {
 }
 
 async function finish(title, hint) {
-  hangUp();
+  disconnect();
   microphone.close();
   showScreen(title, hint);
   await act(async () => {
@@ -158,7 +158,7 @@ const handlers = {
   },
   enrolled({ name }) {
     enrolled = name;
-    hangUp();
+    disconnect();
     step(TRIAL_STEP);
     open("trial", { name });
   },
@@ -198,7 +198,7 @@ $("#continue").onclick = () => {
 $("#start-over").onclick = begin;
 $("#trial").onclick = async () => {
   if (!(await openMicrophone())) return;
-  hangUp();
+  disconnect();
   step(TRIAL_STEP);
   open("trial", { name: enrolled });
 };

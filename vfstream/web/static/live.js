@@ -23,7 +23,7 @@ function connect() {
     },
     presence: ({ door, presence }) => doors.update(door, { presence }),
     decided({ door, score, speech_seconds }) {
-      doors.settle(door, score, speech_seconds);
+      doors.showVerdict(door, score, speech_seconds);
       refresh();
     },
     error: ({ message }) => (refusal = message),

@@ -46,11 +46,20 @@ function personRow(person) {
   ]);
 }
 
+// It waits for a load that is under way, which still needs the old index.
+async function reloadNames() {
+  await refresh();
+  index = null;
+  refresh();
+}
+
 $("#find").oninput = () => {
   pager.reset();
   refresh();
 };
 // Someone may have been enrolled in another tab meanwhile.
-document.addEventListener("visibilitychange", () => document.hidden || refresh().then(() => ((index = null), refresh())));
+document.addEventListener("visibilitychange", () => {
+  if (!document.hidden) reloadNames();
+});
 $("#find").focus();
 refresh();

@@ -33,7 +33,7 @@ const formatter = (options) => {
   return (time) => format.format(new Date(`${time}Z`));
 };
 export const dateWords = formatter({ dateStyle: "medium" });
-export const minuteWords = formatter({ dateStyle: "medium", timeStyle: "short" });
+const minuteWords = formatter({ dateStyle: "medium", timeStyle: "short" });
 export const secondWords = formatter({ dateStyle: "medium", timeStyle: "medium" });
 
 const clockWords = formatter({ timeStyle: "medium" });
