@@ -33,6 +33,7 @@ def restore(
     config: ConfigOption = None,
 ) -> None:
     """Make the people in the store those of a backup. The daemon can keep running."""
+    from vfstream.people.names import short_list
     from vfstream.store import backup
     from vfstream.store.location import find_database, find_key_file
 
@@ -42,8 +43,7 @@ def restore(
         planned = backup.compare(target, source)
         for heading, names in zip(("Adds", "Erases", "Takes back to the backup's state"), planned, strict=True):
             if names:
-                more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-                typer.echo(f"{heading}: {', '.join(names[:_NAMES_SHOWN])}{more}")
+                typer.echo(f"{heading}: {short_list(names, _NAMES_SHOWN)}")
         # Adding is no safer than erasing: it gives a deleted person their way in again.
         confirm("Restore?", yes=yes or not any(planned) or target.roster.revision() == 0)
         backup.restore(target, source, actor=actor())

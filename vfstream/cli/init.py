@@ -75,11 +75,13 @@ def init(
     kind = choose(claims or (reader_topic and Claims.CARD), "People say who they are by", Claims)
     if kind == Claims.CARD:
         reader_topic = ask(reader_topic, "The MQTT topic of the card reader (empty: a controller makes the claims)")
-    if unlock_topic := ask(unlock_topic, "The MQTT topic of the lock (empty: no lock yet)"):
+    unlock_topic = ask(unlock_topic, "The MQTT topic of the lock (empty: no lock yet)")
+    if unlock_topic:
         unlock_payload = ask(unlock_payload, "The message that opens it", "OPEN")
     broker = ask(broker, "The MQTT broker", "127.0.0.1")
     password = read_secret(password_file) if password_file else None
-    if username := ask(username, "The daemon's user name at the broker (empty: no login)"):
+    username = ask(username, "The daemon's user name at the broker (empty: no login)")
+    if username:
         password = ask(password, "Its password (empty: make one)", hidden=True)
     address = ask(address, "This machine's name or address, if a tablet is to reach it (empty: no)")
     choices = Choices(

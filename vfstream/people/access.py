@@ -14,7 +14,7 @@ from vfstream.door.rules import Grant, Rules, card_key
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import MAX_FIELD_LENGTH
-from vfstream.people.names import similar_names
+from vfstream.people.names import short_list, similar_names
 from vfstream.people.pins import clean_pin, random_pin
 from vfstream.people.times import local_time, parse_time
 from vfstream.store import LogFilter, Store, UnknownPersonError
@@ -24,7 +24,6 @@ from vfstream.text import canonical, clean_name, is_name, printable
 MAX_PASS_SECONDS = 7 * DAY
 
 _UNKNOWN_CARDS = 200
-_LISTED_DOORS = 5
 
 Notes = list[str]
 """What a change leaves that its maker may not expect."""
@@ -151,7 +150,7 @@ class Access:
         if not revoked:
             if door is not None:
                 self.check_door(door)
-            held = _some(
+            held = short_list(
                 {right.door for right in (self.group if group else self.person)(name).doors if not right.fixed}
             )
             notes.append(f"{name} had no grant{f' for {door}' if door else ''} in the store.")
@@ -249,7 +248,7 @@ class Access:
         doors = [self._rules[right.door] for right in self.person(name).doors if right.door in self._rules]
         if doors and not any("pin" in rules.claims for rules in doors):
             return ["None of their doors takes a PIN; add `pin` to a door's `claims` in the config."]
-        open_to_names = _some({rules.door for rules in doors if rules.claims & {"name", "anyone"}})
+        open_to_names = short_list({rules.door for rules in doors if rules.claims & {"name", "anyone"}})
         return [f"The voice alone still opens {open_to_names}; `claims: [pin]` ends that."] if open_to_names else []
 
     def remove_pin(self, name: str) -> Notes:
@@ -316,7 +315,7 @@ class Access:
 
     def check_door(self, door: str) -> None:
         if self._config and door not in self._config.doors:
-            raise VfstreamError(f"the config has no door {door!r}, only {_some(self._config.doors)}")
+            raise VfstreamError(f"the config has no door {door!r}, only {short_list(self._config.doors)}")
         if not is_name(door) or set(door) & set("/+#"):
             raise VfstreamError(f"{door[:40]!r} cannot be a door's name")
 
@@ -365,7 +364,7 @@ class Access:
 
     def _naming(self, name: str) -> str:
         """The doors at which the config has this name."""
-        return _some(
+        return short_list(
             [door for door, rules in self._rules.items() if name in (*(rules.allow or ()), *rules.cards.values())]
         )
 
@@ -375,11 +374,6 @@ class Access:
         found = [(door, rules.cards[key]) for door, rules in self._rules.items() if key in rules.cards]
         listed = {member.name for member in self._rights.members([name for _, name in found]) if member.listed}
         return [(door, name) for door, name in found if name in listed]
-
-
-def _some(doors: Collection[str]) -> str:
-    more = f" and {len(doors) - _LISTED_DOORS} more" if len(doors) > _LISTED_DOORS else ""
-    return ", ".join(sorted(doors)[:_LISTED_DOORS]) + more
 
 
 def _clean_card(number: str) -> str:

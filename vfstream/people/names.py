@@ -1,13 +1,18 @@
-"""Names that people would take for the same."""
+"""Names in messages: those that people would take for the same, and lists that must stay short."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 def similar_names(name: str, names: Iterable[str]) -> list[str]:
     """Those that differ from it, but only in case, accents or punctuation."""
     folded = _fold(name)
     return [other for other in names if other != name and _fold(other) == folded]
+
+
+def short_list(names: Collection[str], most: int = 10) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(sorted(names)[:most]) + more
 
 
 def _fold(name: str) -> str:

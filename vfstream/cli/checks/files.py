@@ -12,13 +12,12 @@ from vfstream.errors import VfstreamError
 from vfstream.models import hub
 from vfstream.models.loading import load_engine
 from vfstream.mqtt.messages import read_key
+from vfstream.people.names import short_list
 from vfstream.store import NoStoreError, Store
 from vfstream.web.server import tls_context
 from vfstream.web.tokens import read_tokens
 
 MIN_FREE_BYTES = 100 << 20
-
-_MAX_NAMED = 10
 
 
 def check_config(config: Config, path: Path) -> Iterator[Finding]:
@@ -37,7 +36,7 @@ def check_config(config: Config, path: Path) -> Iterator[Finding]:
     except VfstreamError as error:
         yield Finding("config", "fault", str(error), "Make that file, and let the daemon's user read it.")
     else:
-        yield Finding("config", "ok", f"{path}, with the doors {_some(config.doors)}")
+        yield Finding("config", "ok", f"{path}, with the doors {short_list(config.doors)}")
     yield from _private("config", filter(None, secrets))
 
 
@@ -93,26 +92,21 @@ def _check_people(config: Config, people: list[Member]) -> Iterator[Finding]:
         allowed = enrolled | holders if door.allow is None else set(door.allow)
         if heirs := unconfirmed & {*holders, *(door.allow or ())}:
             fix = "If the config means them, run `vfstream confirm-name NAME`. Otherwise take the name out of it."
-            yield Finding(check, "warning", f"enrolled under somebody's former name: {_some(sorted(heirs))}", fix)
+            yield Finding(check, "warning", f"enrolled under somebody's former name: {short_list(heirs)}", fix)
         if door.from_store and not (allowed := granted.get(name, set())):
             yield Finding(check, "warning", "nobody has a right to it", f"Run `vfstream grant NAME --door {name}`.")
         if missing := allowed - enrolled:
             fix = "Run `vfstream enroll NAME --mic`, or correct the spelling in the config."
-            yield Finding(check, "warning", f"not enrolled: {_some(sorted(missing))}", fix)
+            yield Finding(check, "warning", f"not enrolled: {short_list(missing)}", fix)
         if barred := holders - allowed:
             fix = "Give them the door, or remove their cards."
-            yield Finding(check, "warning", f"with a card, but not allowed: {_some(sorted(barred))}", fix)
+            yield Finding(check, "warning", f"with a card, but not allowed: {short_list(barred)}", fix)
         if door.mode == "door" and door.challenge == "digits" and (unable := allowed & without_digits):
             fix = "This door prompts for digits. Run `vfstream enroll NAME --mic --replace`."
-            yield Finding(check, "warning", f"enrolled without digits: {_some(sorted(unable))}", fix)
+            yield Finding(check, "warning", f"enrolled without digits: {short_list(unable)}", fix)
 
 
 def _private(check: str, paths: Iterable[Path]) -> Iterator[Finding]:
     for path in dict.fromkeys(paths):
         if path.is_file() and path.stat().st_mode & stat.S_IROTH:
             yield Finding(check, "warning", f"every user may read {path}", "Take that away with `chmod o= FILE`.")
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:_MAX_NAMED]) + (f" and {len(listed) - _MAX_NAMED} more" if listed[_MAX_NAMED:] else "")
