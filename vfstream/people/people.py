@@ -144,9 +144,9 @@ class People:
         """How many people have no voiceprint for this engine yet."""
         return len(self.store.vault.stale(self.engine.fingerprint))
 
-    def rebuild(self) -> Iterator[tuple[str, EnrolmentError | None]]:
-        """Build the missing voiceprints one by one. Yields each name, with the error if it failed."""
-        for stamp in self.store.vault.stale(self.engine.fingerprint):
+    def rebuild(self, processes: int = 1) -> Iterator[tuple[str, EnrolmentError | None]]:
+        """Build the missing voiceprints, in so many processes. Yields each name, with the error if it failed."""
+        for stamp in self._voiceprints.built_ahead(self.store.vault.stale(self.engine.fingerprint), processes):
             try:
                 self._voiceprints.rebuild(stamp)
             except EnrolmentError as error:

@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from vfstream.engine.engine import Engine
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError, VfstreamError
+from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
 from vfstream.store import Store, StoreError
 from vfstream.store.errors import DamagedError
 from vfstream.store.vault import Stamp, StoredVoiceprint, Takes
@@ -83,7 +85,7 @@ class Voiceprints:
             try:
                 if stop is not None and stop.is_set():
                     return None
-                voiceprint = self._cache.get(stamp) or self._build(takes)  # another thread may have been first
+                voiceprint = self._cache.get(stamp) or _build(self._engine, takes)  # another thread may have been first
                 self._remember(stamp, voiceprint)
             finally:
                 self._building.release()
@@ -96,6 +98,17 @@ class Voiceprints:
             log.warning("%s", self._failures[stamp])
             raise EnrolmentError(self._failures[stamp]) from error
         return voiceprint if self._store.vault.save_voiceprint(stamp, self.serialise(voiceprint)) else None
+
+    def built_ahead(self, stamps: Sequence[Stamp], processes: int) -> Iterator[Stamp]:
+        """Each stamp, once a worker process has put its voiceprint in memory. `rebuild` stores it, or says why not."""
+        if (processes := min(processes, len(stamps) // PEOPLE_PER_PROCESS)) < 2:
+            yield from stamps
+            return
+        built = parallel_map(partial(_try_build, self._engine), map(self._readable_takes, stamps), processes)
+        for stamp, voiceprint in zip(stamps, built, strict=True):
+            if voiceprint:
+                self._remember(stamp, voiceprint)
+            yield stamp
 
     def serialise(self, voiceprint: Voiceprint) -> StoredVoiceprint:
         return StoredVoiceprint(self._engine.fingerprint, voiceprint.to_bytes())
@@ -147,13 +160,10 @@ class Voiceprints:
                 with suppress(EnrolmentError):
                     self.rebuild(stamp, stop=stop)
 
-    def _build(self, takes: Takes) -> Voiceprint:
-        try:
-            return self._engine.enrol(takes.enrolment, takes.adaptation, vetted=True)
-        except EnrolmentError:
-            if not takes.adaptation:
-                raise
-            return self._engine.enrol(takes.enrolment, vetted=True)
+    def _readable_takes(self, stamp: Stamp) -> Takes | None:
+        with suppress(DamagedError):
+            return self._store.vault.takes(stamp)
+        return None
 
     def _ready(self, stamp: Stamp) -> Voiceprint | None:
         voiceprint = self._cache.get(stamp) or self._stored(stamp)
@@ -174,3 +184,18 @@ class Voiceprints:
             self._cache[stamp] = voiceprint
             if len(self._cache) > self._capacity:
                 del self._cache[next(iter(self._cache))]
+
+
+def _build(engine: Engine, takes: Takes) -> Voiceprint:
+    try:
+        return engine.enrol(takes.enrolment, takes.adaptation, vetted=True)
+    except EnrolmentError:
+        if not takes.adaptation:
+            raise
+        return engine.enrol(takes.enrolment, vetted=True)
+
+
+def _try_build(engine: Engine, takes: Takes | None) -> Voiceprint | None:
+    with suppress(Exception):
+        return _build(engine, takes) if takes else None
+    return None
