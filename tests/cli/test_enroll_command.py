@@ -103,7 +103,9 @@ def test_takes_are_added_and_a_second_name_and_a_deleted_one_are_pointed_out(cli
     assert cli("delete", "bob", "--yes").returncode == 0
     refused = cli("enroll", "bob", *files)
     assert (refused.returncode, "--reuse-name" in refused.stderr) == (2, True)
-    assert cli("enroll", "bob", *files, "--reuse-name").returncode == 0
+    Path("c.yaml").write_text("doors: {front: {}}")
+    again = cli("enroll", "bob", *files, "--reuse-name", "--config", "c.yaml")
+    assert (again.returncode, "No door lets bob in yet" in again.stderr) == (0, True)
 
 
 def test_prompts_are_read_as_people_type_them():

@@ -64,6 +64,7 @@ def enroll(
     from vfstream.api import read_take
     from vfstream.engine.enrolment import MAX_TAKES
     from vfstream.people import enrolment_prompts
+    from vfstream.people.access import Access
     from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
     from vfstream.sources.blocking import record_microphone
 
@@ -115,6 +116,8 @@ def enroll(
             typer.echo(
                 f"Enrolled {name} from free speech. A door that prompts for digits needs an enrolment of digits."
             )
+        if settings.config and not Access(people.store, settings.config).person(name).doors:
+            typer.echo(f"No door lets {name} in yet; `vfstream grant`, or a door's `allow`, gives them one.", err=True)
 
 
 def parse_prompts(text: str, files: int | None) -> list[str]:
