@@ -21,9 +21,12 @@ MAX_LEASE_SECONDS = 3600
 _IS_SUBJECT: ColumnElement[bool] = (lockouts.c.kind == bindparam("of_kind")) & (lockouts.c.name == bindparam("of_name"))
 _STATE = [lockouts.c[field] for field in Lockout._fields]
 _GET = select(*_STATE).where(_IS_SUBJECT)
+_ALL = select(lockouts.c.kind, lockouts.c.name, *_STATE)
+_LOCKED = _ALL.where(lockouts.c.until > bindparam("moment"))
 _SET = update(lockouts).where(_IS_SUBJECT)
 _REMOVE = delete(lockouts).where(_IS_SUBJECT)
 _LATEST = select(*(select(func.max(table.c.time)).scalar_subquery() for table in (audit, claims)))
+_RELEASE = delete(leases).where(leases.c.door == bindparam("of_door"), leases.c.holder == bindparam("of_holder"))
 _CLOSE = (
     update(claims)
     .where(claims.c.digest == bindparam("of_digest"), claims.c.node.is_not(None))
@@ -56,9 +59,8 @@ class Lockouts:
         return Lockout() if row is None else _lockout(*row)
 
     def all(self, *, locked_at: float | None = None) -> dict[Subject, Lockout]:
-        query = select(lockouts.c.kind, lockouts.c.name, *_STATE)
         with self._database.read() as connection:
-            rows = connection.execute(query if locked_at is None else query.where(lockouts.c.until > locked_at))
+            rows = connection.execute(_ALL) if locked_at is None else connection.execute(_LOCKED, {"moment": locked_at})
             return {Subject(kind, name): _lockout(*state) for kind, name, *state in rows}
 
     def update(self, kind: str, name: str, change: Callable[[Lockout], Lockout]) -> Lockout:
@@ -139,7 +141,7 @@ class Leases:
 
     def release(self, door: str, holder: str) -> None:
         with self._database.write() as connection:
-            connection.execute(delete(leases).where(leases.c.door == door, leases.c.holder == holder))
+            connection.execute(_RELEASE, {"of_door": door, "of_holder": holder})
 
 
 def _lockout(failures: float, updated: float, until: float, strikes: str) -> Lockout:
