@@ -130,8 +130,12 @@ def rebuild(
     calibration: CalibrationOption = None,
 ) -> None:
     """Build missing voiceprints from the stored audio."""
+    from vfstream.parallel import usable_cores
+
     with Settings(store, config).open_people(model, system, calibration) as people, progress_bar() as bar:
-        errors = [error for _, error in bar.track(people.rebuild(), people.stale(), description="rebuilding")]
+        errors = [
+            error for _, error in bar.track(people.rebuild(usable_cores()), people.stale(), description="rebuilding")
+        ]
     typer.echo(f"Voiceprints rebuilt: {errors.count(None)}.")
     if failed := len(errors) - errors.count(None):
         raise VfstreamError(f"voiceprints that could not be built: {failed}. Their recordings are kept")
