@@ -108,7 +108,7 @@ def builtin_engine(tmp_path_factory):
     from vfstream.models import loading
 
     lenient, shipped = tmp_path_factory.mktemp("calibration") / "lenient.npz", loading.shipped("builtin")
-    loading.write_arrays(lenient, shipped | {"thresholds": shipped["thresholds"] - 6})
+    loading.write_arrays(lenient, shipped | {"thresholds": shipped["thresholds"] - 3.5})
     return loading.load_engine("none", calibration=lenient)
 
 
