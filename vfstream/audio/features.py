@@ -1,7 +1,7 @@
 """Sanderson and Paliwal's three features, frame by frame: MFCC, CMS and MACV."""
 
 import numpy as np
-from scipy import fft
+import scipy  # it loads `fft` on first use, which keeps that out of the memory of the default system
 
 from vfstream.audio.units import HOP, RATE, Floats, Mask, Samples
 
@@ -57,7 +57,7 @@ class Spectra:
         self._previous = hops[len(wanted) :].copy()
         rows = np.flatnonzero(wanted)[:, None] + np.arange(len(self._previous) + 1)
         frames = hops[rows].reshape(-1, len(self._window))
-        spectra = fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * self._window, self._size)
+        spectra = scipy.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * self._window, self._size)
         power: Floats = spectra.real**2 + spectra.imag**2
         return power
 
@@ -70,7 +70,7 @@ def mfcc(spectra: Floats) -> Floats:
 
 def macv(spectra: Floats) -> Floats:
     """The highest normalised autocorrelation in each of 8 ranges of lags: voicing and pitch."""
-    correlation = fft.irfft(spectra, _FFT)
+    correlation = scipy.fft.irfft(spectra, _FFT)
     ranges = correlation[:, _LAGS].reshape(len(spectra), _DIVISIONS, (_LAGS.stop - _LAGS.start) // _DIVISIONS)
     maxima: Floats = ranges.max(axis=2) / (correlation[:, :1] + _TINY)
     return maxima
@@ -84,7 +84,7 @@ class LongMacv:
 
     def push(self, samples: Samples, wanted: Mask) -> Floats:
         """From the magnitudes under 4 kHz: in the powers, a strong first formant would hide the pitch."""
-        correlation = fft.irfft(np.sqrt(self._spectra.push(samples, wanted)[:, : _LONG_FFT // 4 + 1]))
+        correlation = scipy.fft.irfft(np.sqrt(self._spectra.push(samples, wanted)[:, : _LONG_FFT // 4 + 1]))
         maxima: Floats = np.maximum.reduceat(correlation[:, : _LONG_LAGS[-1]], _LONG_LAGS[:-1], axis=1)
         maxima /= correlation[:, :1] + _TINY
         return maxima

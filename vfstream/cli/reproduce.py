@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from vfstream.cli.options import JsonOption
 
@@ -22,6 +21,8 @@ def cohort(
     as_json: JsonOption = False,
 ) -> None:
     """Sanderson and Paliwal: three features, three fusions (Tables I to III)."""
+    from rich.console import Console
+
     from vfstream.papers.experiments import cohort_experiment, cohort_tables
 
     with Console(stderr=True).status("Training and scoring every speaker's mixtures"):
@@ -40,6 +41,8 @@ def crossmatch(
     as_json: JsonOption = False,
 ) -> None:
     """Ariff et al.: digit HMMs fused with cross match (Tables 2 to 5)."""
+    from rich.console import Console
+
     from vfstream.papers.experiments import crossmatch_experiment, crossmatch_tables
 
     with Console(stderr=True).status("Training and scoring every speaker's digit models"):
