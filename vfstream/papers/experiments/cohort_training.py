@@ -12,7 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from vfstream.audio.units import Arrays, Floats, Indices, Mask
 from vfstream.engine import enrolment
-from vfstream.engine.calibration import Projection, Scale
+from vfstream.engine.calibration import Projection
 from vfstream.engine.digits import unit
 from vfstream.engine.experts import Expert
 from vfstream.engine.frontend import Tdnn, Utterance
@@ -41,8 +41,8 @@ _SIZES = {"mfcc": (64, 80), "cms": (96, 80), "macv": (32, 40)}
 _CONCATENATED_SIZE = (64, 60)
 _FRAMES_A_COMPONENT = 300
 _EM_STEPS = 10
-_MARGIN = 0.02
-"""On the raw score's thresholds, beyond the default system's caution: these experts differ more from set to set."""
+_MARGIN, _BUILT_IN_MARGIN = 0.03, 0.02
+"""On the raw score's thresholds, beyond the default system's caution: the streams differ more from set to set."""
 
 log = logging.getLogger(__name__)
 
@@ -148,10 +148,13 @@ def _visits(tdnn: Tdnn, models: Models, people: Sequence[Person]) -> Iterator[Lo
 
 def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[Looks], basis: Floats) -> Arrays:
     arrays: dict[str, Floats] = {}
+    owner, look = np.concatenate([looks.owner for looks in sets]), np.concatenate([looks.look for looks in sets])
     for recipe in recipes:
         ubms = {name: models.ubms[name] for name in recipe.modalities if name != NETWORK}
         projections = [models.ensemble.projections[name] for name in recipe.modalities]
-        scale = _fit_scale([_scores(models, recipe, looks) for looks in sets], sets)
+        scale = fit_scale(np.concatenate([_scores(models, recipe, looks) for looks in sets]), owner, look)
+        margin = _BUILT_IN_MARGIN if recipe == BUILT_IN else _MARGIN
+        scale = replace(scale, thresholds=scale.thresholds + scale.slope * margin)
         arrays |= CohortCalibration(recipe, ubms, projections, models.usual_cepstra, scale, basis).to_arrays()
     return arrays
 
@@ -159,9 +162,3 @@ def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[Looks], b
 def _scores(models: Models, recipe: Recipe, looks: Looks) -> Floats:
     rows = [list(models.ensemble.experts).index(name) for name in recipe.modalities]
     return fuse(recipe, Evidence(*(term[rows] for term in looks.evidence)), np.zeros(1, np.bool_), looks.penalties)
-
-
-def _fit_scale(scores: Sequence[Floats], sets: Sequence[Looks]) -> Scale:
-    owner, look = np.concatenate([looks.owner for looks in sets]), np.concatenate([looks.look for looks in sets])
-    scale = fit_scale(np.concatenate(scores), owner, look)
-    return replace(scale, thresholds=scale.thresholds + scale.slope * _MARGIN)
