@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from vfstream.audio.augmentation import Environment, room
 from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
 from vfstream.engine.frontend import HELD, extract_blocks, extract_utterance, join
@@ -115,6 +116,16 @@ def test_a_broken_microphone_lets_no_stranger_into_a_home_of_one(door, spec, pro
     answers = [extract_utterance(door.tdnn, own[0].samples) for own in takes.values()]
     scores = np.array([[door.system.accumulator([v], []).add(answer)[0] for v in voiceprints] for answer in answers])
     assert scores[~np.eye(len(people), dtype=bool)].max() < door.system.bounds(RATES[spec]).accept
+
+
+def test_an_enrolment_in_a_noisy_room_gets_a_margin(door, owner):
+    rng = np.random.default_rng(0)
+    noisy = Environment(room(rng, 0.6, 3), snr_db=10)
+    takes = [replace(take, samples=noisy.augment(take.samples, rng)) for take in OWNER.enrolment()]
+    arrays, answer = door.enrol(takes, vetted=True).arrays, extract_utterance(door.tdnn, takes[0].samples)
+    with_margin, without = (door.system.accumulator([arrays | m], []).add(answer)[0] for m in ({}, {"margin": 0}))
+    assert owner.arrays["margin"] == 0
+    assert with_margin < without - 1
 
 
 def test_each_system_takes_its_own_calibration_alone():

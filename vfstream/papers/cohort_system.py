@@ -47,6 +47,9 @@ _USUAL_LIKENESS = 0.12
 _USUAL_SHIFT, _SHIFT_WEIGHT = 1.5, 0.4
 _USUAL_SKEW, _SKEW_WEIGHT = 0.75, 0.6
 
+_QUIET_DB, _MARGIN_A_DB = 25, 0.006
+_SPEECH_BANDS = slice(10, 60)
+
 
 @dataclass(frozen=True)
 class CohortCalibration:
@@ -102,6 +105,16 @@ def channel_penalty(cepstra: Floats, usual: Floats) -> float:
     return float(_SHIFT_WEIGHT * max(shift - _USUAL_SHIFT, 0) + _SKEW_WEIGHT * max(skew - _USUAL_SKEW, 0))
 
 
+def room_margin(enrolment: Sequence[Utterance]) -> float:
+    """For an enrolment whose pauses are filled with noise or echoes, which every voice in that room shares.
+
+    Real rooms make voices more alike than simulated ones do, so the thresholds are fitted without this margin.
+    """
+    levels = [take.energies[:, _SPEECH_BANDS].sum(axis=1) + 1e-20 for take in enrolment]
+    ratios = [own[take.speech].mean() / np.quantile(own, 0.1) for own, take in zip(levels, enrolment, strict=True)]
+    return float(_MARGIN_A_DB * np.maximum(_QUIET_DB - 10 * np.log10(ratios), 0).mean())
+
+
 class Evidence(NamedTuple):
     """Cosines, as (experts, candidates, ...). The first four are the sample's."""
 
@@ -151,6 +164,7 @@ class CohortStack:
         people, first = [*candidates, *cohort], max(len(candidates) + len(cohort) - MAX_COHORT - 1, 0)
         self.in_cohort: Mask = np.arange(first, len(people)) != np.arange(len(candidates))[:, None]
         self.penalties = np.array([person["penalty"] for person in candidates])
+        self.margins = np.array([person["margin"] for person in candidates])
         # The extra one shrinks the cohort's mean towards zero: one person says less about a site than nine.
         self._shares = (self.in_cohort / (self.in_cohort.sum(axis=1, keepdims=True) + 1)).astype(np.float32)
         self._own = [np.array([person[name] for person in candidates]) for name in experts]
@@ -193,6 +207,7 @@ def voiceprint(
     if len(cepstra) <= 2 * cepstra.shape[1]:
         raise EnrolmentError("too little of the speech stands out from the noise: record it in a quieter place")
     arrays = {"penalty": np.array(channel_penalty(cepstra, usual_cepstra), np.float32)}
+    arrays["margin"] = np.array(room_margin(enrolment), np.float32)
     for name, own, (slow, fast), parts in zip(ensemble.experts, versions, speeds, pieces, strict=True):
         count = len(parts)
         steadiness = max(((parts @ parts.T).sum() - count) / (count * (count - 1)), 0)
@@ -230,7 +245,7 @@ class CohortSystem:
         experts: dict[str, Expert] = {name: StreamExpert(name, ubm) for name, ubm in calibration.ubms.items()}
         ensemble = Ensemble(experts | ({NETWORK: network} if network else {}), calibration.projections)
         digest = hashlib.sha256(b"".join(projection.mean.tobytes() for projection in calibration.projections))
-        return cls(ensemble, calibration, f"cohort-2:{digest.hexdigest()}")
+        return cls(ensemble, calibration, f"cohort-3:{digest.hexdigest()}")
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
         return voiceprint(self.ensemble, self.calibration.usual_cepstra, enrolment, adaptation)
@@ -263,4 +278,5 @@ class CohortAccumulator:
         else:
             self._parts.append(ensemble.statistics(utterance))
         evidence = stack.compare(split(ensemble, self._parts))
-        return calibration.scale.apply(fuse(calibration.recipe, evidence, stack.in_cohort, stack.penalties))
+        raw = fuse(calibration.recipe, evidence, stack.in_cohort, stack.penalties)
+        return calibration.scale.apply(raw - stack.margins)
