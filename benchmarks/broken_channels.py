@@ -45,12 +45,12 @@ def smaller(protocol: Protocol) -> Protocol:
 
 def measure(engine: Engine, protocol: Protocol, fault: Fault) -> Counter[str]:
     def read(path: Path) -> Samples:
-        return (np.round(fault(read_audio(path)).clip(-1, 1) * 32767) / 32768).astype(np.float32)
+        return np.asarray(np.round(fault(read_audio(path)).clip(-1, 1) * 32767) / 32768, np.float32)
 
     refused = set()
     for name, takes in takes_by_speaker(protocol.enrolment, read):
         try:
-            engine.vetter.prepare(takes)
+            engine.vetter.vet(takes)
         except EnrolmentError:
             refused.add(name)
     scorer = Scorer(engine, protocol.enrolment, read)

@@ -37,7 +37,11 @@ def test_a_match_with_a_noisy_version_counts_for_more_than_one_with_the_recordin
 def test_sound_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
     close = {"centre": 0.85, "versions": [0.85, 0.8], "cohort": 0.05, "cohort_weight": 0.95}
     assert score(**close) > 0.8
-    assert score(**close, self_similarity=0.7) < 0
+    assert score(**close, self_similarity=0.7) < 0.3
+
+
+def test_an_unusual_but_sound_voice_still_passes():
+    assert score(centre=0.8, versions=[0.8, 0.7], self_similarity=0.5, novelty=1.4) > 0.55
 
 
 def test_a_stored_enrolment_at_half_speed_has_its_bar_raised(engine, protocol):

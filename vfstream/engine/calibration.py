@@ -19,9 +19,9 @@ _ALONE = 0.24
 """Higher than strangers score on average, as a margin for a home of one."""
 _USUAL_SELF_SIMILARITY = 0.3
 _USUAL_NOVELTY = 1.05
-_BROKEN_NOVELTY = 0.3
-_BROKEN_FROM = 0.14
-_BROKEN_SLOPE = 4
+_BROKEN_NOVELTY = 0.1
+_BROKEN_FROM = 0.18
+_BROKEN_SLOPE = 3
 _HIGHEST_STRANGER = 0.9
 _RIVAL_MARGIN = 0.15
 _RIVAL_WEIGHT = 0.3
@@ -91,8 +91,8 @@ def raw_score(evidence: Evidence, constants: Constants) -> Floats:
     similarity = (e.centre + (e.versions + constants.distance * e.distances).max(axis=1)) / 2
     stranger = _stranger(e, constants)
     rivalry = np.maximum(e.rival - e.centre + _RIVAL_MARGIN, 0)
-    raw: Floats = (similarity - stranger) / (1 - stranger) - _RIVAL_WEIGHT * rivalry
-    return raw
+    raw = (similarity - stranger) / (1 - stranger) - _RIVAL_WEIGHT * rivalry
+    return np.minimum(raw, _ceiling(e, similarity))
 
 
 def _stranger(e: Evidence, constants: Constants) -> Floats:
@@ -100,14 +100,23 @@ def _stranger(e: Evidence, constants: Constants) -> Floats:
 
     The site's other people share its room, microphone and language, so they show it. Where they are few, it is told
     from the enrolment: voices are more alike where the experts cannot tell a person from the same recording at another
-    speed, and in speech unlike any that they know. Far more of both means a broken channel, whoever else is enrolled.
+    speed, and in speech unlike any that they know.
     """
     self_similarity, novelty = e.self_similarity - _USUAL_SELF_SIMILARITY, e.novelty - _USUAL_NOVELTY
     alone = _ALONE + constants.self_similarity * self_similarity + constants.novelty * novelty
-    expected = _COHORT_SHARE * e.cohort + (1 - e.cohort_weight) * alone
-    broken = _BROKEN_SLOPE * (self_similarity + _BROKEN_NOVELTY * novelty - _BROKEN_FROM)
-    stranger: Floats = np.maximum(expected, np.where(broken > 0, broken, -1)).clip(max=_HIGHEST_STRANGER)
+    stranger: Floats = (_COHORT_SHARE * e.cohort + (1 - e.cohort_weight) * alone).clip(max=_HIGHEST_STRANGER)
     return stranger
+
+
+def _ceiling(e: Evidence, similarity: Floats) -> Floats:
+    """Far more self-similarity and novelty than usual means a broken channel, whoever else is enrolled.
+
+    It takes more similarity to reach the same score then. A few sound voices look like that too, so an owner who falls
+    short is left in doubt, and gets further prompts.
+    """
+    excess = e.self_similarity - _USUAL_SELF_SIMILARITY + _BROKEN_NOVELTY * (e.novelty - _USUAL_NOVELTY) - _BROKEN_FROM
+    ceiling: Floats = np.where(excess > 0, similarity - _BROKEN_SLOPE * excess, np.inf)
+    return ceiling
 
 
 @dataclass(frozen=True)
