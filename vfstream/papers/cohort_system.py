@@ -48,6 +48,8 @@ _USUAL_SHIFT, _SHIFT_WEIGHT = 1.5, 0.4
 _USUAL_SKEW, _SKEW_WEIGHT = 0.75, 0.6
 
 _QUIET_DB, _MARGIN_A_DB = 25, 0.006
+_STREAMS_ALONE = 1.5
+"""Times that margin, without the network: it follows a room less than the streams do."""
 _SPEECH_BANDS = slice(10, 60)
 
 
@@ -207,7 +209,8 @@ def voiceprint(
     if len(cepstra) <= 2 * cepstra.shape[1]:
         raise EnrolmentError("too little of the speech stands out from the noise: record it in a quieter place")
     arrays = {"penalty": np.array(channel_penalty(cepstra, usual_cepstra), np.float32)}
-    arrays["margin"] = np.array(room_margin(enrolment), np.float32)
+    margin = room_margin(enrolment) * (1 if NETWORK in ensemble.experts else _STREAMS_ALONE)
+    arrays["margin"] = np.array(margin, np.float32)
     for name, own, (slow, fast), parts in zip(ensemble.experts, versions, speeds, pieces, strict=True):
         count = len(parts)
         steadiness = max(((parts @ parts.T).sum() - count) / (count * (count - 1)), 0)
@@ -245,7 +248,7 @@ class CohortSystem:
         experts: dict[str, Expert] = {name: StreamExpert(name, ubm) for name, ubm in calibration.ubms.items()}
         ensemble = Ensemble(experts | ({NETWORK: network} if network else {}), calibration.projections)
         digest = hashlib.sha256(b"".join(projection.mean.tobytes() for projection in calibration.projections))
-        return cls(ensemble, calibration, f"cohort-3:{digest.hexdigest()}")
+        return cls(ensemble, calibration, f"cohort-4:{digest.hexdigest()}")
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
         return voiceprint(self.ensemble, self.calibration.usual_cepstra, enrolment, adaptation)
