@@ -75,7 +75,7 @@ class Bench:
     def busy_stores(self) -> dict[tuple[int, int], Path]:
         """By their numbers of people and of rows in the log, which covers the last year. The people have no voices."""
         stores = {}
-        for people, rows in zip(self.sizes(1000, 100), self.sizes(100_000, 1000), strict=True):
+        for people, rows in zip(self.sizes(1000, 100), self.sizes(100_000, 20_000), strict=True):
             with Store(path := self.scratch / f"busy-{people}.db") as store:
                 rights.add_people(store, range(people), self.engine.fingerprint)
                 rights.add_entries(store, rows, time.time() - rights.YEAR)

@@ -16,6 +16,7 @@ from benchmarks.corpus import vfstream
 from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, add_duplicates
 from benchmarks.speed.tables import SpeedUp, Timing
 from vfstream.audio.units import RATE
+from vfstream.cli.options import REJECTED
 from vfstream.lab.lists import read_trials
 
 
@@ -27,7 +28,7 @@ def seconds(*args: object, repeats: int = 1, cores: int = 2) -> float:
         start = time.perf_counter()
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
         times.append(time.perf_counter() - start)
-        if done.returncode > (args[0] == "verify"):
+        if done.returncode not in (0, REJECTED):
             raise RuntimeError(f"vfstream {args[0]} failed: {done.stderr}")
     return min(times)
 

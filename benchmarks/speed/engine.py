@@ -64,10 +64,16 @@ def listening(bench: Bench) -> Iterator[Figure]:
 def silence(bench: Bench) -> Iterator[Comparison]:
     site, length = bench.site(FREE_SPEECH), bench.size(60, 8) * RATE
     hiss = np.random.default_rng(0).normal(0, 0.003, length).astype(np.float32)
-    noises = [vfstream.read_audio(path) for path in sorted((bench.corpus.clips / "noise/eval").iterdir())]
-    for kind, streams in ("steady hiss", [hiss]), ("recorded noise", [np.resize(noise, length) for noise in noises]):
-        ours = np.mean([cpu_seconds(_watch, site.people.watch(site.names[0]), stream) for stream in streams])
-        yield Comparison(f"Engine CPU for a second of {kind}", float(ours) * RATE / length, _peer_second(bench, hiss))
+    theirs = _peer_second(bench, hiss)
+
+    def cost(samples: Samples) -> float:
+        return cpu_seconds(_watch, site.people.watch(site.names[0]), np.resize(samples, length)) * RATE / length
+
+    costs = {path.stem: cost(vfstream.read_audio(path)) for path in (bench.corpus.clips / "noise/eval").iterdir()}
+    worst = max(costs, key=costs.__getitem__)
+    yield Comparison("Engine CPU for a second of steady hiss", cost(hiss), theirs)
+    yield Comparison("Engine CPU for a second of recorded noise, mean", float(np.mean([*costs.values()])), theirs)
+    yield Comparison(f"The same, for the costliest noise (`{worst}`)", costs[worst], theirs)
 
 
 def crowd(bench: Bench) -> Iterator[Timing]:
