@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from amqtt.plugins.base import BaseAuthPlugin
 from amqtt.session import Session
 
 HOST = "127.0.0.1"
+_SHUTDOWN_SECONDS = 5
 
 
 class PasswordAuthPlugin(BaseAuthPlugin):  # type: ignore[misc]
@@ -39,4 +40,7 @@ async def embedded_broker(password: str) -> AsyncIterator[int]:
         yield server.sockets[0].getsockname()[1]
     finally:
         server.close()
-        await broker.shutdown()
+        # amqtt waits for each client's reader to say that it has stopped, which a cancelled one may never do.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SHUTDOWN_SECONDS):
+                await broker.shutdown()
