@@ -72,7 +72,8 @@ class DoorStore:
             if not self._overdue:
                 future = self._threads.submit(job)
                 with suppress(TimeoutError):
-                    return await asyncio.wait_for(asyncio.wrap_future(future), CALL_SECONDS)
+                    async with asyncio.timeout(CALL_SECONDS):  # Python 3.11's wait_for can lose a cancellation
+                        return await asyncio.wrap_future(future)
                 self._overdue.append(future)
             raise StoreError(f"the store {self._store.name} has not answered for {CALL_SECONDS:g} s")
         except StoreError as error:
@@ -121,7 +122,8 @@ class DoorStore:
         """The attempt for a first prompt, or why there is none."""
         loading = asyncio.wrap_future(self._loaders.submit(self._prepare, rules, admit))
         try:
-            return await asyncio.wait_for(loading, SCORING_SECONDS)
+            async with asyncio.timeout(SCORING_SECONDS):
+                return await loading
         except TimeoutError:
             raise StoreError(f"the voiceprints were not loaded in {SCORING_SECONDS:g} s") from None
 
