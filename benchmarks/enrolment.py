@@ -121,7 +121,9 @@ def _read(render: ModuleType, path: Path) -> Samples:
 
 def sound(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
     takes = site.enrolment(speaker)
-    yield "Sound: refused", bool(site.refusal(takes))
+    if refusal := site.refusal(takes):
+        print(speaker.name, site.condition, refusal, file=sys.stderr)
+    yield "Sound: refused", bool(refusal)
     if not takes[0].digits:
         yield "Sound, from two sessions: refused", bool(site.refusal([takes[0], site.line(speaker, 3)]))
 

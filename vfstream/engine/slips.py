@@ -23,11 +23,11 @@ _REPAIR_GAIN = 18.0
 _REPAIR_LEAD = 5.0
 """Over the best wrong or missing digit. Cutting a part of a wrong digit would hide it."""
 _SKIP_WEIGHT = 1.5
-_FIT_WEIGHT = 10.0
+_FIT_WEIGHT = 6.0
 """Where all digits fit badly, as in noise, one that fits worse means less."""
 _MANY_SLIPS = 32.0
 """Off the sum over a line's places. A line of quite other digits fits badly too, and that must not excuse it."""
-_SLIP_MARK = 8.5
+_SLIP_MARK = 8.2
 """A lower mark catches more slips, and has more sound lines recorded again."""
 
 
