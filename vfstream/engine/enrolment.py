@@ -31,7 +31,7 @@ def refusal(take: Take, why: str) -> EnrolmentError:
 
 
 def labels(takes: Sequence[Take]) -> str:
-    return ", ".join(take.label for take in takes)
+    return ", ".join(dict.fromkeys(take.label for take in takes))
 
 
 def check_count(takes: Sequence[Take]) -> None:
