@@ -52,7 +52,7 @@ _CODES = np.full((len(_LAWS), 1 << 16), -1, np.int16)
 np.put_along_axis(_CODES, (_LAWS * 32768).astype(np.intp), np.arange(256), axis=1)
 _LEVELS = [sorted(set(law)) for law in _LAWS]  # np.unique would load numpy.ma
 _STEPS = np.array([np.interp(law, own, np.gradient(own)) for law, own in zip(_LAWS, _LEVELS, strict=True)], np.float32)
-_IS_CODED = (_CODES >= 0).any(axis=0)
+_IS_CODED = _CODES.max(axis=0) >= 0
 
 
 class SignalCheck:
