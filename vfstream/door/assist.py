@@ -138,7 +138,8 @@ class AssistProxy:
     async def _publish_speaker(self, identifying: asyncio.Task[Verdict]) -> str | None:
         """The broker has the name before Assist has the transcript, so that an automation finds the sensor set."""
         try:
-            verdict = await asyncio.wait_for(identifying, SPEAKER_SECONDS)
+            async with asyncio.timeout(SPEAKER_SECONDS):
+                verdict = await identifying
         except Exception as error:
             cause = f"it took over {SPEAKER_SECONDS} s" if isinstance(error, TimeoutError) else explain(error)
             self._publisher.dropped("error", f"cannot tell who spoke a command: {cause}")
