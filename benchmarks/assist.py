@@ -50,7 +50,7 @@ def command(path: Path, seconds: int, silence: float = SILENCE_SECONDS) -> Sampl
     return np.concatenate([samples[:-PADDING][: PADDING + seconds * RATE], noise[: round(silence * RATE)]])
 
 
-def names(engine: Engine, folder: Path) -> Iterator[list[str]]:
+def names(engine: Engine, folder: Path, rate: float) -> Iterator[list[str]]:
     """Each command is spoken in its speaker's home, and as a stranger's in every other."""
     protocol = read_protocol(folder / "trials.tsv")
     people = sorted(enrol_all(engine, protocol.enrolment).items())
@@ -61,7 +61,7 @@ def names(engine: Engine, folder: Path) -> Iterator[list[str]]:
         for trial in (trial for trial in protocol.trials if trial.label is Label.TARGET):
             blocks = extract_blocks(engine.tdnn, command(trial.paths[0], seconds))
             for home in homes:
-                attempt = engine.attempt(home, false_accept_rate=ASSIST_FALSE_ACCEPT_RATE)
+                attempt = engine.attempt(home, false_accept_rate=rate)
                 attempt.feed_frames(blocks)
                 named = attempt.finish_command().speaker
                 if trial.claim in home:
@@ -148,6 +148,7 @@ def main() -> None:
     Corpus.add_options(parser)
     parser.add_argument("measure", choices=["names", "delay"])
     parser.add_argument("--calibration", type=Path, help="for names")
+    parser.add_argument("--false-accept-rate", type=float, default=ASSIST_FALSE_ACCEPT_RATE, help="for names")
     parser.add_argument("--commands", type=int, default=20, help="of each length, for delay")
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
@@ -159,7 +160,7 @@ def main() -> None:
     header = ["Protocol", "Speech", "Commands", "Right", "Wrong", "No name", "Strangers named"]
     with threadpool_limits(1):
         folders = map(corpus.protocol, ("libri-clean", "libri-site"))
-        print(markdown(header, [row for folder in folders for row in names(engine, folder)]))
+        print(markdown(header, [row for folder in folders for row in names(engine, folder, options.false_accept_rate)]))
 
 
 if __name__ == "__main__":
