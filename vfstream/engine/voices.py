@@ -39,7 +39,7 @@ class _Marks(NamedTuple):
 
 
 _NEURAL = _Marks(0.62, 0.54, 0.52, 0.42)
-_BUILT_IN = _Marks(0.62, 0.58, 0.5, 0.32)
+_BUILT_IN = _Marks(0.62, 0.52, 0.47, 0.32)
 
 
 def refuse_mixed_voices(ensemble: Ensemble, takes: Sequence[Take], utterances: Sequence[Utterance]) -> None:
