@@ -119,7 +119,7 @@ def percent(outcomes: Sequence[float]) -> str:
     return f"{100 * np.mean(outcomes):.1f}"
 
 
-def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clean", "door")) -> str:
+def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("door",)) -> str:
     rows = []
     for condition in conditions:
         failed, passed = [], defaultdict(list)
