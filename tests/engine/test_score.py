@@ -126,3 +126,9 @@ def test_a_narrow_accept_is_learnt_only_once_another_visit_confirms_it(engine, m
     )
     assert np.array_equal(once, fixed)
     assert not np.allclose(twice, fixed, atol=1e-3)
+
+
+def test_an_adaptation_take_with_a_correction_in_it_is_passed_over(engine):
+    corrected = replace(OWNER.say("52752860"), digits="52860")
+    fixed, offered = (engine.enrol(OWNER.enrolment(), takes, vetted=True).arrays for takes in ([], [corrected]))
+    assert np.array_equal(offered["embeddings"], fixed["embeddings"])

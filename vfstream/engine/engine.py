@@ -115,7 +115,8 @@ class Engine:
         if not anchor.has_digits or not (whole := extract_utterance(self.tdnn, take.samples)):
             return None
         said = RecordedAnswer.read(take.digits, DigitModel.from_arrays(anchor.arrays), [whole]).segment
-        return said.utterance if said and said.prompt_ok else None
+        # Less than the whole means that the check took a part for a correction.
+        return said.utterance if said and said.prompt_ok and len(said.utterance.speech) == len(whole.speech) else None
 
     def _score(self, voiceprint: Arrays, utterance: Utterance) -> float:
         return float(self.system.accumulator([voiceprint], []).add(utterance)[0])
