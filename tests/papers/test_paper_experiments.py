@@ -123,7 +123,8 @@ def test_training_gives_files_that_build_every_system(cli, shared, tmp_path, mon
     require(find_spec("hmmlearn"), "hmmlearn")
     clips, out = shared / "corpus/clips", tmp_path / "out"
     folders = [*sorted(clips.glob("train/libri/*"))[:20], *clips.glob("digits/*/??0[12]")]
-    link(clips, tmp_path, [*folders, *sorted(clips.glob("speech/libri/*"))[:2]])
+    folders += sorted(clips.glob("speech/libri/*"))[:2]
+    link(clips, tmp_path, [path for folder in folders for path in folder.rglob("*.*")])
     link(clips, tmp_path, [min(clips.glob(f"noise/{kind}/*.opus")) for kind in ("train", "events")])
     monkeypatch.setattr("vfstream.lab.training.simulation.CONDITIONS", ("telephone",))
     done = cli("train", tmp_path, "--out", out, "--model", "none")
