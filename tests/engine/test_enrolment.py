@@ -40,6 +40,20 @@ def test_stored_takes_build_whatever_was_said_in_them(builtin_engine, seed):
     assert builtin_engine.enrol(takes, vetted=True).has_digits
 
 
+def test_a_stored_take_without_speech_is_passed_over(builtin_engine):
+    noise, takes = Take(hiss(3 * RATE)), OWNER.enrolment()
+    with_noise, without = (builtin_engine.enrol(stored, vetted=True) for stored in ([noise, *takes], takes))
+    assert with_noise.to_bytes() == without.to_bytes()
+    builtin_engine.vetter.check_addition([OWNER.say(ENROLMENT_DIGITS[0], 3)], [noise, *takes], without, [])
+
+
+def test_stored_takes_do_not_build_without_most_of_them_or_without_their_digits(builtin_engine):
+    noise, takes = Take(hiss(3 * RATE)), OWNER.enrolment()
+    for stored in [Take(SPEECH), noise, noise], [*takes[:2], replace(noise, digits=takes[2].digits), Take(SPEECH)]:
+        with pytest.raises(EnrolmentError, match="silent"):
+            builtin_engine.enrol(stored, vetted=True)
+
+
 def test_digits_need_three_whole_strings(builtin_engine):
     with pytest.raises(EnrolmentError, match="3 strings"):
         builtin_engine.enrol(OWNER.enrolment()[:2])

@@ -81,10 +81,29 @@ def augmented(tdnn: Tdnn, utterances: Sequence[Utterance], lines: dict[int, Line
     ]
 
 
+def usable(tdnn: Tdnn, stored: Sequence[Take]) -> tuple[list[Take], list[Utterance]]:
+    """The stored takes in which this front end finds speech, and their frames.
+
+    An earlier front end may have taken one recording's noise for speech. That must not lock its owner out, so a few
+    such takes are passed over, unless the digits depend on them.
+    """
+    takes, utterances, refusals = [], [], []
+    for take in stored:
+        try:
+            utterances.append(check(tdnn, take, vetted=True))
+            takes.append(take)
+        except EnrolmentError as error:
+            refusals.append(error)
+    lacks_strings = any(take.digits for take in stored) and sum(bool(take.digits) for take in takes) < STRINGS
+    if refusals and (len(refusals) > len(takes) or lacks_strings):
+        raise refusals[0]
+    return takes, utterances
+
+
 def prepare(tdnn: Tdnn, takes: Sequence[Take], *, vetted: bool) -> list[Utterance]:
     """Each take with its digits' spans and its augmentations. The takes are not compared: `Vetter` does that."""
     check_count(takes)
-    utterances = [check(tdnn, take, vetted=vetted) for take in takes]
+    takes, utterances = usable(tdnn, takes) if vetted else (takes, [check(tdnn, take) for take in takes])
     return augmented(tdnn, utterances, find_digits(takes, utterances))
 
 

@@ -82,12 +82,12 @@ class Vetter:
         self, takes: Sequence[Take], stored: Sequence[Take], anchor: Voiceprint, cohort: Sequence[Voiceprint]
     ) -> None:
         """Takes to be added to the `stored` ones. Together they have to pass as `anchor`, as they would at a door."""
-        every = [*takes, *stored]
-        enrolment.check_count(every)
+        enrolment.check_count([*takes, *stored])
         if self._system.needs_digits and not all(take.digits for take in takes):
             raise EnrolmentError("this system scores digits only, so it cannot check free speech: add lines of digits")
         utterances = self._check_together(takes, 0)
-        known = [enrolment.check(self._tdnn, take, vetted=True) for take in stored]
+        stored, known = enrolment.usable(self._tdnn, stored)
+        every = [*takes, *stored]
         lines = {i: line for i, line in enrolment.find_digits(every, utterances + known).items() if i < len(takes)}
         said = [lines[index].utterance if index in lines else whole for index, whole in enumerate(utterances)]
 
