@@ -79,6 +79,7 @@ def test_a_bad_recording_is_refused_by_name(cli, spoil):
         (["alice"], "either recordings"),
         (["alice", "0.wav", "--mic"], "either recordings"),
         (["alice", "--door", "front"], "--config"),
+        (["alice", "--door", ""], "--config"),
         (["alice", "0.wav", "1.wav", "--prompts", PROMPTS], "2 files, 3 prompts"),
         (["alice", "0.wav", "--prompts", "five"], "string of digits"),
         (["alice", "0.wav", "--prompts", ""], "string of digits"),

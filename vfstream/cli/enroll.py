@@ -70,7 +70,7 @@ def enroll(
 
     if [bool(files), mic or device is not None, door is not None].count(True) != 1:
         raise VfstreamError("give either recordings, or --mic, or --door NAME")
-    if door and not config:
+    if door is not None and not config:
         raise VfstreamError("--door needs the daemon's config: add --config FILE")
     if free_speech and prompts:
         raise VfstreamError("--free-speech and --prompts exclude each other")
@@ -102,7 +102,7 @@ def enroll(
             dialogue = EnrolmentDialogue(
                 people, name, asked, replace=replace, add=add, reuse_name=reuse_name, consent=consent
             )
-            if door and settings.config:
+            if door is not None and settings.config:
                 _run_at_door(dialogue, settings.config, door, say=not (no_say or free_speech))
             else:
                 with record_microphone(device) as microphone:
