@@ -17,7 +17,6 @@ def _mel(hertz: Floats) -> Floats:
 
 _LOWEST, _HIGHEST = _mel(np.array([20.0, RATE / 2]))
 _EDGES = np.linspace(_LOWEST, _HIGHEST, BANDS + 2)
-CENTRES_HZ = 700 * np.expm1(_EDGES[1:-1] / 1127)
 _DISTANCES = np.abs(_mel(np.fft.rfftfreq(_FFT, 1 / RATE))[:, None] - _EDGES[1:-1])
 _TRIANGLES = np.maximum(1 - _DISTANCES / (_EDGES[1] - _EDGES[0]), 0).astype(np.float32)
 

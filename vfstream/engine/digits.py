@@ -150,9 +150,8 @@ class DigitModel:
         return cls(layout.counts, whitening, directions, average @ _speech(conditions[0][0])[:, 0])
 
     def _cosines(self, phonetic_features: Floats) -> Floats:
-        cosines: Floats = (unit(phonetic_features[:, 1:] @ self.whitening) @ self.directions.transpose(0, 2, 1)).max(
-            axis=0
-        )
+        whitened = unit(phonetic_features[:, 1:] @ self.whitening)
+        cosines: Floats = (whitened @ self.directions.transpose(0, 2, 1)).max(axis=0)
         return cosines
 
     def likeness(self, phonetic_features: Floats) -> float:

@@ -91,13 +91,12 @@ HELD = Utterance(np.zeros(0, np.float32), np.zeros(0, np.bool_), np.zeros((0, BA
 """Stands for a block whose frames will come with a later one's."""
 
 
-def join(parts: Sequence[Utterance], spans: tuple[Span, ...] = ()) -> Utterance:
+def join(parts: Sequence[Utterance]) -> Utterance:
     return Utterance(
         np.concatenate([part.samples for part in parts]),
         np.concatenate([part.speech for part in parts]),
         np.concatenate([part.energies for part in parts]),
-        spans,
-        np.concatenate([part.phonetic_features for part in parts]),
+        phonetic_features=np.concatenate([part.phonetic_features for part in parts]),
     )
 
 

@@ -48,13 +48,14 @@ def refuse_mixed_voices(ensemble: Ensemble, takes: Sequence[Take], utterances: S
     owners = np.repeat(range(len(takes)), [len(pieces) for pieces in vectors])
     every = np.concatenate(vectors)
     marks = _NEURAL if "onnx" in ensemble.projections else _BUILT_IN
-    by_take, by_piece = marks[::3] if all(take.digits for take in takes) else marks[1:3]
+    only_digits = all(take.digits for take in takes)
+    by_take, by_piece = (marks.line, marks.digit_pieces) if only_digits else (marks.take, marks.speech_pieces)
 
     def odd_pieces(among: Mask) -> Mask | None:
         odd = _odd_take(every[among], owners[among], by_take)
         return _odd_group(every[among], by_piece) if odd is None else odd
 
-    if (odd := odd_pieces(owners >= 0)) is None:
+    if (odd := odd_pieces(np.full(len(owners), True))) is None:
         return
     index = int(np.bincount(owners[odd]).argmax())
     take, whole = takes[index], odd[owners == index].all()
