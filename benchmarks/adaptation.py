@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.corpus import Corpus, markdown
 from vfstream.engine.engine import MAX_ADAPTATION_TAKES, Engine
 from vfstream.engine.frontend import Utterance, extract_blocks
-from vfstream.engine.outcome import Take, Verdict
+from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.lab.scoring import with_sample_cache
 from vfstream.models.loading import load_engine
@@ -89,7 +89,7 @@ def first_week(engine: Engine, recorder: Recorder, speakers: list[Path]) -> str:
         [name, *(f"{100 * share:.0f}" for share in refused[:, :, span].mean(axis=(0, 1, 2)))]
         for name, span in SPANS.items()
     ]
-    highest, accept = np.max(strangers, axis=0), engine.system.bounds(0.001).accept
+    highest, accept = np.max(strangers, axis=0), engine.system.bounds(DEFAULT_FALSE_ACCEPT_RATE).accept
     return (
         f"{markdown(['Visits', 'Owners turned away, fixed', 'Adapted'], rows)}\n\n"
         f"Of {len(strangers)} strangers' visits, the highest scored {highest[0]:.1f} against the fixed voiceprint and "

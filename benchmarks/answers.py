@@ -150,8 +150,8 @@ def ways(engine: Engine, corpus: Corpus, every: int = 2) -> str:
             for noisy in False, True, False, True:
                 order = shuffled(rng)
                 said = speaker.string(speaker.words(pattern.translate(str.maketrans("abcdexy", order[:7]))))
-                heard = (rooms.noisy_room(rng, (5, 15)) if noisy else QUIET).augment(said, rng)
-                blocks = extract_blocks(engine.tdnn, heard, prompted=True)
+                recorded = (rooms.noisy_room(rng, (5, 15)) if noisy else QUIET).augment(said, rng)
+                blocks = extract_blocks(engine.tdnn, recorded, prompted=True)
                 outcomes[way, noisy].append(passes(speaker.model, blocks, order[:5]))
     rows = [[way, percent(outcomes[way, False]), percent(outcomes[way, True])] for way in WAYS]
     return markdown(["Answer", "Passed in quiet", "In a noisy room"], rows)
@@ -232,9 +232,9 @@ def voices(engine: Engine, corpus: Corpus, every: int = 6) -> str:
             speaker = Speaker(engine, folder, rng, VoiceChange(tempo, pitch, formants))
             shares.append(speech_seconds(speaker.string(speaker.words(DIGITS))) * tempo / usual[folder])
             for prompt in (shuffled(rng)[:5] for _ in range(5)):
-                heard = QUIET.augment(speaker.string(speaker.words(prompt)), rng)
+                recorded = QUIET.augment(speaker.string(speaker.words(prompt)), rng)
                 try:
-                    passed.append(passes(speaker.model, extract_blocks(engine.tdnn, heard, prompted=True), prompt))
+                    passed.append(passes(speaker.model, extract_blocks(engine.tdnn, recorded, prompted=True), prompt))
                 except EnrolmentError:
                     passed.append(False)
         rows.append([name, percent(shares), percent([min(shares)]), percent(passed)])

@@ -47,7 +47,7 @@ class Corpus:
 
 
 def held_out_engine(model: str, calibrations: Path | None, name: str, *, system: str = "fused") -> Engine:
-    """With the calibration that left out the set of the protocol `name`. A set that no fit has heard has no file."""
+    """With the calibration that left out the set of the protocol `name`. A set that no fit has used has no file."""
     held_out = calibrations / f"{name.partition('-')[0]}.npz" if calibrations else None
     return load_engine(model, system=system, calibration=held_out if held_out and held_out.exists() else None)
 

@@ -206,7 +206,7 @@ def _load_render(corpus: Corpus) -> ModuleType:
 
 
 def measure(corpus: Corpus, engine: Engine, parts: Sequence[str], every: int) -> dict[str, dict[str, list[bool]]]:
-    """With `every` above 1, the conditions take turns, so that each speaker is still heard."""
+    """With `every` above 1, the conditions take turns, so that each speaker is still used."""
     render = _load_render(corpus)
     results: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for name in SETS:

@@ -142,7 +142,7 @@ def test_digits_are_found_with_and_without_pauses(builtin_engine, pause):
         words = [np.append(OWNER.say(digit, take).samples[RATE // 2 : -RATE * 5 // 8], hiss(pause)) for digit in said]
         takes.append(Take(np.concatenate([hiss(RATE // 4), *words, hiss(RATE)]), said))
         truth.append([np.square(word).sum() for word in words])
-    utterances = enrolment.prepare(builtin_engine.tdnn, takes, vetted=False)
+    utterances = enrolment.prepare_stored(builtin_engine.tdnn, takes)
     found = [[np.square(u.samples[span.start * HOP : span.stop * HOP]).sum() for span in u.spans] for u in utterances]
     np.testing.assert_allclose(found, truth, rtol=0.15)
 

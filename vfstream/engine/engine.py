@@ -53,7 +53,7 @@ class Engine:
         An adaptation take counts only if the enrolment alone would accept it. So no chain of small steps can
         carry the voiceprint away to another voice.
         """
-        utterances = enrolment.prepare(self.tdnn, takes, vetted=True) if vetted else self.vetter.prepare(takes)
+        utterances = enrolment.prepare_stored(self.tdnn, takes) if vetted else self.vetter.prepare(takes)
         anchor = self._build(utterances, [])
         learnt = self._learnt(anchor, adaptation[-MAX_ADAPTATION_TAKES:])
         return self._build(utterances, learnt) if learnt else anchor

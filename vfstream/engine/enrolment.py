@@ -100,10 +100,10 @@ def usable(tdnn: Tdnn, stored: Sequence[Take]) -> tuple[list[Take], list[Utteran
     return takes, utterances
 
 
-def prepare(tdnn: Tdnn, takes: Sequence[Take], *, vetted: bool) -> list[Utterance]:
+def prepare_stored(tdnn: Tdnn, takes: Sequence[Take]) -> list[Utterance]:
     """Each take with its digits' spans and its augmentations. The takes are not compared: `Vetter` does that."""
     check_count(takes)
-    takes, utterances = usable(tdnn, takes) if vetted else (takes, [check(tdnn, take) for take in takes])
+    takes, utterances = usable(tdnn, takes)
     return augmented(tdnn, utterances, find_digits(takes, utterances))
 
 

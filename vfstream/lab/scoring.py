@@ -81,13 +81,13 @@ class _CachingCheck(SignalCheck):
 
 def with_sample_cache(engine: Engine) -> Engine:
     """An engine for one thread, in which many claims share the work on one recording. The scores are the same."""
-    twin = copy.copy(engine)
-    twin.new_speech_check = partial(_CachingCheck, {})
+    caching = copy.copy(engine)
+    caching.new_speech_check = partial(_CachingCheck, {})
     if isinstance(engine.system, FusedSystem):
-        twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
+        caching.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
     elif isinstance(engine.system, CohortSystem):
-        twin.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble), follows=False)
-    return twin
+        caching.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble), follows=False)
+    return caching
 
 
 def segments(recordings: Sequence[Sequence[Utterance | None]], *, prompted: bool) -> list[Utterance]:

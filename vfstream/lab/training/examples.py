@@ -10,6 +10,7 @@ from vfstream.audio.augmentation import Rng
 from vfstream.audio.filterbank import BANDS, Filterbank, normalised
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Indices, Mask, Samples
+from vfstream.engine.experts import SMALL_RANGE_DB
 from vfstream.engine.frontend import BLOCK_STEPS, INPUT_WIDTH, Context
 from vfstream.lab.training.data import EnvironmentSampler
 from vfstream.lab.training.variety import VoiceChange, any_voice
@@ -18,7 +19,6 @@ SPEEDS = (0.9, 1.0, 1.1)
 """Each speed of a voice counts as a speaker of its own."""
 PHONETIC = 40
 CEPSTRA = 20
-RANGE_DB = 50
 
 _BLOCKS = 22
 _STEPS = _BLOCKS * BLOCK_STEPS
@@ -118,7 +118,7 @@ def examples(
         made.targets[row] = source.targets[playback]
         spoken = energies[np.repeat(ndimage.binary_dilation(made.speech[row], iterations=2), STEP_HOPS)]
         if not varied and len(spoken) >= _VOICE_HOPS // 2:
-            made.voices[row] = np.resize(normalised(spoken, RANGE_DB), (_VOICE_HOPS, BANDS))
+            made.voices[row] = np.resize(normalised(spoken, SMALL_RANGE_DB), (_VOICE_HOPS, BANDS))
             made.speakers[row] = speaker * len(SPEEDS) + speed
     return made
 

@@ -28,7 +28,7 @@ _WEIGHT_SPREAD = 0.12
 
 
 class _Tdnn(nn.Module):
-    """The trainable twin of `engine.frontend.Tdnn`, with batch normalisation that the export folds away."""
+    """The trainable form of `engine.frontend.Tdnn`, with batch normalisation that the export folds away."""
 
     def __init__(self, inputs: int, width: int, outputs: int, dilations: Sequence[int]) -> None:
         super().__init__()

@@ -68,8 +68,8 @@ class Looks:
 
 def fit_models(excerpts: Iterable[tuple[int, Utterance]], network: Expert) -> Models:
     """From training speech in many environments, each excerpt with its speaker."""
-    heard = [(who, stream_features(one), network.vector(network.statistics(one))) for who, one in excerpts]
-    talkers, features, embeddings = zip(*(excerpt for excerpt in heard if len(excerpt[1])), strict=True)
+    rows = [(who, stream_features(one), network.vector(network.statistics(one))) for who, one in excerpts]
+    talkers, features, embeddings = zip(*(row for row in rows if len(row[1])), strict=True)
     speakers, frames = np.array(talkers), np.vstack(features)
     ubms, experts, projections = {}, dict[str, Expert](), []
     for modality in MODALITIES:
@@ -126,7 +126,7 @@ def _visits(tdnn: Tdnn, models: Models, people: Sequence[Person]) -> Iterator[Lo
     ensemble, enrolled = models.ensemble, {}
     for index, person in enumerate(people):
         try:
-            takes = enrolment.prepare(tdnn, person.enrolment, vetted=True)
+            takes = enrolment.prepare_stored(tdnn, person.enrolment)
             enrolled[index] = voiceprint(ensemble, models.usual_cepstra, takes)
         except EnrolmentError as error:
             log.warning("left out: %s", error)
