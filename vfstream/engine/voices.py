@@ -90,7 +90,7 @@ def _odd_group(vectors: Floats, mark: float) -> Mask | None:
 def _odd(vectors: Floats, groups: Sequence[Mask], mark: float) -> Mask | None:
     cosines = vectors @ vectors.T
     ratios = [_ratio(cosines, group) for group in groups]
-    return groups[np.argmin(ratios)] if ratios and min(ratios) < mark else None
+    return groups[int(np.argmin(ratios))] if ratios and min(ratios) < mark else None
 
 
 def _ratio(cosines: Floats, group: Mask) -> float:
