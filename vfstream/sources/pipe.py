@@ -143,7 +143,7 @@ async def output_of(command: Sequence[str], name: str, *, secret: str = "") -> A
             finally:
                 collecting.cancel()
     finally:
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):  # such as a program that has changed its user
             os.killpg(process.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):  # a driver can keep even a killed process
             await asyncio.to_thread(process.wait, _EXIT_SECONDS)
