@@ -67,6 +67,8 @@ def load(bench: Bench) -> Iterator[Load | Timing]:
             bench.costs |= {"stream_share": stream_share, "further_door_mb": further}
         if len(starts) < 2:
             starts[f"{doors} doors"] = rig.start_seconds
+        if lost:
+            break
     yield Timing("`run`, until it is online", starts)
 
 

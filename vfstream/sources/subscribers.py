@@ -1,6 +1,7 @@
 """Subscribers that score nothing: a monitor for a door's status, and a recording for enrolment and `doctor`."""
 
 import asyncio
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,7 +29,9 @@ class Monitor:
         if now >= self._due:
             problem = self.source.check()
             self._passed = 0 if problem or now > self._due + _CHECK_SECONDS else self._passed + 1
-            self._due = now + (_CHECK_SECONDS if self._passed < _SOUND_CHECKS else _SOUND_CHECK_SECONDS)
+            period = _CHECK_SECONDS if self._passed < _SOUND_CHECKS else _SOUND_CHECK_SECONDS
+            # Doors that started together would otherwise be checked together, and hold up the event loop.
+            self._due = now + period * random.uniform(0.6, 1)
             if problem:
                 self.on_fault(problem)
 
