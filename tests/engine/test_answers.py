@@ -87,6 +87,17 @@ def test_a_false_start_lends_no_voice_to_a_strangers_digits(start):
     assert max(scores) < attempt.progress.bounds.accept
 
 
+def test_a_word_straight_after_the_last_digit_is_not_scored(start):
+    verdicts = []
+    for rest in [], ["7"]:
+        attempt = start()
+        attempt.feed(np.concatenate([audio(0.5, PROMPT)[: -RATE // 8], audio(*rest, 2.5)]))
+        verdicts.append(attempt.finish())
+    plain, longer = verdicts
+    assert longer.accepted
+    assert longer.speech_seconds == pytest.approx(plain.speech_seconds, abs=0.12)
+
+
 @pytest.mark.parametrize("prompt", ["01235", "02345", "01456", "12367"])
 def test_counting_is_no_correction(start, prompt):
     assert start(prompt).feed(audio(0.5, "0123456789", 2.5)) == Again(prompt_ok=False)

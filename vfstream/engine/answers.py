@@ -155,10 +155,16 @@ class DigitAnswer:
         return self._caught_up().read(count, self._playback_steps)
 
     def _conclude(self, reading: Reading) -> Segment | None:
-        """What a correction replaces is not scored, or a recording could lend its voice to a stranger's digits."""
+        """Only the digits are scored, not a correction or a word after them.
+
+        Otherwise a recording could lend its voice to a stranger's digits.
+        """
         utterance = self.so_far()
-        if reading.left_out:
-            utterance = utterance.steps(np.delete(np.arange(len(utterance.phonetic_features)), reading.left_out))
+        kept = np.delete(np.arange(len(utterance.phonetic_features)), reading.left_out)
+        if reading.ok and not reading.ends_with_digit:
+            kept = kept[: reading.aligned.bounds()[1][-1]]
+        if len(kept) < len(utterance.phonetic_features):
+            utterance = utterance.steps(kept)
             if utterance.speech_seconds < MIN_SPEECH_SECONDS:
                 return Segment(self.so_far(), prompt_ok=False)
         return Segment(replace(utterance, spans=spans(reading.aligned)), reading.ok)
