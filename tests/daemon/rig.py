@@ -67,8 +67,9 @@ class Controller:
         return [bytes(message.payload) for message in self.seen if message.topic == topic]
 
     def until(self, topic, wanted):
+        deadline = time.monotonic() + PATIENCE  # a topic that repeats its state never leaves `next` waiting
         while wanted not in (payload := self.next(topic)):
-            pass
+            assert time.monotonic() < deadline, f"{topic} never had {wanted}"
         return payload
 
     def event(self, leaf, door="front"):

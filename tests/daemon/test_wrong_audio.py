@@ -39,6 +39,8 @@ def test_each_fault_is_named_in_the_decision_the_log_and_the_status(real, contro
         "A-law": ({"rate": 8000, "format": "mulaw"}, encoded(at(8000) / 2, 8000, "ALAW", "RAW")),
     }
     doors = {name: {"challenge": "none", "audio": audio | {"gap_seconds": 2}} for name, (audio, _) in cases.items()}
+    for name in "big-endian", "A-law":  # where no speech is found, the fault is named when the answer's time is up
+        doors[name]["answer_seconds"] = 4
     real.start(doors=doors, lockout={"failures": 100})
     for name, (_, data) in cases.items():
         claim = controller.claim(door=name)
@@ -122,7 +124,15 @@ def test_enrolling_at_a_door_with_a_wrong_rate_is_refused(site, controller):
 
 def test_nobody_is_verified_in_the_background_at_a_wrong_rate(site, controller, device):
     site.start({"mode": "background"})
+    device(np.concatenate([hiss(16000), tone("alice", 0.96)]), 32000)  # too short for the regular check
+    controller.problem("about 32000")
+    assert not any(b"verified" in payload for payload in controller.all("vfstream/door/front/presence"))
+
+
+def test_a_verified_talker_is_unsure_once_a_wrong_rate_shows(site, controller, device):
+    site.start({"mode": "background"})
+    device(tone("alice", 0.32), 32000)
+    controller.until("vfstream/door/front/presence", b"verified")
     device(tone("alice", 6), 32000)
     controller.problem("about 32000")
-    controller.until("vfstream/door/front/presence", b"verified")
     controller.until("vfstream/door/front/presence", b"unsure")

@@ -65,7 +65,11 @@ class PresenceMonitor:
 
     def _update(self, stream: int, presence: Presence) -> None:
         changed = (presence.state, presence.speaker) != (self._presence.state, self._presence.speaker)
-        if stream == self._stream and changed:
+        if stream != self._stream or not changed:
+            return
+        if presence.state is Talker.VERIFIED and self._source.check_early():
+            self._restart(Talker.UNSURE)
+        else:
             self._presence = presence
             self._publisher.presence(presence)
 

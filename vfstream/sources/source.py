@@ -177,6 +177,11 @@ class AudioSource:
             self.report(self.fault, at_once=final)
         return self.fault
 
+    def check_early(self) -> str | None:
+        """Like `check`, before a result on a stream that goes on. A stream that is too fast shows sooner."""
+        self._check_rate(final=True)
+        return self.check()
+
     async def confirm(self) -> str | None:
         """The check before an accept. It counts all that was found during the answer.
 
