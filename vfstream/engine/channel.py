@@ -61,8 +61,9 @@ class ChannelClassifier:
         if len(samples) < RATE or not 0 < (peak := np.abs(samples).max()) < np.inf:
             return np.full(len(Channel), -10, np.float32)
         frames, loud = spectrum(samples / peak)
-        logits: Floats = loud @ self._tdnn.push(frames, self._tdnn.start()) / max(np.count_nonzero(loud), 1)
-        return logits - logits[0]
+        logits = loud @ self._tdnn.push(frames, self._tdnn.start()) / max(int(loud.sum()), 1)
+        odds: Floats = logits - logits[0]
+        return odds
 
     @staticmethod
     def fault(log_odds: Floats, margin: float = 0) -> str | None:
