@@ -6,32 +6,49 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from vfstream.audio.augmentation import change_speed
+from vfstream.audio.augmentation import Environment, change_speed, room
 from vfstream.demo.voices import OWNER
 from vfstream.engine.calibration import Constants, Evidence, raw_score
 from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Again, Bounds, Reason, Verdict
 from vfstream.lab.scoring import with_sample_cache
+from vfstream.models.runtime import cosine
 
-CONSTANTS = Constants(distance=0.3, self_similarity=0.4, novelty=0.2)
+CONSTANTS = Constants(self_similarity=0.1, novelty=0.3, lost_contrast=0.06)
 PROMPTS = ("52860", "19374", "80417", "26093")
 
 
 def score(**changes):
-    usual = {"centre": 0.6, "versions": [0.6, 0.5], "distances": [0, 0.3], "cohort": 0, "cohort_weight": 0}
-    usual |= {"rival": -1, "self_similarity": 0.3, "novelty": 1}
+    usual = {"centre": 0.6, "versions": [0.6, 0.5], "cohort": 0, "cohort_weight": 0, "rival": -1}
+    usual |= {"self_similarity": 0.3, "novelty": 1, "sample_novelty": 1, "lost_contrast": 0, "fault_odds": -6}
     return raw_score(Evidence(**{name: np.array([value]) for name, value in (usual | changes).items()}), CONSTANTS)[0]
 
 
 def test_the_same_cosine_counts_for_less_where_voices_are_alike():
     assert score(self_similarity=0.4) < score()
-    assert score(novelty=1.3) < score()
+    assert score(novelty=1.3) < score(sample_novelty=1.3) < score()
     assert score(cohort=0.4, cohort_weight=0.9) < score(cohort=0.1, cohort_weight=0.9)
     assert score(cohort=0.1, cohort_weight=0.9, rival=0.6) < score(cohort=0.1, cohort_weight=0.9, rival=0.3)
 
 
-def test_a_match_with_a_noisy_version_counts_for_more_than_one_with_the_recording():
-    assert score(versions=[0.5, 0.6]) > score(versions=[0.6, 0.5])
+def test_a_sample_that_is_noisier_than_the_enrolment_gets_a_limited_credit():
+    assert score(lost_contrast=-1) == score() < score(lost_contrast=1)
+    assert score(lost_contrast=100, novelty=0.7, sample_novelty=0) == score(
+        lost_contrast=2, novelty=0.7, sample_novelty=0.7
+    )
+
+
+def test_compensation_brings_noisy_speech_closer_to_the_same_speech_in_quiet(engine, protocol):
+    compensated, lists = engine.system.ensemble.experts["onnx"], protocol("libri-clean")
+    rng, cosines = np.random.default_rng(0), []
+    for name in sorted({row["speaker"] for row in lists.rows("enroll")})[:6]:
+        quiet = lists.takes(name)[0].samples[:64000]
+        noisy = Environment(room(rng, 0.6, 2), snr_db=6).augment(quiet, rng)
+        both = [compensated.statistics(extract_utterance(engine.tdnn, samples)) for samples in (quiet, noisy)]
+        experts = compensated, replace(compensated, compensation=None)
+        cosines.append([cosine(*map(expert.vector, both)) for expert in experts])
+    with_it, without = np.mean(cosines, axis=0)
+    assert with_it > without + 0.02
 
 
 def test_sound_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
@@ -40,15 +57,21 @@ def test_sound_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
     assert score(**close, self_similarity=0.7) < 0.3
 
 
+def test_a_likely_channel_fault_raises_the_bar_and_leaves_a_close_match_enough():
+    assert score(fault_odds=-9) == score(fault_odds=-3) > score(fault_odds=0) > score(fault_odds=3)
+    assert score(fault_odds=20, centre=0.95, versions=[0.95, 0.9]) > 0.65
+
+
 def test_an_unusual_but_sound_voice_still_passes():
     assert score(centre=0.8, versions=[0.8, 0.7], self_similarity=0.5, novelty=1.4) > 0.55
 
 
-def test_a_stored_enrolment_at_half_speed_has_its_bar_raised(engine, protocol):
-    """Half speed is a device that sends 32 kHz to a door of 16 kHz."""
+@pytest.mark.parametrize("speed", [1 / 2, 2 / 3])
+def test_a_stored_enrolment_at_a_wrong_rate_has_its_bar_raised(engine, protocol, speed):
+    """These speeds are devices that send 32 and 24 kHz to a door of 16 kHz."""
     lists, people = protocol("libri-clean"), []
     for name in sorted({row["speaker"] for row in lists.rows("enroll")})[:5]:
-        takes = [replace(take, samples=change_speed(take.samples[:64000], 1 / 2)) for take in lists.takes(name)]
+        takes = [replace(take, samples=change_speed(take.samples[:64000], speed)) for take in lists.takes(name)]
         people.append((engine.enrol(takes[:2], vetted=True).arrays, extract_utterance(engine.tdnn, takes[2].samples)))
 
     def let_in(**sound):
@@ -56,7 +79,7 @@ def test_a_stored_enrolment_at_half_speed_has_its_bar_raised(engine, protocol):
         scores = [engine.system.accumulator([arrays | sound], []).add(speech) for (arrays, _), (_, speech) in pairs]
         return np.count_nonzero(np.array(scores) >= engine.system.bounds(0.001).accept)
 
-    assert let_in() <= 1 < let_in(self_similarity=np.array(0.3), novelty=np.array(1.0))
+    assert let_in() <= 1 < let_in(self_similarity=np.array(0.3), novelty=np.array(0.8), fault_odds=np.array(-6.0))
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What is fitted to data in the default system: the projections, the score's constants, and its scale."""
+"""What is fitted to data in the default system: noise compensation, projections, the score's constants and scale."""
 
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
@@ -19,9 +19,15 @@ _ALONE = 0.24
 """Higher than strangers score on average, as a margin for a home of one."""
 _USUAL_SELF_SIMILARITY = 0.3
 _USUAL_NOVELTY = 1.05
+_LOWEST_NOVELTY = 0.75
+_ALONE_SELF_SIMILARITY = 0.4
+_ALONE_NOVELTY = 0.3
+_MAX_LOST_CONTRAST = 1.5
 _BROKEN_NOVELTY = 0.1
-_BROKEN_FROM = 0.18
+_BROKEN_FROM = 0.2
 _BROKEN_SLOPE = 3
+_FAULT_ODDS, _FAULT_PENALTIES = (-3, 3), (0, 0.24)
+"""Enrolment refuses a channel from odds of 0. Stored takes, and those just under that, need a closer match instead."""
 _HIGHEST_STRANGER = 0.9
 _RIVAL_MARGIN = 0.15
 _RIVAL_WEIGHT = 0.3
@@ -60,8 +66,6 @@ class Evidence(NamedTuple):
     """To the enrolment together with its augmentations."""
     versions: Floats
     """To the enrolment as recorded, and to each augmentation of it."""
-    distances: Floats
-    """One less each version's cosine to the enrolment as recorded."""
     cohort: Floats
     """The mean of the sample's and the candidate's cosines to the site's other people, times `cohort_weight`."""
     cohort_weight: Floats
@@ -72,30 +76,42 @@ class Evidence(NamedTuple):
     """The candidate's cosine to their own enrolment at other speeds."""
     novelty: Floats
     """Of the candidate's enrolment: see `Projection.novelty`."""
+    fault_odds: Floats
+    """Of the candidate's enrolment: see `ChannelClassifier.fault_odds`."""
+    sample_novelty: Floats
+    lost_contrast: Floats
+    """The enrolment's spectral contrast less the sample's."""
 
 
 class Constants(NamedTuple):
     """The fitted weights in `raw_score`, each of the `Evidence` that it is named after."""
 
-    distance: float
     self_similarity: float
     novelty: float
+    lost_contrast: float
 
 
 def raw_score(evidence: Evidence, constants: Constants) -> Floats:
     """How far the speech has come from what any stranger would score here (0) to the enrolment itself (1).
 
-    The version that matches the door's noise is credited with part of what that noise cost the enrolment.
+    One cosine is weaker evidence in speech that the experts tell apart less well, and stronger evidence in a sample
+    that is noisier than the enrolment, since that lowers the cosines of owners and strangers alike.
     """
     e = evidence
-    similarity = (e.centre + (e.versions + constants.distance * e.distances).max(axis=1)) / 2
-    stranger = _stranger(e, constants)
-    rivalry = np.maximum(e.rival - e.centre + _RIVAL_MARGIN, 0)
-    raw = (similarity - stranger) / (1 - stranger) - _RIVAL_WEIGHT * rivalry
+    similarity, stranger = (e.centre + e.versions.max(axis=1)) / 2, _stranger(e)
+    novelty = np.maximum((e.novelty + e.sample_novelty) / 2, _LOWEST_NOVELTY)
+    raw: Floats = (
+        (similarity - stranger) / (1 - stranger)
+        - constants.self_similarity * (e.self_similarity - _USUAL_SELF_SIMILARITY)
+        - constants.novelty * (novelty - _USUAL_NOVELTY)
+        + constants.lost_contrast * e.lost_contrast.clip(0, _MAX_LOST_CONTRAST)
+        - np.interp(e.fault_odds, _FAULT_ODDS, _FAULT_PENALTIES)
+        - _RIVAL_WEIGHT * np.maximum(e.rival - e.centre + _RIVAL_MARGIN, 0)
+    )
     return np.minimum(raw, _ceiling(e, similarity))
 
 
-def _stranger(e: Evidence, constants: Constants) -> Floats:
+def _stranger(e: Evidence) -> Floats:
     """The cosine to expect of a stranger.
 
     The site's other people share its room, microphone and language, so they show it. Where they are few, it is told
@@ -103,13 +119,13 @@ def _stranger(e: Evidence, constants: Constants) -> Floats:
     speed, and in speech unlike any that they know.
     """
     self_similarity, novelty = e.self_similarity - _USUAL_SELF_SIMILARITY, e.novelty - _USUAL_NOVELTY
-    alone = _ALONE + constants.self_similarity * self_similarity + constants.novelty * novelty
+    alone = _ALONE + _ALONE_SELF_SIMILARITY * self_similarity + _ALONE_NOVELTY * novelty
     stranger: Floats = (_COHORT_SHARE * e.cohort + (1 - e.cohort_weight) * alone).clip(max=_HIGHEST_STRANGER)
     return stranger
 
 
 def _ceiling(e: Evidence, similarity: Floats) -> Floats:
-    """Far more self-similarity and novelty than usual means a broken channel, whoever else is enrolled.
+    """Far more self-similarity and novelty than usual means a broken channel, also of a kind that has no name.
 
     It takes more similarity to reach the same score then. A few sound voices look like that too, so an owner who falls
     short is left in doubt, and gets further prompts.
@@ -154,6 +170,8 @@ class Scale:
 
 @dataclass(frozen=True)
 class Calibration:
+    compensation: Floats
+    """See `NeuralExpert.compensation`."""
     projections: list[Projection]
     constants: Constants
     scale: Scale
@@ -167,6 +185,7 @@ class Calibration:
         arrays = {
             "format": np.array(FORMAT),
             "experts": np.array([projection.expert for projection in self.projections]),
+            "compensation": self.compensation,
             "constants": np.array(self.constants),
             "signature": self.signature,
         }
@@ -184,4 +203,5 @@ class Calibration:
             mean, axes, shrink = (arrays[f"{name}{index}"].astype(np.float32) for name in _PROJECTION_ARRAYS)
             projections.append(Projection(expert, mean, axes, shrink, float(arrays["lengths"][index])))
         constants = Constants(*np.asarray_chkfinite(arrays["constants"]).tolist())
-        return cls(projections, constants, Scale.from_arrays(arrays), arrays["signature"])
+        compensation = np.asarray_chkfinite(arrays["compensation"], np.float32)
+        return cls(compensation, projections, constants, Scale.from_arrays(arrays), arrays["signature"])

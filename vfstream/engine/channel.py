@@ -3,13 +3,14 @@
 A small TDNN classifies the mel spectrum of the louder frames. It depends on no other model.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from vfstream.audio.filterbank import Filterbank
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Arrays, Floats, Mask, Samples
-from vfstream.engine.frontend import Tdnn
+from vfstream.engine.frontend import Tdnn, Utterance
 
 INPUT_BANDS = 77
 """Those below 7.3 kHz. Above it, the spectrum tells more about resamplers than about speech."""
@@ -64,6 +65,11 @@ class ChannelClassifier:
         logits = loud @ self._tdnn.push(frames, self._tdnn.start()) / max(int(loud.sum()), 1)
         odds: Floats = logits - logits[0]
         return odds
+
+    def fault_odds(self, takes: Sequence[Utterance]) -> float:
+        """The log odds of the likeliest fault in these takes, over the mark from which it would be named."""
+        log_odds = [self.log_odds(take.samples) for take in takes]
+        return float(np.max(np.average(log_odds, axis=0, weights=[take.speech_seconds for take in takes]) - _MARKS))
 
     @staticmethod
     def fault(log_odds: Floats, margin: float = 0) -> str | None:

@@ -19,6 +19,7 @@ ONNX_RANGE_DB = 40
 _SURROUND = np.ones(9)
 """Pauses stay away from the network, but for four hops on each side of speech."""
 _LONGEST_HOPS = 1000
+_CONTRAST_RANGE_DB = 40
 
 
 class Expert(Protocol):
@@ -59,15 +60,26 @@ class SmallNetwork:
         return statistics @ self._weight + self._bias
 
 
+def _features(utterance: Utterance, range_db: float) -> Floats:
+    return normalised(utterance.energies[np.convolve(utterance.speech, _SURROUND, "same") > 0], range_db)
+
+
+def contrast(utterance: Utterance) -> Floats:
+    """The standard deviation of the speech's log energies, as a mean over the bands. Noise and echo lower it."""
+    return np.asarray(_features(utterance, _CONTRAST_RANGE_DB).std(axis=0).mean())
+
+
 @dataclass(frozen=True)
 class NeuralExpert:
     """Pools across utterances before the last layer, so no speech goes through the network twice."""
 
     network: SpeakerNetwork
     range_db: float
+    compensation: Floats | None = None
+    """An affine map, its bias in the last row, from the pooled activations to what undoes a room and its noise."""
 
     def statistics(self, utterance: Utterance) -> Floats:
-        features = normalised(utterance.energies[np.convolve(utterance.speech, _SURROUND, "same") > 0], self.range_db)
+        features = _features(utterance, self.range_db)
         pieces = np.array_split(features, -(-len(features) // _LONGEST_HOPS))
         total: Floats = np.sum([self._sums(piece) for piece in pieces], axis=0)
         return total
@@ -79,8 +91,17 @@ class NeuralExpert:
         weighted: Floats = sums * np.float32(len(features) / len(rows))
         return weighted
 
-    def vector(self, statistics: Floats) -> Floats:
+    def pooled(self, statistics: Floats) -> Floats:
+        """The activations' means and standard deviations, or the embedding of a network that does not pool."""
         means, squares = (statistics[1:] / statistics[0]).reshape(2, -1)
         if not self.network.pools:
             return np.asarray(means)
-        return self.network.project(np.concatenate([means, np.sqrt(np.maximum(squares - means * means, 0))]))
+        return np.concatenate([means, np.sqrt(np.maximum(squares - means * means, 0))])
+
+    def vector(self, statistics: Floats) -> Floats:
+        pooled = self.pooled(statistics)
+        vector = self.network.project(pooled) if self.network.pools else pooled
+        if self.compensation is None:
+            return vector
+        compensated: Floats = vector + pooled @ self.compensation[:-1] + self.compensation[-1]
+        return compensated

@@ -6,7 +6,7 @@ one log likelihood ratio. The front end, the prompt check and stopping are the s
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from vfstream.audio.augmentation import change_speed
 from vfstream.audio.filterbank import Filterbank
 from vfstream.audio.units import HOP, STEP_HOPS, Arrays, Floats, Mask
 from vfstream.engine.calibration import Calibration, Evidence, Projection
+from vfstream.engine.channel import ChannelClassifier
 from vfstream.engine.digits import unit
-from vfstream.engine.experts import Expert
+from vfstream.engine.experts import Expert, contrast
 from vfstream.engine.frontend import Utterance
 from vfstream.engine.outcome import Bounds, check_false_accept_rate
 
@@ -29,7 +30,7 @@ Statistics = Mapping[str, Floats]
 
 _SPEEDS = (0.8, 1.25)
 """An enrolment played at these is other voices, with the person's own words, room and microphone."""
-_OWN_EVIDENCE = ("distances", "self_similarity", "novelty")
+_OWN_EVIDENCE = ("self_similarity", "novelty", "fault_odds")
 ADAPTATION_SHARE = 1 / 12
 """Of one take, against the enrolment's 1. Six takes hold a third of a voiceprint."""
 
@@ -94,6 +95,14 @@ def at_speed(utterance: Utterance, speed: float) -> Utterance:
     return Utterance(samples, utterance.speech[(np.arange(hops) * speed).astype(np.intp)], Filterbank().push(samples))
 
 
+class Sample(NamedTuple):
+    """Speech as the default system compares it."""
+
+    embedding: Floats
+    novelty: float
+    contrast: float
+
+
 class Ensemble:
     """The default system's experts together. The cosine of two embeddings is the mean of the experts' cosines."""
 
@@ -110,6 +119,13 @@ class Ensemble:
         vectors = [self.projections[name].apply(expert.vector(summed[name])) for name, expert in self.experts.items()]
         return unit(np.concatenate(vectors))
 
+    def sample(self, utterances: Sequence[Utterance]) -> Sample:
+        parts = list(map(self.statistics, utterances))
+        summed = total(parts)
+        novelty = [self.projections[name].novelty(e.vector(summed[name])) for name, e in self.experts.items()]
+        contrasts, seconds = zip(*((one.once(contrast), one.speech_seconds) for one in utterances), strict=True)
+        return Sample(self.embed(parts), float(np.mean(novelty)), float(np.average(contrasts, weights=seconds)))
+
     def versions(self, takes: Sequence[Utterance]) -> list[Statistics]:
         """Of the takes as recorded, and of each augmentation."""
         versions = zip(*((take, *take.augmentations) for take in takes), strict=True)
@@ -120,18 +136,17 @@ class Ensemble:
         take = max(takes, key=lambda take: take.speech_seconds)
         return [self.statistics(at_speed(take, speed)) for speed in _SPEEDS]
 
-    def voiceprint(
-        self, versions: Sequence[Statistics], other_voices: Sequence[Statistics], learnt: Floats | float = 0
-    ) -> Arrays:
+    def voiceprint(self, takes: Sequence[Utterance], channel: ChannelClassifier, learnt: Floats | float = 0) -> Arrays:
         """`learnt` is added to the versions' embeddings. The rows of `embeddings` are their centre, and then each."""
-        enrolled, others = (np.array([self.embed([part]) for part in parts]) for parts in (versions, other_voices))
-        adapted = unit(enrolled + learnt)
-        novelty = [self.projections[name].novelty(e.vector(versions[0][name])) for name, e in self.experts.items()]
+        enrolled = np.array([self.embed([version]) for version in self.versions(takes)])
+        others = np.array([self.embed([voice]) for voice in self.other_voices(takes)])
+        adapted, recorded = unit(enrolled + learnt), self.sample(takes)
         return {
             "embeddings": np.vstack([_centre(adapted), adapted]),
-            "distances": 1 - enrolled @ enrolled[0],
             "self_similarity": np.asarray(np.mean(others @ _centre(enrolled))),
-            "novelty": np.asarray(np.mean(novelty), np.float32),
+            "novelty": np.asarray(recorded.novelty, np.float32),
+            "fault_odds": np.asarray(channel.fault_odds(takes), np.float32),
+            "contrast": np.asarray(recorded.contrast, np.float32),
         }
 
 
@@ -146,6 +161,7 @@ class VoiceprintStack:
         """`in_cohort` has a row for each candidate, and a column for each of the last people."""
         candidates, cohort = people[: len(in_cohort)], people[len(people) - in_cohort.shape[1] :]
         self._own = {name: np.array([person[name] for person in candidates]) for name in _OWN_EVIDENCE}
+        self._contrast = np.array([person["contrast"] for person in candidates])
         self._embeddings = np.array([person["embeddings"] for person in candidates])
         self._in_cohort, self._cohort = in_cohort, np.array([person["embeddings"][0] for person in cohort])
         # The extra one shrinks the cohort's mean towards zero: one person says less about a site than nine.
@@ -153,14 +169,16 @@ class VoiceprintStack:
         self._cohort_weight = self._weights.sum(axis=1)
         self._person_to_cohort = np.vecdot(self._embeddings[:, 0], self._weights @ self._cohort)
 
-    def compare(self, embedding: Floats) -> Evidence:
-        cosines, cohort = self._embeddings @ embedding, self._cohort @ embedding
+    def compare(self, sample: Sample) -> Evidence:
+        cosines, cohort = self._embeddings @ sample.embedding, self._cohort @ sample.embedding
         return Evidence(
             centre=cosines[:, 0],
             versions=cosines[:, 1:],
             cohort=(self._weights @ cohort + self._person_to_cohort) / 2,
             cohort_weight=self._cohort_weight,
             rival=np.where(self._in_cohort, cohort, -1).max(axis=1),
+            sample_novelty=np.full(len(cosines), sample.novelty, np.float32),
+            lost_contrast=self._contrast - sample.contrast,
             **self._own,
         )
 
@@ -170,6 +188,7 @@ class FusedSystem:
     """The default system: every expert, fused into one calibrated score."""
 
     ensemble: Ensemble
+    channel: ChannelClassifier
     calibration: Calibration
     fingerprint: str
     min_speech_seconds = LOOK_SECONDS
@@ -181,7 +200,7 @@ class FusedSystem:
         if adaptation:
             later = np.array([ensemble.embed([version]) for version in ensemble.versions(adaptation)])
             learnt = len(adaptation) * ADAPTATION_SHARE * later
-        return ensemble.voiceprint(ensemble.versions(enrolment), ensemble.other_voices(enrolment), learnt)
+        return ensemble.voiceprint(enrolment, self.channel, learnt)
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> "FusedAccumulator":
         """Fellow candidates fill up a cohort that is too small."""
@@ -198,12 +217,11 @@ class FusedAccumulator:
 
     def __init__(self, system: FusedSystem, stack: VoiceprintStack) -> None:
         self._system, self._stack = system, stack
-        self._parts: list[Statistics] = []
+        self._utterances: list[Utterance] = []
 
     def follow(self, parts: Sequence[Utterance]) -> None:
         """The network needs the mean of the whole answer first."""
 
     def add(self, utterance: Utterance) -> Floats:
-        ensemble = self._system.ensemble
-        self._parts.append(ensemble.statistics(utterance))
-        return self._system.calibration.score(self._stack.compare(ensemble.embed(self._parts)))
+        self._utterances.append(utterance)
+        return self._system.calibration.score(self._stack.compare(self._system.ensemble.sample(self._utterances)))

@@ -1,4 +1,4 @@
-"""The checks that new takes pass before they are stored. Stored takes are never checked again."""
+"""The checks that new takes pass before they are stored. Stored takes are never refused."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, takewhile

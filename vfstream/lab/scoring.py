@@ -20,7 +20,15 @@ from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import HELD, Utterance, extract_blocks, join
 from vfstream.engine.outcome import Take, Verdict, check_false_accept_rate
-from vfstream.engine.scoring import LOOK_SECONDS, MAX_COHORT, Ensemble, FusedSystem, ScoreAccumulator, Statistics
+from vfstream.engine.scoring import (
+    LOOK_SECONDS,
+    MAX_COHORT,
+    Ensemble,
+    FusedSystem,
+    Sample,
+    ScoreAccumulator,
+    Statistics,
+)
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
@@ -47,6 +55,7 @@ class _CachingEnsemble(Ensemble):
         super().__init__(ensemble.experts, list(ensemble.projections.values()))
         self._statistics: dict[tuple[bytes, bytes], Statistics] = {}
         self._embeddings: dict[tuple[int, ...], tuple[Sequence[Statistics], Floats]] = {}
+        self._samples: dict[tuple[int, ...], tuple[Sequence[Statistics], Sample]] = {}
 
     def statistics(self, utterance: Utterance) -> Statistics:
         key = utterance.energies.sum(axis=0).tobytes(), utterance.speech.tobytes()
@@ -54,6 +63,7 @@ class _CachingEnsemble(Ensemble):
             if len(self._statistics) >= _KEPT:
                 self._statistics.clear()
                 self._embeddings.clear()
+                self._samples.clear()
             self._statistics[key] = super().statistics(utterance)
         return self._statistics[key]
 
@@ -62,6 +72,12 @@ class _CachingEnsemble(Ensemble):
             # The parts are held so that no others can take their ids.
             self._embeddings[key] = tuple(parts), super().embed(parts)
         return self._embeddings[key][1]
+
+    def sample(self, utterances: Sequence[Utterance]) -> Sample:
+        parts = tuple(map(self.statistics, utterances))
+        if (key := tuple(map(id, parts))) not in self._samples:
+            self._samples[key] = parts, super().sample(utterances)
+        return self._samples[key][1]
 
 
 class _CachingCheck(SignalCheck):

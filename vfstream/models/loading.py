@@ -14,6 +14,7 @@ import numpy as np
 from vfstream import papers
 from vfstream.audio.units import Arrays, Floats
 from vfstream.engine.calibration import Calibration
+from vfstream.engine.channel import ChannelClassifier
 from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
 from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, NeuralExpert, SmallNetwork
@@ -77,8 +78,8 @@ def shipped(name: str) -> Arrays:
     return read_arrays(SHIPPED / f"{name}.npz")
 
 
-def experts(network: "Network") -> dict[str, Expert]:
-    return {"onnx": NeuralExpert(network, ONNX_RANGE_DB)}
+def onnx_expert(network: "Network", compensation: Floats | None = None) -> NeuralExpert:
+    return NeuralExpert(network, ONNX_RANGE_DB, compensation)
 
 
 def small_expert(load: Callable[[str], Arrays] = shipped) -> Expert:
@@ -92,11 +93,12 @@ def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
 
 def fused_system(network: "Network", calibration: Calibration) -> FusedSystem:
     """The projections' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
-    ensemble = Ensemble(experts(network), calibration.projections)
+    ensemble = Ensemble({"onnx": onnx_expert(network, calibration.compensation)}, calibration.projections)
     digest = hashlib.sha256(
         b"".join(projection.mean.tobytes() + projection.shrink.tobytes() for projection in calibration.projections)
     )
-    return FusedSystem(ensemble, calibration, digest.hexdigest())
+    digest.update(shipped("channel")["weight_out"].tobytes())
+    return FusedSystem(ensemble, ChannelClassifier(shipped("channel")), calibration, digest.hexdigest())
 
 
 def _check_fit(network: "Network", fitted: Calibration, model: str, calibration: str) -> None:

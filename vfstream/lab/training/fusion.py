@@ -20,8 +20,8 @@ CAUTION = 0.8
 _HOME_SIZES = (1, 1, 1, 2, 3, 4, 6, 10, 20)
 _PRIOR = 0.05
 """Of the owner, in a fit. Low, so that it attends to the scores near a door's threshold."""
-_GRID = list(map(Constants._make, product((0.2, 0.3, 0.4), (0.4, 0.6), (0.1, 0.2, 0.3))))
-"""Self-similarity keeps some weight for the sake of broken channels, which the fit does not meet."""
+_GRID = list(map(Constants._make, product((0.1, 0.2), (0.2, 0.3), (0.03, 0.06))))
+"""Narrow, since novelty also tells the calibration sets apart, and a wider fit would learn the sets from it."""
 _GRID_RATES = np.geomspace(5e-4, 0.05, 10)
 _TAIL = 0.02
 

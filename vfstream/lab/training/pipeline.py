@@ -1,18 +1,19 @@
 """`vfstream train`: from a clips folder to every model that the package ships."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vfstream.audio.units import RATE, Arrays, Indices, Samples
+from vfstream.audio.units import RATE, Arrays, Samples
 from vfstream.engine.calibration import Calibration, raw_score
-from vfstream.engine.frontend import Tdnn, Utterance
+from vfstream.engine.channel import ChannelClassifier
+from vfstream.engine.frontend import Tdnn
 from vfstream.engine.scoring import Ensemble
 from vfstream.errors import VfstreamError
-from vfstream.lab.training import fusion, projections, simulation
+from vfstream.lab.training import compensation, fusion, projections, simulation, variety
 from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
 from vfstream.models import loading
@@ -47,9 +48,9 @@ class Training:
     def front_end(self) -> None:
         """The second stage: continues from the front end's weights, on more kinds of voice, room and noise."""
         sources = self._sources
-        from vfstream.lab.training import examples, networks, variety
+        from vfstream.lab.training import examples, networks
 
-        sampler = variety.VariedSampler(self._clips, self._talkers)
+        sampler = self._varied_sampler
         made = examples.examples(sources, sampler, _EXAMPLES // 2, np.random.default_rng(3), varied=True)
         non_speech = examples.non_speech(sampler, _EXAMPLES // 16, np.random.default_rng(4))
         start = self._load("frontend")
@@ -60,11 +61,10 @@ class Training:
     def channel(self) -> None:
         """The classifier with which enrolment refuses a broken channel."""
         try:
-            from vfstream.lab.training import channels, networks, variety
+            from vfstream.lab.training import channels, networks
         except ImportError as error:
             raise VfstreamError(f"{error}: training the classifier needs `pip install '.[train]'`") from error
-        sampler = variety.VariedSampler(self._clips, self._talkers)
-        made = channels.channel_examples(self._voices, sampler, _EXAMPLES // 2, np.random.default_rng(3))
+        made = channels.channel_examples(self._voices, self._varied_sampler, _EXAMPLES // 2, np.random.default_rng(3))
         self._write("channel", networks.train_channel_classifier(made, _CHANNEL_UPDATES, self._report))
 
     def _report(self, update: int, loss: float) -> None:
@@ -106,21 +106,26 @@ class Training:
         if network is None:
             self._write_streams("builtin")
             return
-        experts = loading.experts(network)
-        self._say("Fitting the experts' projections")
-        fitted = projections.fit_projections(projections.vectors_of(experts, self._utterances[0]), self._utterances[1])
-        looks = {Path(folder).name: self._simulate(folder, Ensemble(experts, fitted)) for folder in simulation.SETS}
+        self._say("Fitting the noise compensation and the projection")
+        plain = loading.onnx_expert(network)
+        speech = compensation.record(self._tdnn, plain, self._voices, self._varied_sampler, np.random.default_rng(1))
+        affine = compensation.fit(plain, speech)
+        expert = loading.onnx_expert(network, affine)
+        vectors = np.array(list(map(expert.vector, speech.statistics)))
+        fitted = projections.fit_projections({"onnx": vectors}, speech.speakers)
+        ensemble = Ensemble({"onnx": expert}, fitted)
+        looks = {Path(folder).name: self._simulate(folder, ensemble) for folder in simulation.SETS}
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
             constants = fusion.fit_constants(kept)
             # The margin is in the exponential tail, and in the score of a home of one.
             scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look, caution=1)
-            calibration = Calibration(fitted, constants, scale, network.signature)
+            calibration = Calibration(affine, fitted, constants, scale, network.signature)
             self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
 
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:
-        embedded = ((simulation.embed_people(self._tdnn, ensemble, site), rng) for site, rng in self._sites(name))
-        return Looks.joined([fusion.looks_at(people, rng) for people, rng in embedded])
+        embed = partial(simulation.embed_people, self._tdnn, ensemble, ChannelClassifier(self._load("channel")))
+        return Looks.joined([fusion.looks_at(embed(site), rng) for site, rng in self._sites(name)])
 
     def _sites(self, name: str) -> Iterator[tuple[list[simulation.Person], np.random.Generator]]:
         draw = simulation.load_speakers(self._clips / name)
@@ -145,12 +150,12 @@ class Training:
         return EnvironmentSampler(self._clips, self._talkers)
 
     @cached_property
-    def _tdnn(self) -> Tdnn:
-        return Tdnn(self._load("frontend"))
+    def _varied_sampler(self) -> EnvironmentSampler:
+        return variety.VariedSampler(self._clips, self._talkers)
 
     @cached_property
-    def _utterances(self) -> tuple[list[Utterance], Indices]:
-        return projections.sample_utterances(self._tdnn, self._voices, self._sampler, np.random.default_rng(1))
+    def _tdnn(self) -> Tdnn:
+        return Tdnn(self._load("frontend"))
 
     def _load(self, name: str) -> Arrays:
         path = self._out / f"{name}.npz"

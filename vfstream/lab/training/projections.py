@@ -9,11 +9,11 @@ from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import RATE, Floats, Indices, Samples
 from vfstream.engine.calibration import Projection
 from vfstream.engine.digits import unit
-from vfstream.engine.experts import Expert
 from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
 from vfstream.lab.training.data import EnvironmentSampler, excerpt
 
-_BETWEEN_SHARE = {"onnx": 0.3, "small": 0.0}
+_WHITENING = {"onnx": (1.0, 0.5), "small": (0.0, 2.0)}
+"""For each network, the share of the variance between speakers that counts, and the strength."""
 
 
 def augmented_excerpts(
@@ -27,21 +27,6 @@ def augmented_excerpts(
             )
             if utterance and utterance.speech_seconds > 1:
                 yield speaker, utterance
-
-
-def sample_utterances(
-    tdnn: Tdnn, voices: Sequence[Samples], sampler: EnvironmentSampler, rng: Rng
-) -> tuple[list[Utterance], Indices]:
-    """The `augmented_excerpts` without their samples, and their speakers."""
-    utterances, speakers = [], []
-    for speaker, utterance in augmented_excerpts(tdnn, voices, sampler, rng):
-        utterances.append(replace(utterance, samples=utterance.samples[:0].copy()))
-        speakers.append(speaker)
-    return utterances, np.array(speakers)
-
-
-def vectors_of(experts: Mapping[str, Expert], utterances: Sequence[Utterance]) -> dict[str, Floats]:
-    return {name: np.array([e.vector(e.statistics(u)) for u in utterances]) for name, e in experts.items()}
 
 
 def speaker_means(rows: Floats, speakers: Indices) -> Floats:
@@ -60,7 +45,8 @@ def fit_projections(vectors: Mapping[str, Floats], speakers: Indices) -> list[Pr
         mean = rows.mean(axis=0)
         between = speaker_means(rows, speakers) - mean
         within = rows - mean - between
-        variances, axes = np.linalg.eigh(within.T @ within + _BETWEEN_SHARE[name] * between.T @ between)
-        projection = Projection(name, mean, axes.T, 1 - (1 + 2 * variances / variances.mean()) ** -0.5)
+        share, strength = _WHITENING[name]
+        variances, axes = np.linalg.eigh(within.T @ within + share * between.T @ between)
+        projection = Projection(name, mean, axes.T, 1 - (1 + strength * variances / variances.mean()) ** -0.5)
         projections.append(replace(projection, length=float(np.median(list(map(projection.novelty, raw))))))
     return projections

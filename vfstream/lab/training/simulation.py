@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from vfstream.audio.augmentation import Environment, Rng
-from vfstream.audio.units import HOP, RATE, Arrays, Floats, Samples
+from vfstream.audio.units import HOP, RATE, Arrays, Samples
 from vfstream.engine.attempt import MAX_PROMPTS
+from vfstream.engine.channel import ChannelClassifier
 from vfstream.engine.enrolment import check, with_augmentations
 from vfstream.engine.frontend import Tdnn, Utterance, extract_blocks
 from vfstream.engine.outcome import Take
-from vfstream.engine.scoring import Ensemble
+from vfstream.engine.scoring import Ensemble, Sample
 from vfstream.errors import EnrolmentError
 from vfstream.lab import scoring
 from vfstream.lab.training.data import EnvironmentSampler, recordings
@@ -124,8 +125,8 @@ def simulate(people: Sequence[Person], condition: str, sampler: EnvironmentSampl
 @dataclass(frozen=True)
 class EmbeddedPerson:
     voiceprint: Arrays
-    visits: list[list[Floats]]
-    """The embedding of all the speech so far, at each look."""
+    visits: list[list[Sample]]
+    """All the speech so far, at each look."""
 
 
 def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
@@ -135,7 +136,9 @@ def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
     return scoring.segments(blocks, prompted=prompted)
 
 
-def embed_people(tdnn: Tdnn, ensemble: Ensemble, people: Sequence[Person]) -> list[EmbeddedPerson]:
+def embed_people(
+    tdnn: Tdnn, ensemble: Ensemble, channel: ChannelClassifier, people: Sequence[Person]
+) -> list[EmbeddedPerson]:
     """A visit is used once for each of its looks, starting there, which costs no further pass through the experts."""
     embedded = []
     for person in people:
@@ -146,10 +149,9 @@ def embed_people(tdnn: Tdnn, ensemble: Ensemble, people: Sequence[Person]) -> li
             continue
         visits = []
         for visit in person.visits:
-            parts = list(map(ensemble.statistics, segments(tdnn, visit)))
+            parts = segments(tdnn, visit)
             for first in range(0, len(parts), 1 if visit[0].digits else _FREE_EXCERPTS):
                 turned = parts[first:] + parts[:first]
-                visits.append([ensemble.embed(turned[: look + 1]) for look in range(len(parts))])
-        voiceprint = ensemble.voiceprint(ensemble.versions(takes), ensemble.other_voices(takes))
-        embedded.append(EmbeddedPerson(voiceprint, visits))
+                visits.append([ensemble.sample(turned[: look + 1]) for look in range(len(parts))])
+        embedded.append(EmbeddedPerson(ensemble.voiceprint(takes, channel), visits))
     return embedded

@@ -1,4 +1,4 @@
-"""Voices, rooms and noises that the training clips lack: the front end's second stage of training simulates them."""
+"""Voices, rooms and noises that the training clips lack, simulated."""
 
 from dataclasses import dataclass, replace
 from functools import partial
