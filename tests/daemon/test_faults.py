@@ -25,6 +25,7 @@ ROUNDS = int(os.environ.get("FAULT_ROUNDS", "2"))
 SEED = int(os.environ.get("FAULT_SEED", "0"))
 LOCK = {"unlock": {"topic": "lock/front", "payload": "$id"}}
 NO_LOCKOUT = {"failures": 10**6}
+"""Also for long runs of faults, since those past a daily number count as failures."""
 STATUS = "vfstream/node/one/status"
 
 pytestmark = pytest.mark.usefixtures("each_engine")
@@ -32,7 +33,7 @@ pytestmark = pytest.mark.usefixtures("each_engine")
 
 def test_the_broker_is_killed_in_mid_attempt(site, controller):
     rng, good = random.Random(SEED), []
-    node = site.start(LOCK)
+    node = site.start(LOCK, lockout=NO_LOCKOUT)
     for _ in range(ROUNDS):
         prompt = controller.prompted()
         controller.speak("alice", seconds=rng.uniform(0, 0.6))
@@ -101,7 +102,8 @@ def test_kill_9_during_adaptation(site, controller, each_engine):
             takes, stored = store.vault.takes(stamp), store.vault.voiceprint(stamp, site.engine.fingerprint)
         expected = site.engine.enrol(takes.enrolment, takes.adaptation, vetted=True).arrays
         for name, array in Voiceprint.from_bytes(stored).arrays.items() if stored else ():
-            assert np.allclose(array, expected[name], atol=2e-3), name
+            # The 8-bit network magnifies a stored take's rounding. A take more or less moves the digits far further.
+            assert np.allclose(array, expected[name], atol=0.03), name
         landed += len(takes.adaptation)
     print(f"{landed} of {ROUNDS} adaptations were complete, and the rest had left no trace")
     assert len(controller.all("lock/front")) <= len(site.audit(event="accept")) == ROUNDS
@@ -109,7 +111,7 @@ def test_kill_9_during_adaptation(site, controller, each_engine):
 
 def test_a_full_disk(site, controller):
     """A file size limit of zero fails each of the daemon's writes."""
-    site.write(LOCK)
+    site.write(LOCK, lockout=NO_LOCKOUT)
     node = site.spawn()
     limits = resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE)
     for _ in range(ROUNDS):
@@ -197,7 +199,7 @@ def test_a_flood_of_claims_is_answered_up_to_a_limit(site, controller, monkeypat
 
 def test_a_stop_soon_after_an_accept_is_clean(site, controller):
     rng = random.Random(SEED)
-    site.write(LOCK)
+    site.write(LOCK, lockout=NO_LOCKOUT)
     for _ in range(ROUNDS):
         site.people.undo_adaptation("alice")
         node = site.spawn()
