@@ -20,6 +20,8 @@ SIZING_DOORS = 500
 """The load from which the sizing table takes its costs."""
 VISIT_SECONDS = 3.0
 """Roughly. The doors' first visits are spread over it."""
+CLAIMS_DURING_REBUILD = 3
+"""A claim ends in an error if the voiceprints take too long, and the person tries again."""
 _QUANTILES = {"median": 0.5, "p95": 0.95}
 
 
@@ -78,11 +80,13 @@ def upgrade(bench: Bench) -> Iterator[Timing]:
     for count in (2,) if bench.quick else (10, 100):
         stale = bench.open(f"stale-{count}")
         add_duplicates(stale, source, [*np.resize(source.names[1:], count - 1), source.names[0]], with_audio=True)
-        visit = next(with_digits(bench, source.names[:1]))
-        visit.speaker = stale.names[-1]
+        visits = list(islice(with_digits(bench, source.names[:1]), CLAIMS_DURING_REBUILD))
+        for visit in visits:
+            visit.speaker = stale.names[-1]
         with running(bench, stale, 1) as rig:
-            rig.run([visiting(rig, "d0", [visit], LONG_CHUNK_SECONDS, 0, prompted=True)])
-        waits[f"{count} people"] = visit.prompted - visit.claimed if visit.reason == "match" else np.inf
+            rig.run([visiting(rig, "d0", visits, LONG_CHUNK_SECONDS, 0, prompted=True)])
+        prompted = next((visit.prompted for visit in visits if visit.reason == "match"), np.inf)
+        waits[f"{count} people"] = prompted - visits[0].claimed
     yield Timing("Wait for a prompt while the daemon rebuilds voiceprints", waits)
 
 
