@@ -20,7 +20,7 @@ from vfstream.store.errors import UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
 from vfstream.store.roster import Roster
 from vfstream.store.schema import cards, grants, group_grants, memberships, people
-from vfstream.store.vault import EncryptedData
+from vfstream.store.vault import Vault
 from vfstream.text import canonical, is_name
 
 _MAX_NAMES = 1000
@@ -38,7 +38,7 @@ class PinTakenError(VfstreamError):
 
 
 class Rights:
-    def __init__(self, database: Database, roster: Roster, vault: EncryptedData, audit: Audit) -> None:
+    def __init__(self, database: Database, roster: Roster, vault: Vault, audit: Audit) -> None:
         self._database = database
         self._roster = roster
         self._vault = vault

@@ -18,7 +18,7 @@ from vfstream.store.database import Database
 from vfstream.store.errors import NameTakenError, UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
 from vfstream.store.schema import former_names, lockouts, people, site, takes, voiceprints
-from vfstream.store.vault import EncryptedData, Stamp, StoredVoiceprint
+from vfstream.store.vault import Stamp, StoredVoiceprint, Vault
 from vfstream.text import canonical, is_name, printable
 
 
@@ -54,7 +54,7 @@ _PEOPLE = select(
 
 
 class Roster:
-    def __init__(self, database: Database, vault: EncryptedData, audit: Audit) -> None:
+    def __init__(self, database: Database, vault: Vault, audit: Audit) -> None:
         self._database = database
         self._vault = vault
         self._audit = audit

@@ -12,7 +12,7 @@ from vfstream.store.location import Location, find_database, find_key_file
 from vfstream.store.rights import Rights
 from vfstream.store.roster import Roster
 from vfstream.store.sqlite import SQLite
-from vfstream.store.vault import EncryptedData
+from vfstream.store.vault import Vault
 
 RETENTION_DAYS = 365
 RETENTION_ROWS = 1_000_000
@@ -50,7 +50,7 @@ class Store:
         except OSError as error:
             raise StoreError(f"cannot open the store: {error}") from error
         self.audit = Audit(self.database)
-        self.vault = EncryptedData(self.database, key)
+        self.vault = Vault(self.database, key)
         self.roster = Roster(self.database, self.vault, self.audit)
         self.rights = Rights(self.database, self.roster, self.vault, self.audit)
         self.lockouts = Lockouts(self.database, self.audit)

@@ -56,7 +56,7 @@ _VOICEPRINT = (
 )
 
 
-class EncryptedData:
+class Vault:
     def __init__(self, database: Database, key: StoreKey) -> None:
         self._database = database
         self._key = key
