@@ -1,13 +1,13 @@
 """The prompt check: on the protocols, on hesitant and corrected answers, and on recordings made to pass many prompts.
 
-python -m benchmarks.answers build/protocols [--part protocols|ways|recordings|voices]
+python -m benchmarks.answers build/protocols [--part protocols|ways|recordings|appended|voices]
 """
 
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from itertools import combinations
+from itertools import combinations, permutations
 from math import perm
 from pathlib import Path
 
@@ -21,7 +21,8 @@ from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import Utterance, extract_blocks, extract_utterance
-from vfstream.engine.outcome import Take
+from vfstream.engine.outcome import Again, Take, Verdict
+from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Label, read_protocol
 from vfstream.lab.training.data import EnvironmentSampler, recordings
@@ -80,11 +81,15 @@ class Speaker:
         return np.pad(np.concatenate(spaced), RATE // 2)
 
     @cached_property
-    def model(self) -> DigitModel:
+    def voiceprint(self) -> Voiceprint:
         orders = [shuffled(self._rng) for _ in range(3)]
         strings = [self.string([self._word(digit, take) for digit in order]) for take, order in enumerate(orders)]
         takes = [Take(QUIET.augment(string, self._rng), order) for string, order in zip(strings, orders, strict=True)]
-        return DigitModel.from_arrays(self._engine.enrol(takes, vetted=True).arrays)
+        return self._engine.enrol(takes, vetted=True)
+
+    @cached_property
+    def model(self) -> DigitModel:
+        return DigitModel.from_arrays(self.voiceprint.arrays)
 
     def pitch(self) -> float:
         """The median, by autocorrelation, over the loudest 40 ms of each digit."""
@@ -216,6 +221,30 @@ def fixed_recordings(engine: Engine, corpus: Corpus, every: int = 16) -> str:
     return markdown(["Recording", "Prompts passed, mean", "Most"], rows)
 
 
+def appended(_: Engine, corpus: Corpus, people: int = 12, seconds: float = 0.9) -> str:
+    """A stranger says the digits, and plays a recording of the owner straight after the last one."""
+    engine, rng = load_engine(str(corpus.model)), np.random.default_rng(3)
+    speakers = [Speaker(engine, folder, rng) for folder in folders(corpus, 1)[:people]]
+
+    def visit(owner: Speaker, stranger: Speaker, gain: float) -> Verdict:
+        attempt = engine.attempt({"owner": owner.voiceprint}, prompt=(prompt := shuffled(rng)[:5]))
+        while True:
+            recording = np.concatenate(owner.words(shuffled(rng)))[: int(seconds * RATE)] * np.float32(gain)
+            *words, last = stranger.words(prompt)
+            attempt.feed(QUIET.augment(stranger.string([*words, np.concatenate([last, recording])]), rng))
+            if not isinstance(outcome := attempt.pause(), Again):
+                return outcome
+            attempt.prompt(prompt := shuffled(rng)[:5])
+
+    rows = []
+    for name, gain in {"None": 0, "As loud as the stranger": 1, "12 dB louder": 4}.items():
+        verdicts = [visit(owner, stranger, gain) for owner, stranger in permutations(speakers, 2)]
+        scores = [verdict.score for verdict in verdicts if verdict.score is not None]
+        accepted = f"{sum(map(bool, verdicts))} of {len(verdicts)}"
+        rows.append([name, accepted, f"{np.median(scores):.1f}", f"{max(scores):.1f}"])
+    return markdown(["Recording", "Visits accepted", "Median score", "Highest"], rows)
+
+
 def voices(engine: Engine, corpus: Corpus, every: int = 6) -> str:
     def speech_seconds(samples: Samples) -> float:
         utterance = extract_utterance(engine.tdnn, QUIET.augment(samples, rng))
@@ -246,7 +275,13 @@ def voices(engine: Engine, corpus: Corpus, every: int = 6) -> str:
 
 
 def main() -> None:
-    parts = {"protocols": protocols, "ways": ways, "recordings": fixed_recordings, "voices": voices}
+    parts = {
+        "protocols": protocols,
+        "ways": ways,
+        "recordings": fixed_recordings,
+        "appended": appended,
+        "voices": voices,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     Corpus.add_options(parser)
     parser.add_argument("--part", choices=parts, action="append")
