@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -109,7 +109,7 @@ async def wait_after(samples: Samples, port: int, pid: int) -> tuple[float, floa
 async def proxy(corpus: Corpus) -> AsyncIterator[Callable[[Samples], Awaitable[tuple[float, float]]]]:
     """`wait_after` on the real daemon and broker. The recogniser takes no time, so that no scoring hides behind it."""
     protocol = read_protocol(corpus.protocol("libri-site") / "trials.tsv")
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with open_store(folder / "store.db", model=corpus.model) as people:
             for _, (name, takes) in zip(range(HOME), takes_by_speaker(protocol.enrolment), strict=False):
@@ -124,6 +124,7 @@ async def proxy(corpus: Corpus) -> AsyncIterator[Callable[[Samples], Awaitable[t
         (folder / "config.yaml").write_text(json.dumps(config))
         run = vfstream("run", "--config", folder / "config.yaml")
         daemon = await asyncio.create_subprocess_exec(*run, stderr=subprocess.PIPE)
+        stack.push_async_callback(daemon.communicate)
         stack.callback(daemon.kill)
         assert daemon.stderr
         await daemon.stderr.readuntil(b"connected to the broker")
