@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
+import psutil
 import pytest
 from assist_rig import LAYOUT, TRANSCRIPT, Client, Recogniser, assist_door, command
 from rig import VOICES
@@ -23,6 +24,11 @@ from vfstream.sources.blocking import record_door
 SPEAKER = "vfstream/door/front/speaker"
 
 
+def listening(port):
+    """Without connecting, which would count against the door's limits."""
+    return any(c.status == psutil.CONN_LISTEN and c.laddr.port == port for c in psutil.Process().net_connections())
+
+
 @pytest.fixture
 def recogniser():
     with Recogniser().running() as server:
@@ -37,6 +43,7 @@ def start(site, controller, recogniser):
 
     def start(**keys):
         start.node = site.start(assist_door(port := free_port(), recogniser, **keys))
+        wait_until(lambda: listening(port))
         return port
 
     return start
@@ -189,6 +196,7 @@ def test_a_reload_keeps_the_port(site, recogniser, start):
             load_config(site.write(assist_door(port, recogniser, allow=["bob"], block_strangers=True)))
         )
     )
+    wait_until(lambda: listening(port))
     assert [command(port, tone(who)).data["text"] for who in ("alice", "bob")] == ["", TRANSCRIPT["text"]]
 
 

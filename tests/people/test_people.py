@@ -112,6 +112,21 @@ def test_a_deleted_person_leaves_everyone_elses_cohort(home, node):
     assert home.engine.compared == [(["owner"], 1), (["owner"], 0)]
 
 
+@pytest.mark.parametrize("claimed", ["owner", "neighbour"])
+def test_a_person_who_is_adapted_while_a_claim_loads_stays_its_candidate_or_in_its_cohort(home, node, claimed):
+    door, accepts = node(), [wide_accept(home)]
+    read = door.store.vault.voiceprint
+
+    def adapt_first(stamp, fingerprint):
+        if stamp.name == "owner" and accepts:
+            assert home.adapt(accepts.pop())
+        return read(stamp, fingerprint)
+
+    door.store.vault.voiceprint = adapt_first
+    door.attempt(claimed)
+    assert (door.engine.compared, accepts) == ([([claimed], 1)], [])
+
+
 @pytest.mark.parametrize("change", ["delete", "replace"])
 def test_a_person_removed_while_speaking_is_not_accepted(home, node, change):
     attempt = home.attempt("owner", prompt="52860")

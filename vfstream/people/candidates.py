@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vfstream.engine.engine import MAX_COHORT
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError, VfstreamError
-from vfstream.people.voiceprints import Voiceprints
+from vfstream.people.voiceprints import RebuildingError, Voiceprints
 from vfstream.store import Store
 from vfstream.store.vault import Stamp
 from vfstream.text import canonical, is_name
@@ -15,6 +15,7 @@ from vfstream.text import canonical, is_name
 MAX_CANDIDATES = 10_000
 REBUILD_WAIT_SECONDS = 8.0
 """Less than a door allows for preparing an attempt."""
+_TRIES = 5
 
 Names = str | Iterable[str] | Callable[[], Iterable[str]] | None
 """One person, several, a function that gives those who count at the moment, or None for everyone enrolled."""
@@ -41,6 +42,14 @@ class CandidateLoader:
         deadline = None
         if self._voiceprints.in_background:
             deadline = time.monotonic() + (REBUILD_WAIT_SECONDS if wait else 0)
+        names = names if names is None or isinstance(names, str) or callable(names) else list(names)
+        for _ in range(_TRIES):
+            if candidates := self._load(names, deadline):
+                return candidates
+        raise RebuildingError
+
+    def _load(self, names: Names, deadline: float | None) -> Candidates | None:
+        """None if somebody has changed meanwhile, as when adaptation has just stored a take."""
         pool = self._longest_enrolled()
         stamps = self._find(names)
         if not stamps:
@@ -50,11 +59,10 @@ class CandidateLoader:
             raise EnrolmentError(failure)
         claimed = {stamp.name for stamp in stamps}
         cohort = [stamp for stamp in pool if stamp.name not in claimed][:MAX_COHORT]
-        return Candidates(
-            {stamp.name: stamp for stamp in found},
-            {stamp.name: voiceprint for stamp, voiceprint in found.items()},
-            self._voiceprints.load(cohort, deadline),
-        )
+        others = self._voiceprints.load(cohort, deadline)
+        if not all(map(self._voiceprints.failure, {*stamps, *cohort} - found.keys() - others.keys())):
+            return None
+        return Candidates({stamp.name: stamp for stamp in found}, {s.name: v for s, v in found.items()}, others)
 
     def version(self) -> Hashable:
         """Changes whenever the candidates or the cohort might."""
