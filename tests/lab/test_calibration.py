@@ -1,16 +1,21 @@
 import csv
 import json
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 
+from vfstream.demo.voices import OWNER, STRANGER
 from vfstream.engine.calibration import REJECT_BELOW
+from vfstream.engine.enrolment import prepare_stored
+from vfstream.engine.frontend import extract_utterance
 from vfstream.errors import ModelError
 from vfstream.lab.lists import read_protocol
 from vfstream.lab.scoring import cohorts_by_person, enrol_all, score
 from vfstream.lab.training import fusion
 from vfstream.models import loading
+from vfstream.models.runtime import Network
 
 
 def gaussian_scores(rng, count):
@@ -106,6 +111,19 @@ def test_a_calibration_is_for_its_own_models_alone(model_path, tmp_path):
     (tmp_path / "text.npz").write_text("not a calibration")
     with pytest.raises(ModelError, match="cannot read"):
         loading.load_engine("none", calibration=tmp_path / "text.npz")
+
+
+def test_an_export_that_cannot_be_pooled_runs_without_noise_compensation(engine, model_path, caplog):
+    network = loading.open_network(str(model_path))
+    untouched = Network.from_arrays({"signature": network.signature, "quantised": np.array(False)}, str(model_path))
+    system = loading.fused_system(untouched, engine.system.calibration)
+    assert "without noise compensation" in caplog.text
+    assert system.fingerprint != engine.system.fingerprint
+    accumulator = partial(system.accumulator, [system.enrol(prepare_stored(engine.tdnn, OWNER.enrolment()), [])], [])
+    owner, stranger = (
+        accumulator().add(extract_utterance(engine.tdnn, voice.say("52860").samples))[0] for voice in (OWNER, STRANGER)
+    )
+    assert stranger < 0 < owner
 
 
 def test_the_shipped_models_stay_small():

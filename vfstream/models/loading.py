@@ -1,6 +1,7 @@
 """Reads the shipped models, a speaker model and a calibration, and makes an engine of them."""
 
 import hashlib
+import logging
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 SHIPPED = Path(__file__).parent
 SAME_MODEL = 0.999
 """The cosine between two files' embeddings of a fixed signal, from which they count as one model."""
+
+log = logging.getLogger(__name__)
 
 
 def load_engine(model: str | None = None, *, system: str = "fused", calibration: Path | None = None) -> Engine:
@@ -93,11 +96,20 @@ def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
 
 def fused_system(network: "Network", calibration: Calibration) -> FusedSystem:
     """The projections' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
-    ensemble = Ensemble({"onnx": onnx_expert(network, calibration.compensation)}, calibration.projections)
+    inputs = len(network.signature if network.weight is None else network.weight)
+    if not (compensated := len(calibration.compensation) == inputs + 1):
+        # All scores are lower without it, so the thresholds err on the safe side.
+        log.warning(
+            "%s does not pool as the calibration's export of this model does, so it runs without noise compensation "
+            "and turns more owners away: `vfstream calibrate` or `vfstream train` fits a calibration for it",
+            network.original,
+        )
+    expert = onnx_expert(network, calibration.compensation if compensated else None)
+    ensemble = Ensemble({"onnx": expert}, calibration.projections)
     digest = hashlib.sha256(
         b"".join(projection.mean.tobytes() + projection.shrink.tobytes() for projection in calibration.projections)
     )
-    digest.update(shipped("channel")["weight_out"].tobytes())
+    digest.update(shipped("channel")["weight_out"].tobytes() + bytes([compensated]))
     return FusedSystem(ensemble, ChannelClassifier(shipped("channel")), calibration, digest.hexdigest())
 
 
