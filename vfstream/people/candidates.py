@@ -44,7 +44,7 @@ class CandidateLoader:
             deadline = time.monotonic() + (REBUILD_WAIT_SECONDS if wait else 0)
         names = names if names is None or isinstance(names, str) or callable(names) else list(names)
         for _ in range(_TRIES):
-            if candidates := self._load(names, deadline):
+            if (candidates := self._load(names, deadline)) is not None:
                 return candidates
         raise RebuildingError
 
@@ -60,7 +60,8 @@ class CandidateLoader:
         claimed = {stamp.name for stamp in stamps}
         cohort = [stamp for stamp in pool if stamp.name not in claimed][:MAX_COHORT]
         others = self._voiceprints.load(cohort, deadline)
-        if not all(map(self._voiceprints.failure, {*stamps, *cohort} - found.keys() - others.keys())):
+        missing = {*stamps, *cohort} - found.keys() - others.keys()
+        if any(self._roster.stamp(stamp.name) != stamp for stamp in missing):
             return None
         return Candidates({stamp.name: stamp for stamp in found}, {s.name: v for s, v in found.items()}, others)
 
