@@ -221,12 +221,12 @@ def fixed_recordings(engine: Engine, corpus: Corpus, every: int = 16) -> str:
     return markdown(["Recording", "Prompts passed, mean", "Most"], rows)
 
 
-def appended(_: Engine, corpus: Corpus, people: int = 12, seconds: float = 0.9) -> str:
+def appended(_: Engine, corpus: Corpus, people: int = 12) -> str:
     """A stranger says the digits, and plays a recording of the owner straight after the last one."""
     engine, rng = load_engine(str(corpus.model)), np.random.default_rng(3)
     speakers = [Speaker(engine, folder, rng) for folder in folders(corpus, 1)[:people]]
 
-    def visit(owner: Speaker, stranger: Speaker, gain: float) -> Verdict:
+    def visit(owner: Speaker, stranger: Speaker, seconds: float, gain: float) -> Verdict:
         attempt = engine.attempt({"owner": owner.voiceprint}, prompt=(prompt := shuffled(rng)[:5]))
         while True:
             recording = np.concatenate(owner.words(shuffled(rng)))[: int(seconds * RATE)] * np.float32(gain)
@@ -237,11 +237,16 @@ def appended(_: Engine, corpus: Corpus, people: int = 12, seconds: float = 0.9) 
             attempt.prompt(prompt := shuffled(rng)[:5])
 
     rows = []
-    for name, gain in {"None": 0, "As loud as the stranger": 1, "12 dB louder": 4}.items():
-        verdicts = [visit(owner, stranger, gain) for owner, stranger in permutations(speakers, 2)]
+    for name, recording in {
+        "None": (0, 0),
+        "0.25 s": (0.25, 1),
+        "0.9 s": (0.9, 1),
+        "0.9 s, 12 dB louder": (0.9, 4),
+    }.items():
+        verdicts = [visit(owner, stranger, *recording) for owner, stranger in permutations(speakers, 2)]
         scores = [verdict.score for verdict in verdicts if verdict.score is not None]
         accepted = f"{sum(map(bool, verdicts))} of {len(verdicts)}"
-        rows.append([name, accepted, f"{np.median(scores):.1f}", f"{max(scores):.1f}"])
+        rows.append([name, accepted, f"{np.median(scores):.2f}", f"{max(scores):.2f}"])
     return markdown(["Recording", "Visits accepted", "Median score", "Highest"], rows)
 
 

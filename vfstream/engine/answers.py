@@ -155,7 +155,7 @@ class DigitAnswer:
         return self._caught_up().read(count, self._playback_steps)
 
     def _conclude(self, reading: Reading) -> Segment | None:
-        """Only the digits are scored, not a correction or a word after them.
+        """A correction, and a whole word after the digits, are not scored.
 
         Otherwise a recording could lend its voice to a stranger's digits.
         """

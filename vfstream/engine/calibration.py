@@ -27,7 +27,7 @@ _BROKEN_NOVELTY = 0.1
 _BROKEN_FROM = 0.2
 _BROKEN_SLOPE = 3
 _FAULT_ODDS, _FAULT_PENALTIES = (-3, 3), (0, 0.24)
-"""Enrolment refuses a channel from odds of 0. Stored takes, and those just under that, need a closer match instead."""
+"""Enrolment refuses a channel from odds of about 0. Stored takes, and those just under that, need a closer match."""
 _HIGHEST_STRANGER = 0.9
 _RIVAL_MARGIN = 0.15
 _RIVAL_WEIGHT = 0.3
