@@ -98,7 +98,7 @@ def fused_system(network: "Network", calibration: Calibration) -> FusedSystem:
     """The projections' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
     inputs = len(network.signature if network.weight is None else network.weight)
     if not (compensated := len(calibration.compensation) == inputs + 1):
-        # All scores are lower without it, so the thresholds err on the safe side.
+        # On simulated visits, strangers and owners both score lower without it, so the thresholds stay safe.
         log.warning(
             "%s does not pool as the calibration's export of this model does, so it runs without noise compensation "
             "and turns more owners away: `vfstream calibrate` or `vfstream train` fits a calibration for it",
