@@ -121,7 +121,7 @@ def running(
 ) -> Iterator[Rig]:
     """The doors d0, d1 and so on, on one daemon or `apart` on one each. They do not adapt, and lock nobody out."""
     door = {"allow": "all", "challenge": "digits" if prompted else "none", "audio": {"always": always}}
-    door["insecure_unlock_without_challenge"] = not prompted
+    door |= {"claims": ["name"], "insecure_unlock_without_challenge": not prompted}
     names = [f"d{index}" for index in range(doors)]
     with _rig(bench) as (rig, port, start):
         for served in [[name] for name in names] if apart else [names]:

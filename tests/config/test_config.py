@@ -10,7 +10,7 @@ from vfstream.errors import VfstreamError
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
 DOOR = "doors:\n  front:\n    allow: all\n"
-UNLOCK = "    unlock: {topic: lock, payload: open}\n"
+UNLOCK = "    unlock: {topic: lock, payload: open}\n    claims: [pin]\n"
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +36,15 @@ def test_defaults_are_the_safe_ones(load):
     assert (door.challenge, door.claim_kinds, door.unlock) == ("digits", {"name"}, None)
     assert load(DOOR + "    cards: {1: alice}").doors["front"].claim_kinds == {"card"}
     assert load(DOOR + "    cards:\n").doors["front"].claim_kinds == {"card"}
+
+
+def test_a_door_that_unlocks_takes_names_only_if_its_claims_say_so(load):
+    door = "doors:\n  front:\n    unlock: {topic: lock, payload: open}\n"
+    assert load(door).rules("front").claims == {"card", "pin"}
+    assert load(door + "    allow: all\n    reader: {topic: cards}").rules("front").claims == {"card"}
+    assert load(door + "    allow: all\n    claims: [name]").rules("front").claims == {"name"}
+    with pytest.raises(VfstreamError, match=r":3: doors.front.unlock: .* add `claims: \[pin\]`"):
+        load(door + "    allow: all")
 
 
 def test_all_errors_come_together_with_key_and_line(load):

@@ -9,7 +9,7 @@ import pytest
 from servers import free_port, require, require_program, wait_until
 
 STATUS = "vfstream/node/one/status"
-LOCK = {"unlock": {"topic": "lock/front", "payload": "open"}}
+LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open"}}
 
 
 def test_tls_is_verified_and_the_password_comes_from_a_credential(site, monkeypatch):

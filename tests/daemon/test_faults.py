@@ -23,7 +23,7 @@ from vfstream.store import Store
 
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", "2"))
 SEED = int(os.environ.get("FAULT_SEED", "0"))
-LOCK = {"unlock": {"topic": "lock/front", "payload": "$id"}}
+LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "$id"}}
 NO_LOCKOUT = {"failures": 10**6}
 """Also for long runs of faults, since those past a daily number count as failures."""
 STATUS = "vfstream/node/one/status"

@@ -22,7 +22,7 @@ from vfstream.door.visit import Match
 from vfstream.mqtt.connection import Connection
 from vfstream.people import Attempt
 
-LOCK = {"unlock": {"topic": "lock/front", "payload": "open"}}
+LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open"}}
 DECISIONS = "vfstream/door/front/decision"
 
 

@@ -150,7 +150,7 @@ def test_wrong_pins_slow_pins_only_and_then_a_right_one_looks_the_same(controlle
 
 
 def test_a_pass_opens_for_the_card_alone_where_its_holder_has_a_right(site, controller, start):
-    access = start(LOCK)
+    access = start(LOCK | ALL_CLAIMS)
     access.add_card("alice", "A1"), access.set_pin("alice", PIN), access.give_pass("alice", "7d")
     assert controller.refused(None, card="A1") == "not_allowed"
     access.grant("alice", "front")

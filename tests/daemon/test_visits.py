@@ -13,7 +13,7 @@ from servers import wait_until
 from vfstream.door import commit
 from vfstream.mqtt.messages import sign
 
-LOCK = {"unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
+LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
 
 
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])

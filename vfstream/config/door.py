@@ -146,7 +146,8 @@ class DoorConfig(Section):
             return frozenset(self.claims)
         if self.reader or "cards" in self.model_fields_set:  # taking the last card off a door must not open it to names
             return frozenset({"card"})
-        return frozenset({"name", "card", "pin"} if self.from_store else {"name"})
+        kinds: frozenset[ClaimKind] = frozenset({"name", "card", "pin"} if self.from_store else {"name"})
+        return kinds - {"name"} if self.unlock else kinds
 
     def rules(self, name: str, *, adapt: bool) -> Rules:
         speaking = self.say.seconds if self.say else 0.0
@@ -181,6 +182,9 @@ class DoorConfig(Section):
         if self.challenge == "none" and self.unlock and not self.insecure_unlock_without_challenge:
             fix = "use `challenge: digits`, or set `insecure_unlock_without_challenge: true`"
             found.append((("unlock",), f"with `challenge: none` a recording of the owner opens this lock; {fix}"))
+        if self.unlock and self.claims is None and not self.claim_kinds:
+            fix = "add `claims: [pin]` or `claims: [card]`, or `claims: [name]` to let the voice alone open it"
+            found.append((("unlock",), f"a door that unlocks takes no names by default, so nobody could enter; {fix}"))
         if self.challenge == "none" and self.say:
             found.append((("say",), "there is no prompt to say with `challenge: none`"))
         if self.reader and "card" not in self.claim_kinds:
