@@ -13,7 +13,7 @@ from rows import add
 
 from vfstream.door.lockout import Lockout, Strike
 from vfstream.door.rules import Claim, Grant, Rules
-from vfstream.store import backup, database, migrations
+from vfstream.store import StoreError, backup, database, migrations
 from vfstream.store.location import find_database
 
 RELEASED = Path(__file__).with_name("released")
@@ -122,6 +122,24 @@ def test_a_store_of_format_2_opens_whole(released, reopen):
     assert store.lockouts.get("holder", "Zoë") == Lockout(
         1, 100, 100, (Strike(100, "front", "visit", 2, False, True, False),)
     )
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("statement", ["SELECT revision FROM site", "SELECT holder FROM leases"])
+def test_what_an_earlier_release_needs_for_an_accept_fails_after_the_migration(released, reopen, name, statement):
+    with closing(sqlite3.connect(released(name))) as connection:
+        connection.execute(statement)
+    with pytest.raises(StoreError, match=r"revision|leases"), reopen().database.read() as connection:
+        connection.exec_driver_sql(statement)
+
+
+def test_an_open_store_refuses_matches_accepts_and_changes_once_it_has_a_later_format(store, reopen):
+    add(store, "alice")
+    with reopen().database.write() as connection:
+        connection.exec_driver_sql("UPDATE vfstream_version SET version_num = '9999'")
+    for use in (store.roster.version, store.roster.hold, lambda: store.rights.add_card("alice", "A1", actor=None)):
+        with pytest.raises(StoreError, match="upgrade and restart"), store.transaction():
+            use()
 
 
 @pytest.mark.parametrize("name", FORMATS)

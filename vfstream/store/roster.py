@@ -8,16 +8,16 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, text, update
 
 from vfstream.door.lockout import PERSON_KINDS
 from vfstream.engine.outcome import Take
 from vfstream.errors import VfstreamError
 from vfstream.store.audit import MAX_TEXT_LENGTH, Audit
 from vfstream.store.database import Database
-from vfstream.store.errors import NameTakenError, UnknownPersonError
+from vfstream.store.errors import NameTakenError, StoreError, UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
-from vfstream.store.schema import former_names, lockouts, people, site, takes, voiceprints
+from vfstream.store.schema import REVISION, VERSION_TABLE, former_names, lockouts, people, site, takes, voiceprints
 from vfstream.store.vault import Stamp, StoredVoiceprint, Vault
 from vfstream.text import canonical, is_name, printable
 
@@ -37,9 +37,8 @@ class Person(NamedTuple):
 
 
 _COLUMNS = Person._fields[:-2]
-_REVISION = select(site.c.revision)
-_HOLD = _REVISION.with_for_update(read=True)
-_VERSION = select(site.c.revision, site.c.key_check)
+_HOLD = select(site.c.changes).with_for_update(read=True)
+_STATE = text(f"SELECT changes, key_check, version_num FROM site, {VERSION_TABLE}")
 _STAMPS = select(people.c.name, people.c.enrolment, people.c.version)
 _STAMP = _STAMPS.where(people.c.name == bindparam("name"))
 _ENROLMENT = (
@@ -61,14 +60,19 @@ class Roster:
 
     def revision(self) -> int:
         """Changes whenever any person or any right does."""
-        with self._database.read() as connection:
-            revision: int = connection.execute(_REVISION).scalar_one()
-        return revision
+        return self._state()[0]
 
     def version(self) -> Hashable:
         """For caches: it also changes when another store takes this one's place."""
+        return *self._state(), self._database.connections_opened
+
+    def _state(self) -> tuple[int, bytes]:
+        """Every match, accept and change reads it. A later format may hold limits that this release would ignore."""
         with self._database.read() as connection:
-            return *connection.execute(_VERSION).one(), self._database.connections_opened
+            changes, key_check, revision = connection.execute(_STATE).one()
+        if revision != REVISION:
+            raise StoreError(f"another release has changed the format of {self._database.name}; upgrade and restart")
+        return changes, key_check
 
     def all(self) -> list[Person]:
         with self._database.read() as connection:
@@ -245,13 +249,15 @@ class Roster:
     def changing(self) -> Iterator[Connection]:
         """A transaction that tells every process's cache to look again. Its first statement queues other changes."""
         with self._database.write() as connection:
-            connection.execute(update(site).values(revision=site.c.revision + 1))
+            connection.execute(update(site).values(changes=site.c.changes + 1))
+            self._state()
             yield connection
 
     def hold(self) -> None:
         """Inside a transaction, and before its other statements: no person and no right changes until the commit."""
         with self._database.read() as connection:
             connection.execute(_HOLD).all()
+        self._state()
 
     def require(self, name: str) -> Stamp:
         if (stamp := self.stamp(name)) is None:

@@ -19,7 +19,7 @@ from sqlalchemy import (
     true,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "vfstream_version"
 
 _ID = BigInteger().with_variant(Integer(), "sqlite")
@@ -31,8 +31,17 @@ site = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),  # one row
     Column("key_check", LargeBinary),  # an empty message sealed with the store's key
-    Column("revision", BigInteger, nullable=False),  # counts the changes to people and their rights
+    Column("changes", BigInteger, nullable=False),  # counts the changes to people and their rights
     Column("pin_key", LargeBinary),  # what PINs and passes are hashed with, sealed with the store's key
+)
+
+clock = Table(
+    "clock",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),  # one row
+    Column("latest", Double, nullable=False),  # the latest time that the clock has shown
+    Column("jump", Double, nullable=False),  # the length of its last jump ahead
+    Column("jumped_to", Double, nullable=False),
 )
 
 people = Table(
@@ -168,7 +177,7 @@ claims = Table(
 )
 
 leases = Table(
-    "leases",
+    "door_leases",
     metadata,
     Column("door", Text, primary_key=True),
     Column("holder", Text, nullable=False),

@@ -1,0 +1,28 @@
+"""The latest time that the store has seen, and new names that stop the running processes of earlier formats."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    _stop_earlier_releases()
+    op.create_table(
+        "clock",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("latest", sa.Double, nullable=False),
+        sa.Column("jump", sa.Double, nullable=False),
+        sa.Column("jumped_to", sa.Double, nullable=False),
+    )
+    last_entry = "coalesce((SELECT time FROM audit ORDER BY id DESC LIMIT 1), 0)"
+    op.execute(f"INSERT INTO clock (id, latest, jump, jumped_to) VALUES (1, {last_entry}, 0, 0)")
+
+
+def _stop_earlier_releases() -> None:
+    """They check the format only when they start. Each of their accepts takes a lease, and each match of a voice
+    reads `site.revision`. Later formats need no new names, since `Roster` now checks the format at each use.
+    """
+    op.alter_column("site", "revision", new_column_name="changes")
+    op.rename_table("leases", "door_leases")
