@@ -1,5 +1,7 @@
 import threading
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -249,6 +251,50 @@ def test_a_failed_rebuild_loses_nobody_and_stops_nobody_else(home, node):
     assert claim(node("third"), "neighbour", NEIGHBOUR).accepted
 
 
+def fail_rebuilds(people, times):
+    """Returns the errors that are still to come."""
+
+    def fail(*_):
+        if errors:
+            raise errors.pop()
+
+    errors, people.engine.before_enrol = [MemoryError()] * times, fail
+    return errors
+
+
+def test_a_rebuild_that_failed_once_is_tried_again_by_the_next_claim_and_by_a_watch(home, node):
+    fail_rebuilds(upgraded := node("second"), 1)
+    with pytest.raises(EnrolmentError, match="owner cannot be built"):
+        upgraded.attempt("owner")
+    assert claim(upgraded, "owner").accepted
+    fail_rebuilds(upgraded := node("third"), 1)
+    watch = upgraded.watch(["owner", "neighbour"])
+    changes = [change for chunk in np.array_split(OWNER.speech(0).samples, 16) for change in watch.feed(chunk)]
+    assert "owner" in {change.speaker for change in changes}
+
+
+def test_the_thread_that_rebuilds_tries_again_by_itself(home, node, monkeypatch):
+    monkeypatch.setattr(voiceprints, "_POLL_SECONDS", 0.01)
+    fail_rebuilds(upgraded := node("second"), 3)
+    with upgraded.rebuilding():
+        deadline = time.monotonic() + 30
+        while upgraded.stale() and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert upgraded.stale() == 0
+
+
+def test_a_rebuild_that_keeps_failing_is_tried_less_and_less_often(home, node, monkeypatch):
+    monkeypatch.setattr(voiceprints, "time", SimpleNamespace(monotonic=lambda: second))
+    errors = fail_rebuilds(upgraded := node("second"), 100)
+    for second in range(600):  # noqa: B007
+        with pytest.raises(EnrolmentError):
+            upgraded.attempt("owner")
+    assert 100 - len(errors) == 11
+    errors.clear()
+    second += 300
+    assert claim(upgraded, "owner").accepted
+
+
 def test_a_damaged_voiceprint_is_rebuilt(home, node):
     with home.store.database.write() as connection:
         connection.exec_driver_sql("UPDATE voiceprints SET data = substr(data, 1, 5)")
@@ -290,7 +336,7 @@ def test_a_watch_follows_enrolments_and_deletions(node):
         speech = OWNER.speech(0).samples
         return [change.state for chunk in np.array_split(speech, 16) for change in watch.feed(chunk)]
 
-    watch, desk = node().watch("owner"), node()
+    watch, desk = node().watch(None), node()
     assert Talker.VERIFIED not in states()
     desk.enrol("owner", [OWNER.speech(0)])
     assert states()[-1] is Talker.VERIFIED
@@ -298,3 +344,9 @@ def test_a_watch_follows_enrolments_and_deletions(node):
     after = states()
     assert after
     assert Talker.VERIFIED not in after
+
+
+@pytest.mark.parametrize("names", ["onwer", ["owner", "onwer"]])
+def test_a_watch_refuses_a_name_that_is_not_enrolled(home, names):
+    with pytest.raises(VfstreamError, match="onwer"):
+        home.watch(names)

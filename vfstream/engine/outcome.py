@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from vfstream.audio.units import Samples
+from vfstream.audio.units import Samples, as_samples
 from vfstream.errors import VfstreamError
 
 DEFAULT_FALSE_ACCEPT_RATE = 0.001
@@ -29,6 +29,9 @@ class Take:
     """The digits said, in order; empty for free speech."""
     label: str = "the recording"
     """What error messages call it, such as a file's name."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "samples", as_samples(self.samples))
 
 
 class Reason(StrEnum):

@@ -67,7 +67,7 @@ class CandidateLoader:
 
     def version(self) -> Hashable:
         """Changes whenever the candidates or the cohort might."""
-        return self._roster.version()
+        return self._voiceprints.version()
 
     def _longest_enrolled(self) -> list[Stamp]:
         seen, pool = self._cohort_pool

@@ -66,6 +66,7 @@ class Drafts:
         return tuple(f"{other} is enrolled already, and {name} will be a separate person." for other in similar)
 
     def enrolment(self, name: str, takes: Sequence[Take], *, replace: bool = False, reuse_name: bool = False) -> Draft:
+        _check_type(takes)
         name = self.check_name(name, replace=replace)
         built = self._voiceprints.serialise(self._engine.enrol(takes))
         warnings = self.name_warnings(name) + self._voice_warnings(name, takes)
@@ -89,6 +90,7 @@ class Drafts:
 
     def addition(self, name: str, takes: Sequence[Take]) -> Draft:
         """New takes are compared with the first ones alone, so no chain of additions leads to another voice."""
+        _check_type(takes)
         stamp, stored = self.check_room(name, len(takes))
         anchor = self._engine.enrol(self._engine.vetter.anchor_takes(stored.enrolment), vetted=True)
         cohort = self._loader.load(stamp.name).cohort
@@ -117,6 +119,11 @@ class Drafts:
             else f"This voice is close to that of {other}. A door may confuse the two, or turn them away more often."
             for other, same_voice in found[:_MAX_VOICE_WARNINGS]
         )
+
+
+def _check_type(takes: object) -> None:
+    if not isinstance(takes, Sequence) or not all(isinstance(take, Take) for take in takes):
+        raise EnrolmentError("the takes must be a list of Take; make each with Take(samples) or read_take(path)")
 
 
 def _changed(stamp: Stamp) -> EnrolmentError:

@@ -119,6 +119,9 @@ class People:
         return Attempt(inner, candidates, self.store, log if audit else None)
 
     def watch(self, names: Names, *, rate: int = RATE, false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE) -> Watch:
+        """A name that is not enrolled is an error, since its owner would be reported as somebody else."""
+        if names is not None and not callable(names):
+            names = [self.store.roster.require(name).name for name in ([names] if isinstance(names, str) else names)]
         return Watch(self.engine, self._loader, names, rate, false_accept_rate)
 
     def adapt(self, attempt: Attempt, *, interval: float = ADAPTATION_INTERVAL_SECONDS) -> bool:

@@ -3,13 +3,14 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 from vfstream.engine.engine import Engine
 from vfstream.engine.voiceprint import Voiceprint
-from vfstream.errors import EnrolmentError, VfstreamError
+from vfstream.errors import EnrolmentError, VfstreamError, explain
 from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
 from vfstream.store import Store, StoreError
 from vfstream.store.errors import DamagedError
@@ -20,6 +21,7 @@ CACHED = 128
 
 _POLL_SECONDS = 5.0
 _STOP_SECONDS = 1.0
+_MAX_RETRY_SECONDS = 300.0
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,12 @@ log = logging.getLogger(__name__)
 class RebuildingError(VfstreamError):
     def __init__(self) -> None:
         super().__init__("voiceprints are still being rebuilt for these models; try again shortly")
+
+
+class _Failure(NamedTuple):
+    message: str
+    since: float
+    retry_at: float
 
 
 class Voiceprints:
@@ -37,7 +45,7 @@ class Voiceprints:
         self._engine = engine
         self._cache: dict[Stamp, Voiceprint] = {}  # the most recently used last
         self._capacity = CACHED
-        self._failures: dict[Stamp, str] = {}
+        self._failures: dict[Stamp, _Failure] = {}
         self._lock = threading.Lock()
         self._building = threading.Lock()
         self.in_background = False
@@ -51,8 +59,9 @@ class Voiceprints:
         found = {}
         for stamp in stamps:
             voiceprint = self._ready(stamp)
-            if voiceprint is None and stamp not in self._failures:
-                with suppress(EnrolmentError):
+            if voiceprint is None and self._due(stamp):
+                # Nobody is refused for the sake of a rebuild that has failed before.
+                with suppress(EnrolmentError, RebuildingError) if stamp in self._failures else suppress(EnrolmentError):
                     voiceprint = self.rebuild(stamp, deadline)
             if voiceprint is not None:
                 found[stamp] = voiceprint
@@ -69,7 +78,11 @@ class Voiceprints:
 
     def failure(self, stamp: Stamp) -> str | None:
         """Why this person could not be rebuilt."""
-        return self._failures.get(stamp)
+        return failure.message if (failure := self._failures.get(stamp)) else None
+
+    def version(self) -> Hashable:
+        """Changes with the people, and when a failed rebuild is due again or has succeeded."""
+        return self._store.roster.version(), frozenset((stamp, self._due(stamp)) for stamp in self._failures.copy())
 
     def rebuild(
         self, stamp: Stamp, deadline: float | None = None, stop: threading.Event | None = None
@@ -94,9 +107,13 @@ class Voiceprints:
         except Exception as error:
             if isinstance(error, StoreError) and not isinstance(error, DamagedError):
                 raise  # it may pass, so it is not held against the person
-            self._failures[stamp] = f"the voiceprint of {stamp.name} cannot be built with these models: {error}"
-            log.warning("%s", self._failures[stamp])
-            raise EnrolmentError(self._failures[stamp]) from error
+            message = f"the voiceprint of {stamp.name} cannot be built with these models: {error}"
+            log.warning("%s", message)
+            # The next try may come at once. After that, the wait is as long as the failure has lasted.
+            now = time.monotonic()
+            since = before.since if (before := self._failures.get(stamp)) else now
+            self._failures[stamp] = _Failure(message, since, now + min(now - since, _MAX_RETRY_SECONDS))
+            raise EnrolmentError(message) from error
         return voiceprint if self._store.vault.save_voiceprint(stamp, self.serialise(voiceprint)) else None
 
     def built_ahead(self, stamps: Sequence[Stamp], processes: int) -> Iterator[Stamp]:
@@ -116,12 +133,13 @@ class Voiceprints:
     def forget_changed(self) -> None:
         """Drop from memory those who have changed or gone."""
         with self._lock:
-            cached = set(self._cache)
+            cached = {*self._cache, *self._failures.copy()}
         if cached:
             gone = cached.difference(self._store.roster.stamps(among=[stamp.name for stamp in cached]))
             with self._lock:
                 for stamp in gone:
                     self._cache.pop(stamp, None)
+                    self._failures.pop(stamp, None)
 
     @contextmanager
     def rebuilding(self) -> Iterator[None]:
@@ -141,12 +159,12 @@ class Voiceprints:
         done = None
         while not stop.is_set():
             try:
-                if (version := self._store.roster.version()) != done:
+                if (version := self._store.roster.version()) != done or any(map(self._due, self._failures.copy())):
                     self.forget_changed()
                     self._rebuild_stale(stop)
                     done = version
-            except VfstreamError as error:
-                log.warning("rebuilding voiceprints has to wait: %s", error)
+            except Exception as error:
+                log.warning("rebuilding voiceprints has to wait: %s", explain(error))
             stop.wait(_POLL_SECONDS)
 
     def _rebuild_stale(self, stop: threading.Event) -> None:
@@ -156,9 +174,13 @@ class Voiceprints:
         for stamp in stale:
             if stop.is_set():
                 return
-            if stamp not in self._failures and self._stored(stamp) is None:  # a claim or another node may be first
+            if self._due(stamp) and self._stored(stamp) is None:  # a claim or another node may be first
                 with suppress(EnrolmentError):
                     self.rebuild(stamp, stop=stop)
+
+    def _due(self, stamp: Stamp) -> bool:
+        failure = self._failures.get(stamp)
+        return failure is None or time.monotonic() >= failure.retry_at
 
     def _readable_takes(self, stamp: Stamp) -> Takes | None:
         with suppress(DamagedError):
@@ -180,6 +202,7 @@ class Voiceprints:
 
     def _remember(self, stamp: Stamp, voiceprint: Voiceprint) -> None:
         with self._lock:
+            self._failures.pop(stamp, None)
             self._cache.pop(stamp, None)
             self._cache[stamp] = voiceprint
             if len(self._cache) > self._capacity:

@@ -7,9 +7,9 @@ import time as clock
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, case, func, insert, select
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, insert, select
 
-from vfstream.engine.outcome import Verdict
+from vfstream.engine.outcome import Reason, Verdict
 from vfstream.store.database import PAGE_ROWS, Database
 from vfstream.store.schema import audit, people
 from vfstream.text import printable
@@ -27,6 +27,7 @@ EVENTS = (
 _HOLDER = select(people.c.id).where(people.c.name == bindparam("holder")).scalar_subquery()
 _INSERT = insert(audit).values(person=func.coalesce(bindparam("known", type_=audit.c.person.type), _HOLDER))
 _SAMPLE_ROWS = 20_000
+_WITHDRAWN_SECONDS = 60  # longer than all the deadlines of a commit; weeks later, a claim's id may be used again
 
 
 class Entry(NamedTuple):
@@ -142,11 +143,19 @@ class Audit:
         return [Entry._make(row[:-1]) for row in rows[:limit]], _position(rows[-2]) if len(rows) > limit else None
 
     def counts(self, since: float, until: float) -> list[Count]:
-        """Of the doors' decisions."""
+        """Of the doors' decisions. An accept that could not be sent counts only as the rejection that follows it."""
+        failure = audit.alias()
+        withdrawn = exists().where(
+            audit.c.event == "accept",
+            failure.c.reason == Reason.ERROR.value,
+            failure.c.time.between(audit.c.time - _WITHDRAWN_SECONDS, audit.c.time + _WITHDRAWN_SECONDS),
+            failure.c.door == audit.c.door,
+            failure.c.claim == audit.c.claim,
+        )
         alike = [audit.c[field] for field in Count._fields[:-1]]
         in_period = (audit.c.time >= since) & (audit.c.time < until)
         decided = _unindexed(audit.c.event).in_(DECISIONS) & _unindexed(audit.c.door).is_not(None)
-        query = select(*alike, func.count()).where(in_period, decided).group_by(*alike)
+        query = select(*alike, func.count()).where(in_period, decided, ~withdrawn).group_by(*alike)
         with self._database.read() as connection:
             return list(map(Count._make, connection.execute(query)))
 
