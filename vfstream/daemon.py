@@ -100,6 +100,7 @@ class Daemon:
                 name=f"vfstream-{config.node}",
                 status_topic=config.status_topic,
                 on_change=self._connection_changed,
+                on_stall=lambda: self._interrupt_doors("messages from the broker were held up"),
             )
             self.services = Services(
                 self.people,
@@ -183,8 +184,11 @@ class Daemon:
         if self.connected:
             self._update_statuses()
         else:
-            for door in self.doors.values():
-                door.connection_lost()
+            self._interrupt_doors("the connection to the broker was lost")
+
+    def _interrupt_doors(self, problem: str) -> None:
+        for door in self.doors.values():
+            door.interrupt(problem)
 
     def _update_statuses(self) -> None:
         for door in self.doors.values():

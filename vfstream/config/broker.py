@@ -24,7 +24,8 @@ class MqttConfig(Section):
     host: str = Field(default="127.0.0.1", pattern=r"^[\w.:%-]+$", max_length=253)
     port: Port | None = None
     """1883, or 8883 with TLS."""
-    protocol: Annotated[Literal["3.1.1", "5"], BeforeValidator(str)] = "3.1.1"
+    protocol: Annotated[Literal["3.1.1", "5"], BeforeValidator(str)] = "5"
+    """Only MQTT 5 lets a client limit the size of the messages that it gets."""
     username: str | None = Field(default=None, min_length=1)
     password_file: File | None = None
     tls: Annotated[TlsConfig | None, BeforeValidator(switch)] = None

@@ -36,7 +36,7 @@ class DemoEnvironment:
     def config(self, port: int, door: Mapping[str, Any], **settings: Any) -> Config:
         """`door` and `settings` are as in a config file."""
         fields = {
-            "mqtt": {"host": HOST, "port": port, "username": "demo", "password_file": "password"},
+            "mqtt": {"host": HOST, "port": port, "protocol": "3.1.1", "username": "demo", "password_file": "password"},
             "node": "demo",
             "store": _STORE,
             "key_file": _KEY,

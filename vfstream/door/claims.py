@@ -23,6 +23,10 @@ class QueuedClaim:
     """Why it gets an `error`."""
     registered: bool = False
     """Whether the store has its id already."""
+    scanned: bool = False
+    """Whether it is from the card reader. Each node gives such a claim an id of its own."""
+    may_have_waited: bool = False
+    """Through a stall of the broker or a reconnection. Only a prompt can then show that somebody is still there."""
 
 
 class ClaimQueue:
@@ -34,11 +38,12 @@ class ClaimQueue:
         self._allowance = float(MAX_CLAIMS)
         self._counted_at = 0.0
 
-    def read(self, payload: bytes) -> None:
+    def read(self, payload: bytes, *, may_have_waited: bool) -> None:
         """A message on the claim topic."""
         self._refill()
         try:
-            self.put(read_claim(payload, door=self._door, key=self._publisher.key, now=time.time()))
+            claim = read_claim(payload, door=self._door, key=self._publisher.key, now=time.time())
+            self.put(claim, may_have_waited=may_have_waited)
         except ClaimError as error:
             # Replies to broken claims must leave room for good ones.
             if error.claim_id is None or min(self._allowance, MAX_CLAIMS - len(self.waiting)) < 0.9 * MAX_CLAIMS:
@@ -46,14 +51,16 @@ class ClaimQueue:
             else:
                 self.put(Claim(error.claim_id), problem=str(error))
 
-    def put(self, claim: Claim, *, problem: str | None = None) -> None:
+    def put(
+        self, claim: Claim, *, problem: str | None = None, scanned: bool = False, may_have_waited: bool = False
+    ) -> None:
         """As if it had come over MQTT with a good signature."""
         now = self._refill()
         if self._allowance < 1 or len(self.waiting) >= MAX_CLAIMS:
             self._publisher.dropped("claim_flood", "ignored claims, which flood this door")
             return
         self._allowance -= 1
-        self.waiting.append(QueuedClaim(claim, now, problem))
+        self.waiting.append(QueuedClaim(claim, now, problem, scanned=scanned, may_have_waited=may_have_waited))
         self._on_claim()
 
     def put_undecided(self, claim_id: str) -> None:

@@ -19,8 +19,6 @@ from vfstream.sources.opening import open_source
 from vfstream.sources.subscribers import monitor
 from vfstream.sources.wyoming import WyomingSource
 
-_CONNECTION_LOST = "the connection to the broker was lost"
-
 
 class Door:
     """Making one has no effect until `subscribe` and `start`. All of it belongs to the event loop's thread."""
@@ -87,10 +85,11 @@ class Door:
         self.publisher.set_problem("store", self._services.store.problem)
         self.publisher.status()
 
-    def connection_lost(self) -> None:
-        self.session.put(Failed(Reason.AUDIO_FAULT if self.source.topic else Reason.ERROR, _CONNECTION_LOST))
+    def interrupt(self, problem: str) -> None:
+        """The broker has stalled or gone. That ends the visit, so that no answer counts that waited meanwhile."""
+        self.session.put(Failed(Reason.AUDIO_FAULT if self.source.topic else Reason.ERROR, problem))
         if self.source.topic:
-            self.source.interrupt(_CONNECTION_LOST)
+            self.source.interrupt(problem)
 
     def unsubscribe(self) -> None:
         """No further claim reaches it. A visit in progress and the claims that wait will be rejected."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from contextlib import ExitStack
 from functools import partial
 
@@ -37,7 +38,8 @@ class CardReader:
         """Returns the topics."""
         stack.callback(lambda: self._logging and self._logging.cancel())
         for topic in scan_topics(self._config):
-            stack.enter_context(self._services.client.subscribed(topic, self._read))
+            # At QoS 1, a scan shows whether its reader may have kept it through an outage.
+            stack.enter_context(self._services.client.subscribed(topic, self._read, qos=1))
         return scan_topics(self._config)
 
     def _read(self, payload: bytes) -> None:
@@ -55,9 +57,10 @@ class CardReader:
         self._publisher.set_problem("reader", BYPASSED if self._granted else None)
         if scan.granted:
             self._log_bypass(scan.card)
-        elif not self._claimed(scan.card):
-            claim = Claim(f"reader-{secrets.token_hex(8)}", card=scan.card, card_spellings=scan.spellings)
-            self._session.claims.put(claim)
+            return
+        claim = Claim(f"reader-{secrets.token_hex(8)}", card=scan.card, card_spellings=scan.spellings)
+        if self._services.presentations.is_new(self._door, claim, time.monotonic()) and not self._claimed(scan.card):
+            self._session.claims.put(claim, scanned=True, may_have_waited=self._services.client.may_have_waited)
 
     def _log_bypass(self, card: str) -> None:
         """One entry at a time, so that a flood of scans cannot hold up the store."""
@@ -76,6 +79,6 @@ class CardReader:
             self._logging = asyncio.create_task(write())
 
     def _claimed(self, card: str) -> bool:
-        """A card that rests on a reader is scanned again every few seconds."""
+        """Whether the visit in progress is this card's."""
         visit = self._session.machine.visit
         return visit is not None and visit.claim.card == card

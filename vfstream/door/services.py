@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass, field
 
 from vfstream.door.events import Event
+from vfstream.door.presentations import Presentations
 from vfstream.door.store import DoorStore
 from vfstream.door.threads import SerialQueue, WorkerPool
 from vfstream.errors import VfstreamError
@@ -27,6 +28,7 @@ class Services:
     """On a thread of its own: each job takes a second."""
     metrics: Metrics
     watchers: list[asyncio.Queue[Event]] = field(default_factory=list)
+    presentations: Presentations = field(default_factory=Presentations)
 
     def notify(self, event: Event) -> None:
         """A watcher that falls behind loses its oldest events."""

@@ -12,6 +12,7 @@ from vfstream.door.claims import ClaimQueue, QueuedClaim
 from vfstream.door.commit import Committer
 from vfstream.door.events import Listening, VisitView
 from vfstream.door.lockout import Subject
+from vfstream.door.presentations import REPEAT_SECONDS, presentation_name
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.rules import Claim, Rules
 from vfstream.door.services import Services
@@ -42,6 +43,7 @@ from vfstream.sources.subscribers import monitor
 _MONITOR_SECONDS = 3.0
 _MAX_REPORTS = 100
 _STOPPING = "the daemon is stopping or reloading"
+_WAITED = "it may have waited through a stall of the broker or a reconnection; try again"
 
 
 class DoorSession:
@@ -82,7 +84,7 @@ class DoorSession:
     def subscribe(self, stack: ExitStack) -> list[str]:
         """Claims queue up from now on. Returns the topics."""
         client, topic = self._services.client, f"{self._publisher.topic}/claim"
-        stack.enter_context(client.subscribed(topic, self.claims.read, qos=1))
+        stack.enter_context(client.subscribed(topic, self._read_claim, qos=1))
         if self._playback_topic:
             stack.enter_context(client.subscribed(self._playback_topic, self._playback_ended))
         if self._rules.claims:
@@ -120,6 +122,9 @@ class DoorSession:
                             await self._wake.wait()
                 self._keep_history()
 
+    def _read_claim(self, payload: bytes) -> None:
+        self.claims.read(payload, may_have_waited=self._services.client.may_have_waited)
+
     def _claim_arrived(self) -> None:
         self._keep_history()
         self._wake.set()
@@ -152,6 +157,8 @@ class DoorSession:
             await self._committer.reject(Reject(claim, Verdict(Reason.ERROR), queued.problem or ""))
             return
         try:
+            if queued.scanned and not await store.call(partial(self._take_presentation, claim)):
+                return
             claimed = await store.register(self._rules, claim)
         except Exception as failure:
             self._committer.reject_unregistered(error(explain(failure)))
@@ -162,8 +169,15 @@ class DoorSession:
             self._publisher.dropped("duplicate", f"ignored claim {claim.id!r}, whose id has been used before")
         elif queued.problem or self._closed:
             await self._committer.reject(error(queued.problem or _STOPPING))
+        elif queued.may_have_waited and (claimed.card_only or self._unprompted):
+            await self._committer.reject(error(_WAITED))
         else:
             await self._handle(replace(claimed, arrived=queued.arrived))
+
+    def _take_presentation(self, claim: Claim) -> bool:
+        """Blocks. True on one of the nodes that heard the scan. By the lease's end, the scan is too old to unlock."""
+        name = presentation_name(self._rules.door, claim)
+        return self._services.people.store.leases.acquire(name, claim.id, REPEAT_SECONDS)
 
     async def _handle(self, event: Event) -> None:
         for action in self.machine.handle(event, time.monotonic()):

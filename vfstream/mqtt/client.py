@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
@@ -11,6 +12,7 @@ from vfstream.backoff import MAX_SECONDS, repeat_with_backoff
 from vfstream.config.broker import MqttConfig
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.connection import Connection, connect
+from vfstream.mqtt.delays import PROBE_SECONDS, Delays
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +36,17 @@ class MqttClient:
         name: str = "vfstream",
         status_topic: str | None = None,
         on_change: Callable[[], None] = lambda: None,
+        on_stall: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_change` is called when `connected` or `refused` has changed."""
+        """`on_change` is called when `connected` or `refused` has changed, `on_stall` before what a stall held up."""
         self._config = config
         self._name = name
         self._status_topic = status_topic
         self._on_change = on_change
+        self._on_stall = on_stall
+        self._delays = Delays()
+        self.may_have_waited = False
+        """For a handler: whether its message may have waited through a stall or a reconnection."""
         self.connection: Connection | None = None
         self.connected = False
         """Whether the broker has answered this connection's first subscriptions."""
@@ -130,9 +137,13 @@ class MqttClient:
             async with connect(self._config, self._deliver, name=self._name, will=will) as connection:
                 self.connection = connection
                 connection.lost.add_done_callback(lambda _: self._wake.set())
+                if self.tried.is_set():
+                    self._delays.interrupted(time.monotonic())
+                probing = asyncio.create_task(self._probe(connection))
                 try:
                     await self._keep_subscribed(connection)
                 finally:
+                    probing.cancel()
                     self._disconnected()
         except VfstreamError as error:
             if self._status_topic and str(error) != self.problem and not self._closing:
@@ -141,6 +152,19 @@ class MqttClient:
         self.tried.set()
         if self._closing:  # before Python 3.12, aiomqtt's waits can swallow a cancellation
             raise asyncio.CancelledError
+
+    async def _probe(self, connection: Connection) -> None:
+        with suppress(aiomqtt.MqttError):  # the connection has ended, which `_connect` reports
+            while True:
+                self._delays.answered(time.monotonic())
+                await asyncio.sleep(PROBE_SECONDS)
+                await connection.round_trip(None)
+                self._notice_stall()
+
+    def _notice_stall(self) -> None:
+        if self._delays.stalled(time.monotonic()):
+            log.warning("messages from the broker have been held up")
+            self._on_stall()
 
     async def _keep_subscribed(self, connection: Connection) -> None:
         subscribed: set[str] = set()
@@ -224,8 +248,12 @@ class MqttClient:
         self._changed.add(topic)
         self._wake.set()
 
-    def _deliver(self, topic: str, payload: bytes) -> None:
-        for handler in self._handlers.get(topic, ()):
+    def _deliver(self, topic: str, payload: bytes, qos: int) -> None:
+        if topic not in self._handlers:
+            return
+        self._notice_stall()
+        self.may_have_waited = self._delays.may_have_waited(topic, qos, time.monotonic())
+        for handler in self._handlers[topic]:
             try:
                 handler(payload)
             except Exception:  # it would otherwise end the connection that all doors share

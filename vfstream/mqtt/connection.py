@@ -31,13 +31,15 @@ _library_log = logging.getLogger(f"{__name__}.aiomqtt")
 _library_log.disabled = True
 
 Result = TypeVar("Result")
-Deliver = Callable[[str, bytes], None]
+Watcher = Callable[[str, bytes], None]
+Deliver = Callable[[str, bytes, int], None]
+"""Takes the topic, the payload and the QoS."""
 
 
 class Connection:
     """Each call raises aiomqtt.MqttError as soon as the connection ends, or when its `seconds` have passed."""
 
-    def __init__(self, client: aiomqtt.Client, watchers: dict[str, Deliver], *, version5: bool) -> None:
+    def __init__(self, client: aiomqtt.Client, watchers: dict[str, Watcher], *, version5: bool) -> None:
         self._client = client
         self._watchers = watchers
         self._version5 = version5
@@ -65,15 +67,15 @@ class Connection:
         codes: Sequence[Any] = await self._call(self._client.subscribe(list(topics), timeout=math.inf), _REPLY_SECONDS)
         return {topic for (topic, _), code in zip(topics, codes, strict=False) if code.is_failure}
 
-    async def watch(self, pattern: str, watcher: Deliver) -> None:
+    async def watch(self, pattern: str, watcher: Watcher) -> None:
         """Until the connection ends, `watcher` gets the messages under the pattern's first +, retained ones too."""
         self._watchers[pattern.partition("+")[0]] = watcher
         await self.subscribe([(pattern, 0)])
 
-    async def unsubscribe(self, topics: list[str], seconds: float = _REPLY_SECONDS) -> None:
+    async def unsubscribe(self, topics: list[str], seconds: float | None = _REPLY_SECONDS) -> None:
         await self._call(self._client.unsubscribe(topics, timeout=math.inf), seconds)
 
-    async def round_trip(self, seconds: float) -> None:
+    async def round_trip(self, seconds: float | None) -> None:
         """Shows that the broker is running, and has read all that was sent before. It needs no right in an ACL."""
         await self.unsubscribe([_UNUSED_TOPIC], seconds)
 
@@ -101,7 +103,7 @@ async def connect(
     `deliver` gets each message but retained ones: those are old, and nothing old may open a door.
     """
 
-    watchers: dict[str, Deliver] = {}
+    watchers: dict[str, Watcher] = {}
 
     class Delivery(asyncio.Queue[aiomqtt.Message]):
         """Passes each message on as it is read, so that none waits in memory."""
@@ -111,7 +113,7 @@ async def connect(
                 if message.topic.value.startswith(start):
                     watcher(message.topic.value, bytes(message.payload))
             if not message.retain:
-                deliver(message.topic.value, bytes(message.payload))
+                deliver(message.topic.value, bytes(message.payload), message.qos)
 
     client = _new_client(config, name, will, Delivery)
     try:
@@ -169,9 +171,9 @@ def _hint(error: str) -> str:
         "not yet valid": "set this machine's clock",
         "certificate required": "give mqtt.tls.cert_file and key_file",
         "certificate": "check that mqtt.tls.ca_file holds the authority that signed the broker's certificate",
-        "protocol version": "check mqtt.protocol",
+        "protocol version": "set mqtt.protocol to 3.1.1 if the broker lacks MQTT 5",
         "refused": "check that it runs, and mqtt.host and mqtt.port",
-        "timed out": "check mqtt.host and mqtt.port, and whether that port needs mqtt.tls",
+        "timed out": "check mqtt.host and mqtt.port, and whether that port needs mqtt.tls or mqtt.protocol 3.1.1",
     }
     return next((f"; {hint}" for word, hint in hints.items() if word in error), "")
 

@@ -9,6 +9,7 @@ from vfstream.mqtt.messages import MAX_CLAIM_BYTES, MAX_FIELD_LENGTH, ClaimError
 
 _UID_BYTES = (4, 7, 10)
 _WIEGAND_WIDTHS = (6, 8, 10)  # 24 and 32 bits in hexadecimal, and the decimal number that is printed on a card
+_KEYPAD_BITS = ("4", "8")  # of one key on a Wiegand keypad; a card has 24 or more
 _GRANTS = ("Always", "Admin")
 
 
@@ -27,7 +28,7 @@ def scan_topics(reader: ReaderConfig) -> list[str]:
 
 
 def read_scan(reader: ReaderConfig, payload: bytes) -> Scan | None:
-    """None for a message that is no scan, such as a heartbeat."""
+    """None for a message that is no scan, such as a heartbeat or digits from a keypad."""
     if len(payload) > MAX_CLAIM_BYTES:
         raise ClaimError(f"it is longer than {MAX_CLAIM_BYTES} bytes")
     try:
@@ -37,9 +38,20 @@ def read_scan(reader: ReaderConfig, payload: bytes) -> Scan | None:
         raise ClaimError("it is not JSON" if reader.preset or reader.field else "it is not text") from None
     if reader.preset == "esp-rfid":
         return _esp_rfid_scan(message, reader.hostname) if isinstance(message, dict) else None
-    for name in reader.field.split(".") if reader.field else ():
-        message = message.get(name) if isinstance(message, dict) else None
+    if not reader.field:
+        if text.lstrip().startswith("{"):  # it may hold a PIN, which the log would keep as a card's number
+            raise ClaimError("it is JSON; name the card's number with the reader's `field`")
+    elif _field(message, "Wiegand.Size") in _KEYPAD_BITS:  # Tasmota sends typed digits as it sends a card
+        return None
+    else:
+        message = _field(message, reader.field)
     return Scan(card) if (card := _card(message)) else None
+
+
+def _field(message: object, path: str) -> object:
+    for name in path.split("."):
+        message = message.get(name) if isinstance(message, dict) else None
+    return message
 
 
 def _esp_rfid_scan(message: dict[str, object], hostname: str | None) -> Scan | None:
@@ -52,7 +64,7 @@ def _esp_rfid_scan(message: dict[str, object], hostname: str | None) -> Scan | N
 
 
 def _with_leading_zeros(uid: str) -> tuple[str, ...]:
-    """esp-rfid prints each byte of a PN532 or MFRC522 card without its leading zero, and a Wiegand code as a number."""
+    """esp-rfid drops the leading zero of each byte from a PN532 or, in version 1, an MFRC522, and of a Wiegand code."""
     spellings = {uid.zfill(width) for width in _WIEGAND_WIDTHS}
     for size in _UID_BYTES:
         for short in combinations(range(size), 2 * size - len(uid)) if size <= len(uid) <= 2 * size else ():

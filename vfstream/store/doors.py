@@ -134,7 +134,7 @@ class Leases:
         ).execution_options(preserve_rowcount=True)
 
     def acquire(self, door: str, holder: str, seconds: float, *, priority: bool = False) -> bool:
-        """Take or renew the sole right to serve a door. False while another's lease of as much priority runs."""
+        """Take or renew the right to serve a door or a scan. False while another's lease of as much priority runs."""
         lease = {"door": door, "holder": holder, "seconds": seconds, "priority": priority}
         with self._database.write() as connection:
             return connection.execute(self._take, lease).rowcount == 1
@@ -142,6 +142,10 @@ class Leases:
     def release(self, door: str, holder: str) -> None:
         with self._database.write() as connection:
             connection.execute(_RELEASE, {"of_door": door, "of_holder": holder})
+
+    def prune(self) -> None:
+        with self._database.write() as connection:
+            connection.execute(delete(leases).where(leases.c.expires <= self._database.now))
 
 
 def _lockout(failures: float, updated: float, until: float, strikes: str) -> Lockout:

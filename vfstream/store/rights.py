@@ -23,6 +23,7 @@ from vfstream.store.schema import cards, grants, group_grants, memberships, peop
 from vfstream.store.vault import Vault
 from vfstream.text import canonical, is_name
 
+_CARD_DIGITS = 25  # of a 10-byte UID, the longest
 _MAX_NAMES = 1000
 """For more, it is quicker to read everyone."""
 _MEMBERS = select(
@@ -78,7 +79,9 @@ class Rights:
         if claim.pin is not None:
             claim = replace(claim, holder=self._pin_holder(claim.pin) if "pin" in rules.claims else None)
         elif claim.card is not None:
-            claim = replace(claim, holder=self._card_holder(rules, {claim.card, *claim.card_spellings}))
+            holders = self._holders_at(rules, set(map(card_key, (claim.card, *claim.card_spellings))))
+            holders = holders or self._holders_at(rules, padded_keys(claim.card))
+            claim = replace(claim, holder=holders.pop() if len(holders) == 1 else None)
         return claim, None if claim.person is None else self.member(claim.person, door=rules.door)
 
     def cards(self, names: Collection[str] | None = None) -> dict[str, list[str]]:
@@ -86,8 +89,10 @@ class Rights:
         return self._by_name(select(people.c.name, cards.c.number).join_from(cards, people), names)
 
     def card_holders(self, numbers: Collection[str]) -> set[str]:
-        with self._database.read() as connection:
-            return set(connection.scalars(_CARD_HOLDERS, {"keys": [card_key(number) for number in numbers]}))
+        """Leading zeros count only where they must: an earlier release may have given 0123 and 123 to two people."""
+        return self._key_holders(set(map(card_key, numbers))) or self._key_holders(
+            set().union(*map(padded_keys, numbers))
+        )
 
     def memberships(self, names: Collection[str] | None = None) -> dict[str, list[str]]:
         """The groups of these people or of everyone, by name."""
@@ -164,11 +169,16 @@ class Rights:
     def remove_card(self, number: str, *, actor: str | None) -> bool:
         """Whether the store had it."""
         with self._roster.changing() as connection:
-            for holder in self.card_holders([number]):
-                connection.execute(delete(cards).where(cards.c.key == card_key(number)))
+            holders = self.card_holders([number])
+            if len(holders) > 1:
+                raise VfstreamError(
+                    f"the card {number} could be {' or '.join(sorted(holders))}'s; give its leading zeros"
+                )
+            for holder in holders:
+                theirs = cards.c.person == self.require(holder).id
+                connection.execute(delete(cards).where(theirs, cards.c.key.in_(padded_keys(number))))
                 self._audit.change("remove_card", actor, speaker=holder, card=number)
-                return True
-        return False
+        return bool(holders)
 
     def set_pin(self, name: str, pin: str, *, actor: str | None) -> None:
         """A PIN says who is there, so no two people can have the same."""
@@ -215,14 +225,17 @@ class Rights:
             holder: str | None = connection.scalar(_PIN_HOLDER, {"pin": _hash(key, pin)})
         return holder
 
-    def _card_holder(self, rules: Rules, numbers: Collection[str]) -> str | None:
-        """The config's cards come first. A scan whose spellings belong to different people is nobody's."""
-        fixed = {key: rules.cards[key] for key in map(card_key, numbers) if key in rules.cards}
+    def _key_holders(self, keys: set[str]) -> set[str]:
+        with self._database.read() as connection:
+            return set(connection.scalars(_CARD_HOLDERS, {"keys": list(keys)}))
+
+    def _holders_at(self, rules: Rules, keys: set[str]) -> set[str]:
+        """The config's cards come first. A scan that has several holders is nobody's."""
+        fixed = {key: rules.cards[key] for key in keys if key in rules.cards}
         listed = {member.name: member.listed for member in self.members(fixed.values())} if fixed else {}
         valid = {key: name for key, name in fixed.items() if listed.get(name)}
-        holders = {*valid.values(), *self.card_holders([n for n in numbers if card_key(n) not in valid])}
-        holders = holders or set(fixed.values()) - listed.keys()  # the log should say whose it was
-        return holders.pop() if len(holders) == 1 else None
+        holders = {*valid.values(), *self._key_holders(keys - valid.keys())}
+        return holders or set(fixed.values()) - listed.keys()  # the log should say whose it was
 
     def _by_name(self, query: Select[Any], names: Collection[str] | None) -> dict[str, list[str]]:
         if names is not None and len(names) <= _MAX_NAMES:
@@ -232,6 +245,12 @@ class Rights:
             for holder, value in sorted(map(tuple, connection.execute(query))):
                 found[holder].append(value)
         return dict(found)
+
+
+def padded_keys(number: str) -> set[str]:
+    """The card's key with any count of leading zeros, if it is decimal. A JSON number has none, unlike a label."""
+    key = card_key(number)
+    return {key, *(key.lstrip("0").zfill(width) for width in range(1, _CARD_DIGITS + 1) if key.isdecimal())}
 
 
 @cache

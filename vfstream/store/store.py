@@ -69,6 +69,7 @@ class Store:
         log_cutoff = retention.cutoff(self.database, now, days)
         self.claims.prune(door_state_cutoff)
         self.lockouts.prune(door_state_cutoff)
+        self.leases.prune()
         self.audit.prune(log_cutoff, now, rows)
 
     def close(self) -> None:
