@@ -4,6 +4,7 @@ import io
 import json
 import sys
 import zipfile
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -72,6 +73,35 @@ def test_a_joiner_a_cleaner_and_a_leaver(run):
     assert "still has lab through the config" in run("revoke", "bob")
     run("rename", "alice", "Alice B"), run("group", "delete", "staff")
     assert run("rights", "Alice B").splitlines()[1].split() == ["Alice", "B", *"-----"]
+
+
+@pytest.mark.parametrize("holder", [["alice"], ["staff", "--group"]])
+def test_granting_again_changes_only_the_limits_that_are_given(run, holder):
+    def grant(*options, status=0):
+        return run("grant", *holder, "--door", "front", *options, status=status).splitlines()[0].partition("front")[2]
+
+    start, until = " from 2090-01-01 00:00:00", " until 2090-03-01 00:00:00."
+    grant("--hours", "sat", "--from", "2090-01-01", "--until", "2090-02-01")
+    assert grant("--until", "2090-03-01") == f" sat{start}{until}"
+    grant("--until", "1d", status=2)
+    assert grant("--hours", "sun") == grant() == f" sun{start}{until}"
+    assert grant("--hours", "Any") == f"{start}{until}"
+    assert grant("--from", "now") == until
+    assert grant("--until", "never") == "."
+
+
+def test_a_command_says_when_it_reads_a_date_in_the_machines_zone(run, cli, store):
+    day = str(datetime.now(UTC).date() + timedelta(days=3))
+    for command in (
+        ("grant", "alice", "--door", "front", "--until"),
+        ("grant", "bob", "--door", "front", "--from"),
+        ("pass", "alice", "--until"),
+        ("log", "--until"),
+        ("report", "--since"),
+        ("undo-adaptation", "alice", "--since"),
+    ):
+        assert "this machine's time zone" in cli(*command, day, "--store", store.name).stderr
+        assert "time zone" not in run(*command, day) + cli(*command, "3d", "--store", store.name).stderr
 
 
 def test_a_pin_is_random_or_piped_in_and_is_never_shown_again(run, store):

@@ -61,6 +61,7 @@ def test_a_door_without_allow_takes_its_people_from_the_store(site, controller, 
     for terms in ({"hours": f"{soon}-{later}"}, {"start": "1d"}, {"until": "2020-01-01"}):
         access.grant("alice", "front", **terms)
         assert controller.refused() == "not_allowed"
+        access.revoke("alice", "front")
     access.grant("alice", "front", hours=f"{before}-{soon}", until="1d")
     assert [controller.visit(), controller.visit("alice", None), controller.visit("bob", None)] == [
         "match",

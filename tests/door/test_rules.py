@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vfstream.door.hours import parse_hours
+from vfstream.door.hours import clean_hours, parse_hours
 from vfstream.door.rules import Claim, Grant, Member, Rules, new_prompt
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
@@ -66,6 +66,8 @@ def test_claims_with_a_card_or_a_pin_share_no_lockout_with_those_without():
         ("sun 23:00-01:00", ["01-04T00:30+01"], ["01-03T00:30+01"]),
         ("sat-mon", ["01-02T00:00+01", "01-04T23:59+01"], ["01-05T00:00+01"]),
         ("mon,wed 8-12, 14-24, sat", ["01-06T23:59+01", "01-09T03:00+01"], ["01-06T13:00+01", "01-05T09:00+01"]),
+        ("mon-fri 8-12; 13-17", ["01-04T09:00+01", "01-08T14:00+01"], ["01-03T14:00+01", "01-04T12:30+01"]),
+        ("mon-fri; 9-17; sat", ["01-04T09:00+01", "01-09T03:00+01"], ["01-03T14:00+01", "01-04T03:00+01"]),
         # Summer time starts on 03-28, when 02:00 becomes 03:00, and ends on 10-31.
         ("daily 08:00-09:00", ["03-27T07:00Z", "03-28T06:00Z", "10-31T07:00Z"], ["03-28T07:00Z", "10-31T06:00Z"]),
         ("sat 22:00-06:00", ["03-28T03:59Z", "10-31T04:59Z"], ["03-28T04:00Z", "10-31T05:00Z"]),
@@ -89,6 +91,11 @@ def test_a_clock_that_is_not_set_brings_back_no_right_that_has_ended():
     assert [grant.holds(60, BERLIN) for grant in grants] == [False, False, True]
 
 
+def test_hours_that_an_earlier_release_stored_give_only_the_days_that_they_name():
+    grant = Grant("front", "mon-fri 08:00-12:00; 13:00-17:00")
+    assert [grant.holds(at(f"2027-01-0{day}T14:00+01"), BERLIN) for day in (3, 4)] == [False, True]
+
+
 def test_hours_as_people_type_them():
     assert parse_hours(" Monday \u2013 FRI\u00a08.30 - 18 ").text == "mon-fri 08:30-18:00"
     assert parse_hours("fri 22-6, sat 09:00-05:00").text == "fri 22:00-06:00, sat 09:00-05:00"
@@ -106,6 +113,8 @@ def test_hours_as_people_type_them():
         "mon 25:00-26:00",
         "mon 8:00-8:00",
         "9-17 mon",
+        "9-17; mon-fri",
+        "8-12; sat 9-11",
         "s 8-9",
         "mon 8am-5pm",
         "mon 8:60-9",
@@ -114,7 +123,7 @@ def test_hours_as_people_type_them():
 )
 def test_hours_that_could_mean_something_else_are_refused(text):
     with pytest.raises(VfstreamError, match="hours"):
-        parse_hours(text)
+        clean_hours(text)
 
 
 @given(

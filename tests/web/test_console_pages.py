@@ -148,7 +148,7 @@ def test_an_administrator_takes_a_person_from_joining_to_leaving(page, console):
     page.get_by_label("Hours").fill("now and then")
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("hours")
-    answer_dialog(page, "Save", hours="", start="2020-03-01", startTime="08:30", until="2099-03-31")
+    answer_dialog(page, "Save", hours="any", start="2020-03-01", startTime="08:30", until="2099-03-31")
     front = page.locator("#doors li", has_text="front")
     expect(front).to_contain_text("Needs a card or a PIN")
     expect(front).to_contain_text("from Mar 1, 2020, 8:30 AM · until the end of Mar 31, 2099")

@@ -146,5 +146,6 @@ def erase(
 def _period(settings: Settings, since: str | None, until: str | None) -> tuple[float | None, float | None]:
     from vfstream.people.times import parse_time
 
+    settings.note_zone(since, until)
     zone = settings.zone
     return parse_time(since, zone) if since else None, parse_time(until, zone) if until else None

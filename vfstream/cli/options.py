@@ -2,7 +2,9 @@
 
 import getpass
 import os
+import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,6 +85,12 @@ class Settings:
         self.location = store or (self.config.store if self.config else None)
         self.key_file = self.config.key_file if self.config else None
         self.zone = self.config.timezone if self.config else None
+
+    def note_zone(self, *times: str | None) -> None:
+        """For the times of a command line. A date among them depends on the zone, which only the config knows."""
+        if not self.config and any(re.match(r"\s*\d{4}-?[\dW]", text or "") for text in times):
+            zone = time.strftime("%Z, now UTC%z")
+            typer.echo(f"Times are in this machine's time zone ({zone}); --config would use the site's.", err=True)
 
     def open_store(self, *, create: bool = False, restoring: bool = False) -> "Store":
         from vfstream.store import Store

@@ -115,6 +115,7 @@ def undo_adaptation(
     from vfstream.people.times import parse_time
 
     settings = Settings(store, config)
+    settings.note_zone(since)
     with settings.open_store() as opened:
         start = parse_time(since, settings.zone) if since else 0
         count = opened.roster.undo_adaptation(name, since=start, actor=actor())

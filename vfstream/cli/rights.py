@@ -33,15 +33,17 @@ for _name, _commands in (("card", card), ("pin", pin), ("group", group)):
 def grant(
     name: str,
     door: Annotated[list[str], typer.Option(metavar="NAME", help="It can be repeated.", show_default=False)],
-    hours: Annotated[str | None, typer.Option(metavar="TEXT", help='Such as "mon-fri 18:00-21:00".')] = None,
-    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="From then on: 2026-03-01.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before then: 2026-04-01, or 7d from now.")] = None,
+    hours: Annotated[str | None, typer.Option(metavar="TEXT", help='"mon-fri 18:00-21:00", or any.')] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="2026-03-01, or now.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before then: 2026-04-01, 7d, or never.")] = None,
     is_group: _IsGroup = False,
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Give a person or a group a door, in place of their earlier grant for it."""
-    with Settings(store, config).open_access() as access:
+    """Give a person or a group a door. If they have it, only the hours or dates that you give change."""
+    settings = Settings(store, config)
+    settings.note_zone(start, until)
+    with settings.open_access() as access:
         for each in door:
             access.check_door(each)
         for each in door:
@@ -93,7 +95,9 @@ def card_only_pass(
 
     if end == (until is not None):
         raise VfstreamError("give --until TIME or --end")
-    with Settings(store, config).open_access() as access:
+    settings = Settings(store, config)
+    settings.note_zone(until)
+    with settings.open_access() as access:
         notes = access.end_pass(name) if until is None else access.give_pass(name, until)
         last = access.person(name).pass_until
         print_notes(f"{name} has {f'a pass until {local_time(last, access.zone)}' if last else 'no pass'}.", notes)

@@ -34,11 +34,12 @@ def parse_hours(text: str) -> Hours:
     if len(text) > MAX_LENGTH:
         raise VfstreamError(f"hours are {MAX_LENGTH} characters at most")
     plain = re.sub(r"\s*[-\u2010-\u2015]\s*", "-", text.casefold().replace("daily", "mon-sun"))
+    plain = re.sub(r";(?=[\s,;]*\d)", ",", plain)
     words: list[str] = []
     spans: list[tuple[int, int]] = []
     days: list[int] = []
     timed = False
-    # A semicolon ends a list of days, so that "sun; mon 9-17" gives all of Sunday.
+    # A semicolon before a day ends a list of days, so that "sun; mon 9-17" gives all of Sunday.
     for word in [*re.findall(r";|[^\s,;]+", plain), ";"]:
         if word[0].isdigit():
             start, end = _times(word)
@@ -50,8 +51,6 @@ def parse_hours(text: str) -> Hours:
             spans += [] if timed else [(day * _DAY_MINUTES, _DAY_MINUTES) for day in days]
             words.append("; ")
             days, timed = [], False
-        elif timed and not days:
-            raise VfstreamError(f"in the hours, days come before their times; {_EXAMPLE}")
         else:
             ends = [_day(name) for name in word.split("-", 1)]
             words.append((", " if timed else "," if days else "") + "-".join(_DAYS[day][:3] for day in ends))
@@ -60,6 +59,14 @@ def parse_hours(text: str) -> Hours:
     if not spans:
         raise VfstreamError(f"the hours are empty; {_EXAMPLE}")
     return Hours(" ".join("".join(words).strip("; ").split()), tuple(spans))
+
+
+def clean_hours(text: str) -> str:
+    """The spelling to store. Times for every day stand alone, since "9-17; mon-fri" is not meant to include Sunday."""
+    hours = parse_hours(text).text
+    if re.match(r"\d.*[a-z]", hours):
+        raise VfstreamError(f"in the hours, days come before their times, and every day is `daily`; {_EXAMPLE}")
+    return hours
 
 
 def _day(name: str) -> int:

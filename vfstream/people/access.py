@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vfstream.config import Config
-from vfstream.door.hours import parse_hours
+from vfstream.door.hours import clean_hours
 from vfstream.door.lockout import DAY, DOOR_KINDS, PERSON_KINDS, Kind, Subject
 from vfstream.door.rules import Grant, Rules, card_key
 from vfstream.engine.outcome import Reason
@@ -99,21 +99,23 @@ class Access:
         until: str | None = None,
         group: bool = False,
     ) -> Notes:
-        """It takes the place of the person's or the group's earlier grant for that door."""
+        """An earlier grant for the door keeps each limit that is not given. "any", "now" and "never" lift them."""
         self.check_door(door)
-        first, last = (None if text is None else parse_time(text, self.zone, ahead=True) for text in (start, until))
-        if first is not None and last is not None and last <= first:
-            raise VfstreamError("the right would end before it starts; its end is not included, so give a later one")
-        week = "" if hours is None else parse_hours(hours).text
-        grant = Grant(door, week, first, last, clean_name(name) if group else None)
-        before = self._rights.group_grants() if group else self._rights.require(name).grants
         unknown = self._config is None and not any(self._store.audit.entries(door=door, last=1))
-        self._rights.grant(None if group else name, grant, actor=self._actor)
-        notes = [
-            f"It takes the place of the hours {old.hours}; to keep them too, list both."
-            for old in before
-            if (old.door, old.group) == (door, grant.group) and week and old.hours not in week
-        ]
+        unlimited = Grant(door, group=clean_name(name) if group else None)
+        with self._store.roster.changing():
+            held = self._rights.group_grants() if group else self._rights.require(name).grants
+            old = next((each for each in held if (each.door, each.group) == (door, unlimited.group)), unlimited)
+            week = old.hours if hours is None else "" if hours.strip().lower() == "any" else clean_hours(hours)
+            first, last = self._date(start, "now", old.start), self._date(until, "never", old.until)
+            if first is not None and last is not None and last <= first:
+                span = f"from {local_time(first, self.zone)} until {local_time(last, self.zone)}"
+                raise VfstreamError(f"a right {span} would end before it starts; its end is not included")
+            grant = old._replace(hours=week, start=first, until=last)
+            self._rights.grant(None if group else name, grant, actor=self._actor)
+        notes = []
+        if week and old.hours not in week:
+            notes.append(f"It takes the place of the hours {old.hours}; to keep them too, list both.")
         if unknown:
             notes.append(f"The log knows no door {door!r} yet; --config would check that name.")
         if self._config and not self._config.doors[door].from_store:
@@ -348,6 +350,11 @@ class Access:
     def _rules(self) -> dict[str, Rules]:
         config = self._config
         return {name: config.rules(name) for name in config.doors} if config else {}
+
+    def _date(self, text: str | None, no_limit: str, kept: float | None) -> float | None:
+        if text is None:
+            return kept
+        return None if text.strip().lower() == no_limit else parse_time(text, self.zone, ahead=True)
 
     def _right(self, grant: Grant, now: float, *, usable: bool = True) -> DoorRight:
         counts = grant.door not in self._rules or self._rules[grant.door].from_store

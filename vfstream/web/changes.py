@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from vfstream.door.lockout import DOOR_KINDS
+from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT
 from vfstream.web.messages import Message, Name, read
 from vfstream.web.site import Site, as_response
@@ -25,13 +26,16 @@ class _Named(Change):
 
 class Grant(_Named):
     group: bool = False
+    new_group: bool = False
     door: str
     hours: str | None = None
     start: str | None = None
     until: str | None = None
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.grant(**self.model_dump())
+        if self.new_group and any(group.name == self.name for group in site.access.groups()):
+            raise VfstreamError(f"there is a group {self.name} already; change its doors there, or choose another name")
+        return site.access.grant(**self.model_dump(exclude={"new_group"}))
 
 
 class Revoke(_Named):

@@ -1,6 +1,7 @@
 // What the console's pages share: the session, and how they load, change and download.
 
 import { $, element, notify, setText, sleep } from "./page.js";
+import { whileBusy } from "./presses.js";
 import { Session, storedToken } from "./session.js";
 
 // The command line and other nodes change the store too, and only polling shows that.
@@ -50,7 +51,7 @@ export async function change(route, body, { reload = true } = {}) {
 export async function act(action) {
   notify("action");
   try {
-    await action();
+    await whileBusy(action);
   } catch (error) {
     notify("action", error.message);
   }

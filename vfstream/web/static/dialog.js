@@ -3,6 +3,7 @@
 import { session } from "./console.js";
 import { NameIndex } from "./names.js";
 import { $, element } from "./page.js";
+import { whileBusy } from "./presses.js";
 
 const MAX_SUGGESTIONS = 6;
 
@@ -16,15 +17,12 @@ export function ask({ title, text, fields = [], confirm, danger = false, submit 
   cancel.onclick = () => dialog.close();
   form.onsubmit = async (event) => {
     event.preventDefault();
-    if (go.ariaDisabled) return;
-    go.ariaDisabled = "true";
     try {
-      await submit?.(Object.fromEntries(new FormData(form)));
+      await whileBusy(() => submit?.(Object.fromEntries(new FormData(form))));
       dialog.close();
     } catch (error) {
       notice.textContent = error.message;
     }
-    go.ariaDisabled = null;
   };
   document.body.append(dialog);
   dialog.showModal();

@@ -96,6 +96,13 @@ async function begin() {
   open("begin", { name: $("#name").value, add: adding, replace: $("#replace").checked, reuse_name: $("#reuse").checked, consent: $("#consent").checked });
 }
 
+async function tryAgain() {
+  if (!(await openMicrophone())) return;
+  disconnect();
+  step(TRIAL_STEP);
+  open("trial", { name: enrolled });
+}
+
 function backToDetails(message) {
   disconnect();
   microphone.close();
@@ -143,7 +150,7 @@ const handlers = {
     if (!refusal) return record();
     const hint = offer_start_over ? "The fault may lie in the other takes, so it is best to start over." : "Nothing has been stored.";
     showScreen("That take cannot be used", hint, { digits, controls: offer_start_over ? ["start-over", "record", "restart"] : ["record", "start-over", "restart"] });
-    $("#record").onclick = async () => (await openMicrophone()) && record();
+    $("#record").onclick = () => act(async () => (await openMicrophone()) && record());
   },
   recording({ level_db, progress }) {
     showLevel($("#level"), level_db);
@@ -190,18 +197,13 @@ $("#name").oninput = () => {
   nameAccepted = $("#replace").checked = $("#reuse").checked = false;
   $("#replace-row").hidden = $("#reuse-row").hidden = true;
 };
-$("#stop").onclick = () => $("#stop").ariaDisabled || stopRecording();
+$("#stop").onclick = stopRecording;
 $("#continue").onclick = () => {
   showScreen("One moment", "");
   socket.tell("continue");
 };
-$("#start-over").onclick = begin;
-$("#trial").onclick = async () => {
-  if (!(await openMicrophone())) return;
-  disconnect();
-  step(TRIAL_STEP);
-  open("trial", { name: enrolled });
-};
+$("#start-over").onclick = () => act(begin);
+$("#trial").onclick = () => act(tryAgain);
 microphone.onended = stopRecording;
 session.onsignout = () => microphone.close();
 

@@ -6,7 +6,7 @@ import { badge, button, facts, name, row } from "./lists.js";
 import { $, element } from "./page.js";
 import { endOfDay, isMidnight, lastDay, rightWords } from "./words.js";
 
-const USUAL_HOURS = [["", "Any hour"], ["mon-fri 08:00-18:00"], ["mon-fri 18:00-21:00"]];
+const USUAL_HOURS = [["any", "Any hour"], ["mon-fri 08:00-18:00"], ["mon-fri 18:00-21:00"]];
 
 export const storeDoors = site.doors.filter(({ fixed }) => !fixed).map((door) => door.name);
 export const NO_STORE_DOORS = "The config lists the people of every door. Take a door's `allow` out of it to choose them here.";
@@ -45,9 +45,9 @@ export function askForDoor(holder, held = []) {
 function askForRight(holder, right, doors) {
   const { door, hours = "", start, until } = right;
   const timeOf = (moment) => (moment && !isMidnight(moment) ? moment.slice(11, 16) : "");
-  const hoursField = field("Hours", "hours", { value: hours, placeholder: "Any hour", hint: "Such as: mon-fri 08:00-18:00, sat 22:00-02:00" });
+  const hoursField = field("Hours", "hours", { value: hours || (door ? "any" : ""), placeholder: "Any hour", hint: "Such as: mon-fri 08:00-18:00, sat 22:00-02:00" });
   suggestions($("input", hoursField))(USUAL_HOURS);
-  const dates = (label, key, date, moment) => sideBySide(field(`${label} day`, key, { type: "date", value: date ?? "" }), field(key === "start" ? "From" : "Until", `${key}Time`, { type: "time", value: timeOf(moment) }));
+  const dates = (label, key, date, moment) => sideBySide(field(`${label} day`, key, { type: "date", value: date ?? "" }), field(`${key === "start" ? "Starts" : "Ends"} that day at`, `${key}Time`, { type: "time", value: timeOf(moment) }));
   ask({
     title: door ? `Change ${door} for ${holder.name}` : holder.name ? `Give ${holder.name} a door` : "A new group",
     fields: [
@@ -61,13 +61,20 @@ function askForRight(holder, right, doors) {
     confirm: "Save",
     submit(given) {
       if ((given.startTime && !given.start) || (given.untilTime && !given.until)) throw new Error("A time needs its day.");
+      if ((given.startTime || given.untilTime) && given.start !== given.until && !given.hours.trim()) {
+        const daily = `${given.startTime || "00:00"}-${given.untilTime || "24:00"}`;
+        throw new Error(`These times count on the first and the last day only. Under Hours, write ${daily} for every day, or choose Any hour.`);
+      }
+      // An empty field lifts a limit only if the dialog has shown that limit.
+      const unlimited = (word) => (door ? word : null);
       return change("rights/grant", {
         name: holder.name ?? given.name,
         group: holder.group,
+        new_group: !holder.name,
         door: door ?? given.door,
-        hours: given.hours.trim() || null,
-        start: given.start ? `${given.start}T${given.startTime || "00:00"}` : null,
-        until: (given.untilTime ? `${given.until}T${given.untilTime}` : endOfDay(given.until)) || null,
+        hours: given.hours.trim() || unlimited("any"),
+        start: given.start ? `${given.start}T${given.startTime || "00:00"}` : unlimited("now"),
+        until: (given.untilTime ? `${given.until}T${given.untilTime}` : endOfDay(given.until)) || unlimited("never"),
       });
     },
   });
