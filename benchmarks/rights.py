@@ -68,7 +68,7 @@ def visit(store: Store, **fields: str) -> None:
     claim = Claim(str(next(_IDS)), **fields)  # type: ignore[arg-type]
     claim, member = strikes.try_pin(store, RULES, claim) if claim.pin else store.rights.claimant(RULES, claim)
     assert RULES.refusal(claim, member, time.time()) is None
-    strikes.check(store, RULES, claim)
+    strikes.wait(store, RULES, claim)
     with store.transaction():
         strikes.give(store, RULES, Admit(claim, "52860", 1, backoff=True))
     with store.transaction():

@@ -83,7 +83,7 @@ def test_a_store_of_format_1_opens_whole_and_takes_rights(released, reopen):
     (zoe,) = store.rights.members()
     assert (zoe.suspended, zoe.listed, zoe.has_pin, zoe.grants) == (False, True, False, ())
     assert [(e.event, e.person) for e in store.audit.entries()] == [(e, zoe.id) for e in ("enrol", "adapt", "accept")]
-    assert store.lockouts.all() == {("door", "front"): Lockout(5, 100, 130, (Strike(100, "front", scored=False),) * 5)}
+    assert store.lockouts.all() == {("door", "front"): Lockout(5, 100, 130, (Strike(100, "front", tries=0),) * 5)}
     assert store.claims.left_open("node") == [("front", "c1")]
     assert not store.claims.first_seen("front", "c1", 0)
     store.rights.grant("Zoë", Grant("front"), actor=None)
@@ -110,6 +110,13 @@ def test_the_migration_tells_apart_the_holders_of_a_name(released, reopen):
     with backup.open_backup(file, store.key_file) as source:
         assert backup.restore(store, source, actor=None) == ([], [], [])
     assert [entry.person for entry in store.audit.entries()] == ids
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_count_of_claims_without_a_name_is_left_to_the_doors_own(released, reopen, name):
+    insert = "INSERT INTO lockouts (kind, name, failures, updated, until) VALUES ('{}', 'back', 5, 100, 130)"
+    released(name, insert.format("anyone"), insert.format("door"))
+    assert [subject.kind for subject in reopen().lockouts.all() if subject.name == "back"] == ["door"]
 
 
 def test_a_store_of_format_2_opens_whole(released, reopen):

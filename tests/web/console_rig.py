@@ -106,7 +106,7 @@ class Console:
 
     def lock(self, kind, name):
         """For 15 minutes, the longest backoff."""
-        strikes, policy = (Strike(time.time(), "front", scored=False),) * 700, self.daemon.config.lockout.policy
+        strikes, policy = (Strike(time.time(), "front", tries=0),) * 700, self.daemon.config.lockout.policy
         self.people.store.lockouts.update(kind, name, lambda _: policy.add(kind, Lockout(strikes=strikes), strikes[0]))
 
     def audit(self, **filters):

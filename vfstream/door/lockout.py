@@ -1,28 +1,33 @@
 """How failures turn into a wait. Times are seconds since the epoch, since strikes outlive the process.
 
-Each prompt gives a strike to the claim's subjects before it goes out. When the visit ends, `Policy.settle` takes back
-what should not count. Two rules turn strikes into a wait:
-- A backoff, for prompts that were not passed. It keeps a recording from waiting for its own digits to come up.
-- An allowance of answers that were scored, for a day and for an hour. It bounds a stranger's chance of an accept.
+Each prompt gives a strike to the claim's subjects before it goes out, and the visit's end says what those count for.
+- The backoff counts prompts that were not passed. It keeps a recording from waiting for its own digits to come up.
+- The allowance counts tries, which are failures that could have opened the door. It bounds a stranger's chance.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 DAY = 86400.0
 HOUR = 3600.0
-ANSWERS_PER_DAY = 30
-MAX_STRIKES = 1000
-"""Kept for each subject. A limit above this never locks."""
+DOOR_TRIES = 30
+"""A door's allowance for a day, by default."""
+LARGE_SITE = 150
+"""The number of people at which a door's default allowance has doubled, and stops growing."""
+PIN_SECONDS = 9.0
+"""The wait after a wrong PIN. It does not grow, since it holds up every resident."""
 
-Kind = Literal["person", "holder", "door", "anyone", "pin"]
-"""Claims by a person's name; by that person's card or PIN; and at one door, all claims without a card or a PIN, the
-nameless ones, and wrong PINs."""
+Kind = Literal["person", "holder", "door", "pin"]
+"""Claims by a person's name; by that person's card or PIN; and at one door, claims with neither, and wrong PINs."""
 PERSON_KINDS: tuple[Kind, ...] = ("person", "holder")
-DOOR_KINDS: tuple[Kind, ...] = ("door", "anyone", "pin")
+DOOR_KINDS: tuple[Kind, ...] = ("door", "pin")
 
 _DOOR_FACTOR = 6
 """A door bears this many times a person's strikes, so that no one person can lock it."""
+_PIN_DECAY_SECONDS = 30.0
+_KEPT_WAITS = 100
+"""A strike is kept for this many of the longest waits, which by default is about a day."""
 
 
 class Subject(NamedTuple):
@@ -42,14 +47,14 @@ class Strike(NamedTuple):
     """Of the prompt in its visit."""
     backoff: bool = True
     """Whether it counts towards the backoff."""
-    scored: bool = True
-    """Whether it counts towards the allowance of answers."""
-    excused: bool = False
-    """The door failed, so it counts only towards the number of such excuses."""
+    tries: int = 1
+    """How much of the allowance it uses."""
+    fault: bool = False
+    """The door cut the prompt short, so it counts at that door alone."""
 
 
 class Lockout(NamedTuple):
-    """One subject's strikes, oldest first, and what they came to when they were last changed."""
+    """One subject's strikes, oldest first, and what they came to at the last one's door when they were last changed."""
 
     failures: float = 0.0
     updated: float = 0.0
@@ -66,16 +71,23 @@ class Lockout(NamedTuple):
 
 @dataclass(frozen=True)
 class Ending:
-    """What a visit's end means for its strikes."""
+    """What a rejection means for its visit's strikes."""
 
     scored: int = 0
     """How many of its answers, from the first, could have opened the door."""
     fault: bool = False
     """The door cut it short, through no doing of the person's."""
-    void: bool = False
-    """None of its strikes count."""
-    recognised: bool = False
-    """The subject has proved who they are, which ends their backoff."""
+
+
+def tries_used(kind: Kind, number: int, *, named: bool) -> int:
+    """By a visit's `number`th prompt.
+
+    A door counts a visit once, as the false accept rate does. A visit without a name counts twice, so that leaving the
+    name out gives no more tries at one person's voice than naming them.
+    """
+    if kind != "door":
+        return 1
+    return 0 if number > 1 else 1 if named else 2
 
 
 @dataclass(frozen=True)
@@ -88,66 +100,77 @@ class Policy:
     decay_seconds: float = 900.0
     """One strike is forgiven for each such stretch without a new one."""
     answers_per_day: int | None = None
-    """At a door; half as many for one name. By default it grows with `failures`."""
+    """A door's tries; a person has half as many. By default it grows with `failures` and `people`."""
+    people: int = 0
+    """How many are enrolled."""
 
-    def wait(self, kind: Kind, lockout: Lockout, now: float, *, backoff: bool = True) -> float:
-        """Seconds until the next prompt is allowed. `backoff` is False for one that follows right digits."""
+    @property
+    def growth(self) -> float:
+        """Of a door's allowance, for the failures of many owners. Its false accept rate must shrink by as much."""
+        return 1.0 if self.answers_per_day else max(1.0, 2 * min(self.people, LARGE_SITE) / LARGE_SITE)
+
+    def wait(self, kind: Kind, lockout: Lockout, door: str, now: float, *, backoff: bool = True) -> float:
+        """Seconds until the door may give the next prompt. `backoff` is False for one that follows right digits."""
         strikes = lockout.at(now).strikes
-        ends = [now, self._of(kind)._backoff(strikes)[1] if backoff else now]
-        scored = [strike.time for strike in strikes if strike.scored]
-        daily = self._door_answers if kind == "door" else self._door_answers // 2
+        ends = [now, self._backoff(kind, strikes, door)[1] if backoff else now]
+        tries = [strike.time for strike in strikes for _ in range(strike.tries)]
+        daily = self.answers_per_day or max(DOOR_TRIES, _DOOR_FACTOR * self.failures)
+        daily = int(daily * self.growth) if kind == "door" else daily // 2
         # With a third held back, a burst of failures costs an hour and not a day.
-        ends += [scored[-most] + span for most, span in ((daily, DAY), (daily * 2 // 3, HOUR)) if len(scored) >= most]
+        ends += [tries[-most] + span for most, span in ((daily, DAY), (daily * 2 // 3, HOUR)) if len(tries) >= most]
         return max(ends) - now
 
     def add(self, kind: Kind, lockout: Lockout, strike: Strike) -> Lockout:
         return self._summed(kind, [*lockout.at(strike.time).strikes, strike], strike.time)
 
-    def settle(self, kind: Kind, lockout: Lockout, visit: str, ending: Ending, now: float) -> Lockout:
-        """Only this visit's strikes are taken back, so an owner's accept gives a stranger no further answers."""
-        before = lockout.at(now).strikes
-        # Whoever can provoke a fault would otherwise get any number of prompts.
-        excuse = ending.fault and sum(s.excused and s.time > now - DAY for s in before) < self._door_answers
-        strikes = []
-        for strike in before:
-            if strike.visit != visit:
-                strikes.append(strike._replace(backoff=False) if ending.recognised else strike)
-            elif not ending.void:
-                if strike.number > ending.scored:
-                    strike = strike._replace(scored=False, backoff=strike.backoff and not excuse, excused=excuse)
-                strikes.append(strike)
-        return self._summed(kind, strikes, now)
+    def accept(self, kind: Kind, lockout: Lockout, visit: str, now: float) -> Lockout:
+        """Takes back the visit's strikes, and ends a person's backoff. The tries of other visits stay used."""
+        others = [strike for strike in lockout.at(now).strikes if strike.visit != visit]
+        return self._summed(kind, [s._replace(backoff=False) for s in others] if kind in PERSON_KINDS else others, now)
 
-    @property
-    def _door_answers(self) -> int:
-        return self.answers_per_day or max(ANSWERS_PER_DAY, _DOOR_FACTOR * self.failures)
+    def reject(self, kind: Kind, lockout: Lockout, visit: str, ending: Ending, now: float) -> Lockout:
+        """The visit's prompts that got no scored answer use no try."""
+        strikes = (
+            s._replace(tries=0, fault=ending.fault) if s.visit == visit and s.number > ending.scored else s
+            for s in lockout.at(now).strikes
+        )
+        return self._summed(kind, strikes, now)
 
     def _of(self, kind: Kind) -> "Policy":
         """What many people share fades faster, so that an occasional passer-by cannot keep it locked."""
         if kind == "door":
-            return replace(self, failures=self.failures * _DOOR_FACTOR, decay_seconds=self.decay_seconds / _DOOR_FACTOR)
-        return replace(self, decay_seconds=self.decay_seconds / 2) if kind in DOOR_KINDS else self
+            return replace(self, failures=self.failures * _DOOR_FACTOR, decay_seconds=self.decay_seconds / 2)
+        return Policy(self.failures, PIN_SECONDS, PIN_SECONDS, _PIN_DECAY_SECONDS) if kind == "pin" else self
 
-    def _backoff(self, strikes: tuple[Strike, ...]) -> tuple[int, float]:
-        """The count, and when its wait ends."""
+    def _backoff(self, kind: Kind, strikes: tuple[Strike, ...], door: str) -> tuple[int, float]:
+        """The count, and when its wait ends.
+
+        Whoever can provoke faults would get any number of prompts, so at their door they count too, to a door's limit.
+        """
+        policy = self._of(kind)
+        count, end = policy._count(s for s in strikes if not s.fault)
+        lenient = replace(policy, failures=self.failures * _DOOR_FACTOR)
+        count_here, end_here = lenient._count(s for s in strikes if not s.fault or s.door == door)
+        return (count_here, end_here) if end_here > end else (count, end)
+
+    def _count(self, strikes: Iterable[Strike]) -> tuple[int, float]:
         count, last = 0, 0.0
         for strike in strikes:
             if strike.backoff:
                 count, last = max(0, count - int((strike.time - last) / self.decay_seconds)), strike.time
-                # Counting on past the cap would only let a long attack outlast its attacker.
+                # The count stops at the longest wait, so a long attack fades as soon as a short one.
                 count += count < self.failures or self._delay(count) < self.max_seconds
         return count, last + self._delay(count) if count >= self.failures else 0.0
 
     def _delay(self, count: int) -> float:
         return min(self.max_seconds, self.first_seconds * 2.0 ** min(count - self.failures, 64))
 
-    def _summed(self, kind: Kind, strikes: list[Strike], now: float) -> Lockout:
-        faded = now - max(DAY, self.decay_seconds * (self.failures + 16))
-        kept = [
-            s for s in strikes if (s.backoff and s.time > faded) or ((s.scored or s.excused) and s.time > now - DAY)
-        ]
+    def _summed(self, kind: Kind, strikes: Iterable[Strike], now: float) -> Lockout:
+        policy = self._of(kind)
+        faded = now - _KEPT_WAITS * max(policy.max_seconds, policy.decay_seconds)
+        kept = tuple(s for s in strikes if (s.backoff and s.time > faded) or (s.tries and s.time > now - DAY))
         if not kept:
             return Lockout()
-        lockout = Lockout(0, now, now, tuple(kept[-MAX_STRIKES:]))
-        failures = max(self._of(kind)._backoff(lockout.strikes)[0], sum(strike.scored for strike in lockout.strikes))
-        return lockout._replace(failures=failures, until=now + self.wait(kind, lockout, now))
+        door = kept[-1].door
+        failures = max(self._backoff(kind, kept, door)[0], sum(strike.tries for strike in kept))
+        return Lockout(failures, now, now + self.wait(kind, Lockout(0, now, now, kept), door, now), kept)

@@ -140,8 +140,8 @@ class Rules:
         """Whose lockout the claim waits for and adds to. Claims with a card or a PIN share none with those without."""
         if claim.has_credential:
             return (Subject("holder", claim.holder),) if claim.holder else ()
-        own = Subject("anyone", self.door) if claim.speaker is None else Subject("person", claim.speaker)
-        return own, Subject("door", self.door)
+        door = Subject("door", self.door)
+        return (door,) if claim.speaker is None else (Subject("person", claim.speaker), door)
 
 
 def new_prompt() -> str:

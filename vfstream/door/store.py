@@ -181,23 +181,18 @@ class DoorStore:
                 return Claimed(claim, refusal)
             if claim.kind == "card" and member and self._store.rights.has_pass(member, now):
                 return Claimed(claim, card_only=True)
-            strikes.check(self._store, rules, claim)
+            if wait := strikes.wait(self._store, rules, claim):
+                return Claimed(claim, Reason.LOCKED_OUT, wait_seconds=wait)
         except strikes.LockedOutError as error:
             return Claimed(claim, Reason.LOCKED_OUT, wait_seconds=error.seconds)
         return Claimed(claim)
 
     def _prepare(self, rules: Rules, admit: Admit) -> Attempt | Admitted:
         names: str | list[str] | None = admit.claim.person
-        if names is None:
-            if not (admitted := self.admitted(rules)):
-                return Admitted(Reason.NOT_ALLOWED if rules.from_store else Reason.UNKNOWN_SPEAKER)
-            # Leaving the name out must not get round a person's lockout.
-            waits = strikes.locked_people(self._store)
-            if not (names := [name for name in admitted if name not in waits]):
-                return Admitted(Reason.LOCKED_OUT, min(waits[name] for name in admitted))
-        attempt = self._people.attempt(
-            names, prompt=admit.digits, false_accept_rate=rules.false_accept_rate, audit=False
-        )
+        if names is None and not (names := self.admitted(rules)):
+            return Admitted(Reason.NOT_ALLOWED if rules.from_store else Reason.UNKNOWN_SPEAKER)
+        rate = strikes.false_accept_rate(self._store, rules, admit.claim)
+        attempt = self._people.attempt(names, prompt=admit.digits, false_accept_rate=rate, audit=False)
         outcome = attempt.feed(np.zeros(0, np.float32))  # a verdict already, if nobody could match
         return Admitted(outcome.reason) if isinstance(outcome, Verdict) else attempt
 

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
-from vfstream.door.lockout import PERSON_KINDS, Ending, Lockout, Strike, Subject
+from vfstream.door.lockout import LARGE_SITE, Ending, Lockout, Policy, Strike, Subject, tries_used
 from vfstream.door.rules import Claim, Member, Rules
 from vfstream.door.visit import Admit, Reject
 from vfstream.store import Store
@@ -17,23 +18,27 @@ class LockedOutError(Exception):
         self.seconds = seconds
 
 
-def check(store: Store, rules: Rules, claim: Claim) -> None:
-    """Raises LockedOutError, with the longest wait among the claim's subjects."""
-    now = store.lockouts.now()
-    waits = [rules.lockout.wait(subject.kind, store.lockouts.get(*subject), now) for subject in rules.subjects(claim)]
-    if any(waits):
-        raise LockedOutError(max(waits))
+def wait(store: Store, rules: Rules, claim: Claim) -> float:
+    """Seconds for which the claim is locked out at this door; 0 if it is not. A card's or PIN's holder must be set."""
+    policy, now = _policy(store, rules, claim), store.lockouts.now()
+    return max((policy.wait(s.kind, store.lockouts.get(*s), rules.door, now) for s in rules.subjects(claim)), default=0)
+
+
+def false_accept_rate(store: Store, rules: Rules, claim: Claim) -> float:
+    """Lower where the door allows more tries, so that a stranger's chance in a day is the same on every site."""
+    return rules.false_accept_rate / _policy(store, rules, claim).growth
 
 
 def give(store: Store, rules: Rules, admit: Admit) -> None:
     """Inside a transaction: a strike for each subject, or LockedOutError."""
+    policy, visit = _policy(store, rules, admit.claim), _visit(rules, admit.claim)
 
     def add(subject: Subject, lockout: Lockout) -> Lockout:
         now = store.lockouts.now()
-        if wait := rules.lockout.wait(subject.kind, lockout, now, backoff=admit.backoff):
-            raise LockedOutError(wait)
-        strike = Strike(now, rules.door, _visit(rules, admit.claim), admit.number, admit.backoff)
-        return rules.lockout.add(subject.kind, lockout, strike)
+        if seconds := policy.wait(subject.kind, lockout, rules.door, now, backoff=admit.backoff):
+            raise LockedOutError(seconds)
+        tries = tries_used(subject.kind, admit.number, named=admit.claim.kind != "anyone")
+        return policy.add(subject.kind, lockout, Strike(now, rules.door, visit, admit.number, admit.backoff, tries))
 
     for subject in rules.subjects(admit.claim):
         store.lockouts.update(*subject, partial(add, subject))
@@ -49,10 +54,10 @@ def try_pin(store: Store, rules: Rules, claim: Claim) -> tuple[Claim, Member | N
     def look_up(lockout: Lockout) -> Lockout:
         nonlocal found
         now = store.lockouts.now()
-        if wait := rules.lockout.wait("pin", lockout, now):
-            raise LockedOutError(wait)
+        if seconds := rules.lockout.wait("pin", lockout, rules.door, now):
+            raise LockedOutError(seconds)
         found = store.rights.claimant(rules, claim)
-        return lockout if found[1] else rules.lockout.add("pin", lockout, Strike(now, rules.door, scored=False))
+        return lockout if found[1] else rules.lockout.add("pin", lockout, Strike(now, rules.door, tries=0))
 
     with store.transaction():
         store.roster.hold()
@@ -61,34 +66,12 @@ def try_pin(store: Store, rules: Rules, claim: Claim) -> tuple[Claim, Member | N
 
 
 def accepted(store: Store, rules: Rules, claim: Claim) -> None:
-    for subject in rules.subjects(claim):
-        _settle(store, rules, claim, subject, Ending(void=True, recognised=subject.kind in PERSON_KINDS))
+    _settle(store, rules, claim, None)
 
 
 def rejected(store: Store, rules: Rules, reject: Reject) -> None:
-    """Wrong digits in an owner's voice count against that owner alone: they misread, or it is their recording."""
-    if (ending := reject.ending) is None:
-        return
-    claim, owner, subjects = reject.claim, reject.verdict.misread_by, rules.subjects(reject.claim)
-    visit = _visit(rules, claim)
-    if owner and claim.kind == "anyone":
-        now = store.lockouts.now()
-        for strike in store.lockouts.get(*subjects[0]).strikes:
-            if strike.visit == visit:
-                moved = partial(rules.lockout.add, "person", strike=strike._replace(time=now))
-                store.lockouts.update("person", owner, moved)
-        subjects = (Subject("person", owner), *subjects)
-    for subject in subjects:
-        _settle(
-            store, rules, claim, subject, Ending(void=True) if owner and subject.kind not in PERSON_KINDS else ending
-        )
-
-
-def locked_people(store: Store) -> dict[str, float]:
-    """The seconds that each has to wait, for claims without a card or a PIN."""
-    now = store.lockouts.now()
-    locked = store.lockouts.all(locked_at=now).items()
-    return {name: lockout.at(now).until - now for (kind, name), lockout in locked if kind == "person"}
+    if reject.ending:
+        _settle(store, rules, reject.claim, reject.ending)
 
 
 def locked_by_door(store: Store) -> dict[str, dict[Subject, float]]:
@@ -105,11 +88,25 @@ def locked_by_door(store: Store) -> dict[str, dict[Subject, float]]:
     return found
 
 
-def _settle(store: Store, rules: Rules, claim: Claim, subject: Subject, ending: Ending) -> None:
-    visit = _visit(rules, claim)
-    store.lockouts.update(
-        *subject, lambda lockout: rules.lockout.settle(subject.kind, lockout, visit, ending, store.lockouts.now())
-    )
+def _settle(store: Store, rules: Rules, claim: Claim, ending: Ending | None) -> None:
+    """`ending` is None for an accept."""
+    policy, visit = _policy(store, rules, claim), _visit(rules, claim)
+
+    def settle(subject: Subject, lockout: Lockout) -> Lockout:
+        now = store.lockouts.now()
+        if ending is None:
+            return policy.accept(subject.kind, lockout, visit, now)
+        return policy.reject(subject.kind, lockout, visit, ending, now)
+
+    for subject in rules.subjects(claim):
+        store.lockouts.update(*subject, partial(settle, subject))
+
+
+def _policy(store: Store, rules: Rules, claim: Claim) -> Policy:
+    """Only claims without a card or a PIN share an allowance, so only they depend on the number of people."""
+    if claim.has_credential:
+        return rules.lockout
+    return replace(rules.lockout, people=len(store.roster.stamps(limit=LARGE_SITE)))
 
 
 def _visit(rules: Rules, claim: Claim) -> str:

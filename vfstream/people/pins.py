@@ -7,6 +7,8 @@ from vfstream.errors import VfstreamError
 
 MIN_PIN_DIGITS = 6
 MAX_PIN_DIGITS = 16
+GUESSES_PER_HIT = 150_000
+"""With a guess every `lockout.PIN_SECONDS` and 15 tries at the voice after a hit, a day's chance is under 0.1%."""
 
 
 def clean_pin(typed: str) -> str:
@@ -22,8 +24,8 @@ def clean_pin(typed: str) -> str:
 
 
 def random_pin(people: int) -> str:
-    """So long that a guess hits the PIN of one of that many people less than once in 10,000."""
-    length = max(MIN_PIN_DIGITS, len(str(people)) + 4)
+    """So long that a guess hits the PIN of one of that many people less than once in GUESSES_PER_HIT."""
+    length = max(MIN_PIN_DIGITS, len(str(people * GUESSES_PER_HIT)))
     while True:
         if not _is_obvious(pin := f"{secrets.randbelow(10**length):0{length}}"):
             return pin

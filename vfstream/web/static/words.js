@@ -16,7 +16,7 @@ const REASONS = {
   audio_fault: "faulty audio",
   error: "error in the daemon",
 };
-const LOCKOUTS = { person: "by name", holder: "by card or PIN", door: "all names", anyone: "claims without a name", pin: "PINs" };
+const LOCKOUTS = { person: "by name", holder: "by card or PIN", door: "claims without a card or PIN", pin: "PINs" };
 
 export const reasonWords = (reason) => REASONS[reason] ?? reason?.replaceAll("_", " ");
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;

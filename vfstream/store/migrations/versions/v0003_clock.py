@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _stop_earlier_releases()
+    op.execute("DELETE FROM lockouts WHERE kind = 'anyone'")  # the door's own row holds the same strikes
     op.create_table(
         "clock",
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
