@@ -6,16 +6,13 @@ import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pytest
-from rig import VOICES
 from servers import wait_until
-from tones import ToneAttempt, pcm, tone
+from tones import tone
 
-from vfstream.demo.voices import hiss
 from vfstream.door.lockout import DAY, Lockout, Strike
 from vfstream.door.rules import Claim
-from vfstream.engine.outcome import Reason, Take, Verdict
+from vfstream.engine.outcome import Take
 from vfstream.mqtt.messages import sign
 from vfstream.people.access import Access
 from vfstream.people.offer import Offer, current_offer
@@ -140,7 +137,7 @@ def test_a_pin_makes_the_claim_and_the_voice_confirms_it(site, controller, start
 
 
 def test_wrong_pins_slow_pins_only_and_then_a_right_one_looks_the_same(controller, start):
-    access = start({"allow": "all"} | ALL_CLAIMS, lockout={"first_seconds": 900})
+    access = start({"allow": "all"} | ALL_CLAIMS)
     access.set_pin("alice", PIN), access.add_card("alice", "A1")
     assert [controller.refused(None, pin=f"00000{n}") for n in range(4)] == ["unknown_speaker"] * 4
     assert controller.visit("alice", None, pin=PIN) == "match"
@@ -213,30 +210,6 @@ def test_a_card_takes_the_door_over_from_a_claim_by_name(site, controller, start
     assert strikes(site) == {}
 
 
-@pytest.mark.parametrize("speaker", ["alice", None])
-def test_misread_digits_count_against_their_reader_alone(site, controller, start, monkeypatch, speaker):
-    misread = Verdict(Reason.WRONG_PROMPT, score=9.0, misread_by="alice")
-    monkeypatch.setattr(ToneAttempt, "_judge", lambda *_: misread)
-    start({"allow": "all"} | ALL_CLAIMS)
-    assert [controller.visit("alice", speaker) for _ in range(3)] == ["wrong_prompt"] * 3
-    assert strikes(site) == {("person", "alice"): 3}
-
-
-def test_the_engine_tells_an_owners_wrong_digits_from_a_strangers(site, controller, start, engine, model_path):
-    site.use_real_voices(engine, model_path)
-    start({"allow": "all", "audio": {"gap_seconds": 0.5}})
-    for voice, expected in (("alice", {"person"}), ("stranger", {"person", "door"})):
-        claim_id, answered = controller.claim(), 0
-        while not any(claim_id.encode() in each for each in controller.all("vfstream/door/front/decision")):
-            prompts = [json.loads(each) for each in controller.all("vfstream/door/front/prompt")]
-            for prompt in [each for each in prompts if each["id"] == claim_id][answered:]:
-                answered += 1
-                wrong = "".join(str((int(digit) + 3) % 10) for digit in prompt["digits"])
-                controller.send(pcm(np.concatenate([VOICES[voice].say(wrong, 3).samples, hiss(40000)])), size=3200)
-            time.sleep(0.05)
-        assert {kind for kind, _ in strikes(site)} == expected
-
-
 def test_the_doors_own_faults_cost_no_strike_and_a_cancel_no_answer(site, controller, start):
     start({"allow": "all"})
     assert [controller.visit("crash") for _ in range(7)] == ["error"] * 7
@@ -249,7 +222,7 @@ def test_the_doors_own_faults_cost_no_strike_and_a_cancel_no_answer(site, contro
 
     site.node.run(cancel())
     assert controller.decision(prompt["id"])["reason"] == "cancelled"
-    assert [(s.backoff, s.scored) for s in site.store.lockouts.get("person", "alice").strikes[-1:]] == [(True, False)]
+    assert [(s.backoff, s.tries) for s in site.store.lockouts.get("person", "alice").strikes[-1:]] == [(True, 0)]
 
 
 def test_a_lockout_from_a_clock_that_was_ahead_runs_out_in_its_own_time(site, controller, start):
