@@ -145,6 +145,8 @@ def test_export_and_erase(run, store, tmp_path):
     assert "alice (deleted" in run("log")
     run("erase", "alice", status=2), run("erase", "alice", "--yes")
     assert "alice" not in run("log")
+    run("delete", "bob", "--erase", "--yes")
+    assert ("bob" in run("log"), store.roster.all()) == (False, [])
 
 
 def test_a_change_that_does_less_than_it_seems_to_says_so(run, cli, store):

@@ -1,5 +1,7 @@
 """People made of noise: the store neither knows nor cares what a voice is."""
 
+from pathlib import Path
+
 import numpy as np
 
 from vfstream.engine.outcome import Take
@@ -31,3 +33,13 @@ def contents(store):
         takes = [[(take.digits, take.samples.tobytes()) for take in kind] for kind in store.vault.takes(stamp)]
         found[person.name] = person, takes, store.vault.voiceprint(stamp, "engine")
     return found
+
+
+def on_disk(store, request):
+    if isinstance(location := request.getfixturevalue("location"), Path):
+        return b"".join(path.read_bytes() for path in location.parent.glob("store.db*"))
+    with store.database.read() as connection:
+        connection.exec_driver_sql("CHECKPOINT")
+        number = connection.exec_driver_sql("SELECT oid FROM pg_database WHERE datname = current_database()").scalar()
+    folder = request.getfixturevalue("postgresql").folder / "data" / "base" / str(number)
+    return b"".join(path.read_bytes() for path in folder.glob("[0-9]*"))

@@ -220,6 +220,13 @@ def test_a_report_counts_each_person_at_each_door_and_names_who_should_add_takes
     assert [advice.name for advice in report.add_takes] == ["bob"]
 
 
+def test_a_report_counts_a_failed_unlock_once_as_a_refusal(store, access):
+    for moment, door, claim in [(1, "front", "c"), (1, "lab", "c"), (2, "front", "d"), (40 * 86400, "front", "c")]:
+        store.audit.record(Entry("accept", moment, "alice", door, claim, "match"))
+    store.audit.record(Entry("reject", 4, "alice", "front", "c", "error"))
+    assert [row[2:] for row in History(store).report().visits] == [("front", 2, 1, {"error": 1}), ("lab", 1, 0, {})]
+
+
 def test_pages_of_the_log_hold_each_match_once_and_a_misspelt_filter_is_an_error(store):
     entries = [Entry(("accept", "reject", "grant")[n % 3], n // 7 + 0.1, None, f"d{n % 4}", str(n)) for n in range(60)]
     with store.transaction():

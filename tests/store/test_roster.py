@@ -1,11 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rows import adapt, add, contents, noise
+from rows import adapt, add, contents, noise, on_disk
 from sqlalchemy import select, update
 
 from vfstream.errors import VfstreamError
@@ -99,16 +98,6 @@ def test_deletion_takes_the_lockout_along_and_is_logged(store):
     assert [(e.event, e.actor) for e in store.audit.entries(speaker="alice")][-1] == ("delete", "keeper")
     with pytest.raises(UnknownPersonError):
         store.roster.delete("alice", actor=None)
-
-
-def on_disk(store, request):
-    if isinstance(location := request.getfixturevalue("location"), Path):
-        return b"".join(path.read_bytes() for path in location.parent.glob("store.db*"))
-    with store.database.read() as connection:
-        connection.exec_driver_sql("CHECKPOINT")
-        number = connection.exec_driver_sql("SELECT oid FROM pg_database WHERE datname = current_database()").scalar()
-    folder = request.getfixturevalue("postgresql").folder / "data" / "base" / str(number)
-    return b"".join(path.read_bytes() for path in folder.glob("[0-9]*"))
 
 
 def traces(store, name):

@@ -123,24 +123,23 @@ def export(name: str, file: Path, store: StoreOption = None, config: ConfigOptio
 
 @app.command()
 def erase(
-    name: str,
-    enrolled: Annotated[bool, typer.Option("--enrolled", help="Also for whoever is enrolled under it now.")] = False,
+    name: Annotated[str, typer.Argument(help="If several have had it, as the log shows it: 'tom (deleted 1a2b)'.")],
+    enrolled: Annotated[bool, typer.Option("--enrolled", help="Erase whoever is enrolled under it instead.")] = False,
     yes: YesOption = False,
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Erase a deleted person's name from the audit log."""
+    """Erase one deleted person from the audit log."""
     from vfstream.people.history import History
 
-    with Settings(store, config).open_store() as opened:
-        confirm(f"Erase {name} from the log for good?", yes=yes)
-        count = History(opened, actor()).erase(name, enrolled=enrolled)
+    settings = Settings(store, config)
+    with settings.open_store() as opened:
+        confirm(f"Erase the {'enrolled' if enrolled else 'deleted'} {name} from the log for good?", yes=yes)
+        count = History(opened, actor(), settings.config).erase(name, "enrolled" if enrolled else "deleted")
         spared = not enrolled and opened.roster.stamp(name) is not None
-    if not count:
-        raise VfstreamError(f"the log has no entry for {name!r}")
     typer.echo(f"Entries that no longer name them: {count}. Backups made before now still do.")
     if spared:
-        typer.echo(f"The entries of the {name} who is enrolled now are kept; --enrolled erases those too.", err=True)
+        typer.echo(f"The entries of the {name} who is enrolled now are kept; --enrolled erases those.", err=True)
 
 
 def _period(settings: Settings, since: str | None, until: str | None) -> tuple[float | None, float | None]:

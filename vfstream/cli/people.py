@@ -58,12 +58,24 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
 
 
 @app.command()
-def delete(name: str, yes: YesOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
+def delete(
+    name: str,
+    erase: Annotated[bool, typer.Option("--erase", help="Also erase them from the audit log.")] = False,
+    yes: YesOption = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
     """Erase a person's audio, voiceprints and rights."""
-    with Settings(store, config).open_store() as opened:
+    settings = Settings(store, config)
+    with settings.open_store() as opened:
         name = opened.roster.require(name).name
         confirm(f"Erase {name} for good?", yes=yes)
-        opened.roster.delete(name, actor=actor())
+        if erase:
+            from vfstream.people.history import History
+
+            History(opened, actor(), settings.config).erase(name, "delete")
+        else:
+            opened.roster.delete(name, actor=actor())
     typer.echo(f"Deleted {name}. Backups made before now still hold their voice.")
 
 
@@ -98,10 +110,10 @@ def consent(name: str, statement: str, store: StoreOption = None, config: Config
 
 @app.command()
 def scrub(store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Finish a deletion that a busy database held up."""
+    """Finish a deletion or an erasure that a busy database held up."""
     with Settings(store, config).open_store() as opened:
-        opened.database.scrub()
-    typer.echo("The store's files hold no deleted voice.")
+        opened.database.scrub(everything=True)
+    typer.echo("The store's files hold nothing that was deleted or erased.")
 
 
 @app.command()

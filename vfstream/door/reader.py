@@ -4,7 +4,6 @@ import asyncio
 import secrets
 import time
 from contextlib import ExitStack
-from functools import partial
 
 from vfstream.config.door import ReaderConfig
 from vfstream.door.publisher import DoorPublisher
@@ -65,8 +64,12 @@ class CardReader:
     def _log_bypass(self, card: str) -> None:
         """One entry at a time, so that a flood of scans cannot hold up the store."""
         store = self._services.store
-        detail = f"the reader opened the door by itself for the card {card}"
-        entry = partial(self._services.people.store.audit.change, "bypass", store.node, door=self._door, detail=detail)
+        rights, audit = self._services.people.store.rights, self._services.people.store.audit
+
+        def entry() -> None:
+            holder = min(rights.card_holders([card]), default=None)
+            detail = "the reader opened the door by itself"
+            audit.change("bypass", store.node, speaker=holder, door=self._door, card=card, detail=detail)
 
         async def write() -> None:
             try:

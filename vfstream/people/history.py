@@ -22,7 +22,7 @@ from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import iso
 from vfstream.people.access import Access, DoorRight, PersonRights
-from vfstream.store import Entry, LogFilter, Store
+from vfstream.store import Entry, LogFilter, Store, erasure
 from vfstream.store.audit import EVENTS, Position
 from vfstream.text import canonical
 
@@ -134,22 +134,11 @@ class History:
                 for part in as_csv(self._audit.find(LogFilter(person=rights.id))):
                     log.write(part.encode())
 
-    def erase(self, name: str, *, enrolled: bool = False) -> int:
-        """Takes a name out of the log, and returns the number of entries. They stay, as nobody's.
-
-        The entries of whoever is enrolled under that name now are spared, unless `enrolled` is set.
-        """
-        member = None if enrolled else self._store.rights.member(name)
-        count = self._audit.erase(canonical(name), sparing=member and member.id)
-        if member and not count:
-            raise VfstreamError(
-                f"{member.name} is still enrolled; delete them first, or choose to erase an enrolled person too"
-            )
-        if count:
-            with self._store.roster.changing():
-                self._audit.change("erase", self._actor, detail=f"entries: {count}")
-            self._store.database.scrub()
-        return count
+    def erase(self, name: str, whom: erasure.Whom = "deleted") -> int:
+        """Takes one holder of the name out of the log, and returns the number of entries."""
+        doors = self._config.doors.values() if self._config else ()
+        cards = [card for door in doors for card in (door.cards or {}).items()]
+        return erasure.erase(self._store, name, whom, actor=self._actor, listed_cards=cards)
 
     def _ids(self, names: Collection[str | None]) -> dict[str, str]:
         return {member.name: member.id for member in self._store.rights.members(list(filter(None, names)))}
@@ -213,7 +202,7 @@ def _as_text(cell: str | None) -> str | None:
 
 
 def _label(name: str | None, person: str | None, ids: dict[str, str]) -> str | None:
-    return f"{name} (deleted {person[:4]})" if name and person and ids.get(name) != person else name
+    return erasure.deleted_label(name, person) if name and person and ids.get(name) != person else name
 
 
 def _advice(reasons: Counter[str]) -> str | None:

@@ -16,7 +16,7 @@ from vfstream.people.attempts import Attempt, Watch
 from vfstream.people.candidates import CandidateLoader, Names
 from vfstream.people.drafts import Drafts, NameReusedError
 from vfstream.people.voiceprints import Voiceprints
-from vfstream.store import Person, Store
+from vfstream.store import Person, Store, erasure
 from vfstream.text import canonical
 
 CONSENT = "I agree that recordings of my voice, and a voiceprint made from them, are stored to recognise me."
@@ -86,9 +86,17 @@ class People:
         """Add takes of the same voice to an enrolment. The person keeps their rights and what was learnt."""
         return self.drafts.save(self.drafts.addition(name, takes), actor=actor)
 
-    def delete(self, name: str, *, actor: str | None = None) -> None:
-        self.store.roster.delete(name, actor=actor or self._actor)
+    def delete(self, name: str, *, erase: bool = False, actor: str | None = None) -> None:
+        """With `erase`, the same transaction takes them out of the audit log."""
+        if erase:
+            erasure.erase(self.store, name, "delete", actor=actor or self._actor)
+        else:
+            self.store.roster.delete(name, actor=actor or self._actor)
         self._voiceprints.forget_changed()
+
+    def erase(self, name: str, *, enrolled: bool = False, actor: str | None = None) -> int:
+        """Takes the name's deleted holder out of the audit log, or its `enrolled` one. Returns how many entries."""
+        return erasure.erase(self.store, name, "enrolled" if enrolled else "deleted", actor=actor or self._actor)
 
     def attempt(
         self,

@@ -7,7 +7,7 @@ import time as clock
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, case, exists, func, insert, select
+from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select
 
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.store.database import PAGE_ROWS, Database
@@ -162,17 +162,6 @@ class Audit:
     def relabel(self, person: str, name: str) -> None:
         theirs = (audit.c.person == person) & (_unindexed(audit.c.speaker) != name)
         self._database.update_in_pages(audit.c.id, theirs, {"speaker": name})
-
-    def erase(self, name: str, *, sparing: str | None) -> int:
-        """The entries stay, without the name, id, card and details. Returns how many. `sparing` is a person's id."""
-        named = audit.c.speaker == _storable(name)
-        if sparing:
-            named &= audit.c.person.is_distinct_from(sparing)
-        detail = case((audit.c.event.in_(DECISIONS), ""), else_="erased")
-        blank = {"speaker": None, "person": None, "card": None, "detail": detail}
-        renamed = (audit.c.event == "rename") & (audit.c.detail == f"was {_storable(name)}")
-        count = self._database.update_in_pages(audit.c.id, renamed, {"detail": "erased"})
-        return count + self._database.update_in_pages(audit.c.id, named, blank)
 
     def _rows(
         self, wanted: LogFilter, start: Position | None, size: int, *, newest_first: bool

@@ -24,7 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import SQLAlchemyError
 
 from vfstream.store.errors import EmptiedError, NoStoreError, StoreError
-from vfstream.store.schema import REVISION, VERSION_TABLE
+from vfstream.store.schema import REVISION, VERSION_TABLE, metadata, people
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
@@ -103,10 +103,17 @@ class Database(ABC):
         with self._migration() as connection:
             upgrade(connection, self.name)
 
-    def scrub(self) -> None:
-        """Remove what deleted rows left in the files. It tries in short turns, since each one holds up the doors."""
+    def scrub(self, *, everything: bool = False) -> None:
+        """Remove what deleted rows left in the files: at least the people's keys, or `everything`, which takes longer.
+
+        It tries in short turns, since each one holds up the doors.
+        """
+        for table in self._all_tables() if everything else [people.name]:
+            self._scrub(table)
+
+    def _scrub(self, table: str) -> None:
         deadline = time.monotonic() + _SCRUB_SECONDS
-        while not self._try_scrub():
+        while not self._try_scrub(table):
             if time.monotonic() > deadline:
                 raise StoreError(
                     f"the change is made, but the old data is still in the files of {self.name}, which another "
@@ -127,7 +134,7 @@ class Database(ABC):
         """An INSERT that can take ON CONFLICT."""
 
     @abstractmethod
-    def _try_scrub(self) -> bool: ...
+    def _try_scrub(self, table: str) -> bool: ...
 
     @abstractmethod
     def _check_unused(self, connection: Connection) -> None:
@@ -146,6 +153,9 @@ class Database(ABC):
             if count < PAGE_ROWS:
                 return total
             time.sleep(TURN_SECONDS)
+
+    def _all_tables(self) -> list[str]:
+        return list(metadata.tables)
 
     def _connect(self) -> Connection:
         return self._engine.connect()

@@ -58,8 +58,14 @@ class PostgreSQL(Database):
     def insert(self, table: Table) -> Insert:
         return insert(table)
 
-    def _try_scrub(self) -> bool:
-        """Rewrites the small table of people's keys. Without its key, what a person left elsewhere is noise."""
+    def _all_tables(self) -> list[str]:
+        """The planner's statistics hold values from the other tables, so they come last."""
+        return [*super()._all_tables(), "pg_statistic"]
+
+    def _try_scrub(self, table: str) -> bool:
+        """Rewrites the table and its indexes, and samples it afresh for the planner."""
+        from vfstream.store.postgresql_driver import long_statements
+
         with self.read() as connection:
             # A rewrite keeps the rows that an older transaction, such as a backup's, might still read.
             if connection.exec_driver_sql(
@@ -69,7 +75,8 @@ class PostgreSQL(Database):
                 return False
             connection.exec_driver_sql("SET lock_timeout = '50ms'")
             try:
-                connection.exec_driver_sql("VACUUM FULL people")
+                with long_statements(connection.connection.driver_connection):
+                    connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
             except OperationalError as error:
                 if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
                     raise
@@ -84,8 +91,8 @@ class PostgreSQL(Database):
 
     @contextmanager
     def _migration(self) -> Iterator[Connection]:
-        from vfstream.store.postgresql_driver import migrating
+        from vfstream.store.postgresql_driver import long_statements
 
-        with self.write() as connection, migrating(connection.connection.driver_connection):
+        with self.write() as connection, long_statements(connection.connection.driver_connection):
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             yield connection

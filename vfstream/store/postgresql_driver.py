@@ -17,7 +17,7 @@ from vfstream.store.database import LOCK_SECONDS
 ANSWER_SECONDS = LOCK_SECONDS + 2.0
 """For each statement, so a long job of many statements is not cut short."""
 
-_MIGRATION_SECONDS = 600.0
+_LONG_SECONDS = 600.0
 _POLL_SECONDS = 0.2
 
 
@@ -31,7 +31,7 @@ class _Watchdog:
 
     @contextmanager
     def watch(self, connection: psycopg.Connection[Any]) -> Iterator[None]:
-        seconds = _MIGRATION_SECONDS if connection in _migrating else ANSWER_SECONDS
+        seconds = _LONG_SECONDS if connection in _patient else ANSWER_SECONDS
         deadline = time.monotonic() + seconds
         with self._lock:
             self._deadlines[connection] = deadline
@@ -65,17 +65,17 @@ class _Watchdog:
 
 
 _watchdog = _Watchdog()
-_migrating: set[object] = set()
+_patient: set[object] = set()
 
 
 @contextmanager
-def migrating(connection: object) -> Iterator[None]:
-    """One statement of a migration may index the whole log, which takes minutes on a small machine."""
-    _migrating.add(connection)
+def long_statements(connection: object) -> Iterator[None]:
+    """One statement of a migration or a scrub may index the whole log, which takes minutes on a small machine."""
+    _patient.add(connection)
     try:
         yield
     finally:
-        _migrating.discard(connection)
+        _patient.discard(connection)
 
 
 class _Cursor(psycopg.Cursor[Any]):

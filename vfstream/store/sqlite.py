@@ -210,7 +210,7 @@ class SQLite(Database):
         finally:
             self._opening.release()
 
-    def _try_scrub(self) -> bool:
+    def _try_scrub(self, table: str) -> bool:
         with self.read() as connection, _busy_timeout(connection, 0.05):
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic import Field
 
 from vfstream.door.lockout import DOOR_KINDS
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT
+from vfstream.text import MAX_NAME_LENGTH
 from vfstream.web.messages import Message, Name, read
 from vfstream.web.site import Site, as_response
 
@@ -76,16 +78,24 @@ class UndoAdaptation(_Named):
 
 
 class Delete(_Named):
+    erase: bool = False
+
     def apply(self, site: Site) -> list[str]:
-        site.people.delete(self.name, actor=site.actor)
+        if self.erase:
+            site.history.erase(self.name, "delete")
+        else:
+            site.people.delete(self.name, actor=site.actor)
         return []
 
 
-class Erase(_Named):
+class Erase(Change):
+    name: str = Field(max_length=2 * MAX_NAME_LENGTH)
+    """Or a deleted person's label in the log."""
     enrolled: bool = False
 
     def apply(self, site: Site) -> list[str]:
-        notes = [f"Entries erased from the log: {site.history.erase(self.name, enrolled=self.enrolled)}."]
+        count = site.history.erase(self.name, "enrolled" if self.enrolled else "deleted")
+        notes = [f"Entries erased from the log: {count}."]
         if not self.enrolled and self.name in site.people:
             notes.append(f"The entries of the {self.name} who is enrolled now are kept; their page can erase those.")
         return notes

@@ -47,8 +47,8 @@ function turn(to) {
 }
 
 function askToErase() {
-  const text = "This erases a deleted person's name from the log. The entries stay, and it cannot be undone. For someone who is enrolled, use their page.";
-  const fields = [field("Name", "name", { required: true, maxLength: 100, value: form.elements.speaker.value })];
+  const text = "This erases one deleted person from the log. The entries stay, and it cannot be undone. For someone who is enrolled, use their page.";
+  const fields = [field("Name", "name", { required: true, maxLength: 200, value: form.elements.speaker.value })];
   ask({ title: "Erase a name", text, fields, confirm: "Erase for good", danger: true, submit: (given) => change("log/erase", given) });
 }
 

@@ -131,8 +131,7 @@ function askToDelete() {
     confirm: "Delete for good",
     danger: true,
     async submit({ erase }) {
-      await change("people/delete", who, { reload: false });
-      if (erase) await change("log/erase", who, { reload: false });
+      await change("people/delete", { ...who, erase: Boolean(erase) }, { reload: false });
       goTo("people");
     },
   });
