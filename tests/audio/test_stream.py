@@ -16,6 +16,7 @@ from vfstream.audio.pcm import Format, decode
 from vfstream.audio.resample import resample
 from vfstream.audio.stream import Stream
 from vfstream.errors import VfstreamError
+from vfstream.sources.files import read_audio
 
 MONO = Format("s16le", 16000, 1)
 SUBTYPES = {"s16le": "PCM_16", "s24le": "PCM_24", "s32le": "PCM_32", "f32le": "FLOAT"}
@@ -63,6 +64,32 @@ def test_chunks_may_end_in_the_middle_of_a_sample(size, rate):
 
 def test_a_stream_may_be_joined_in_the_middle_of_a_sample():
     assert np.array_equal(through(cut(PCM.tobytes(), 641)[1:]), SIGNAL[321:])
+
+
+@pytest.mark.parametrize("size", [333, 641])
+def test_8_bits_widened_to_16_are_read_from_any_chunk(size):
+    wide = PCM & ~255
+    chunks = cut(wide.tobytes(), size)
+    assert np.array_equal(through(chunks) * 32768, wide)
+    assert np.array_equal(through(chunks[1:]) * 32768, wide[size // 2 : -1])
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("level", [0.01, 1, 3])
+def test_24_bits_in_32_with_a_zero_top_byte(tmp_path, channels, level):
+    words = np.outer(np.round(SIGNAL * level * 2**23), [0, 1][-channels:]).astype("<i4")
+    raw, layout = (words & 0xFFFFFF).tobytes(), Format("s32le", 16000, channels)
+    header = bytearray(encoded(words, "PCM_32")[:44])
+    for header[34] in (24, 32):
+        (path := tmp_path / "i2s.wav").write_bytes(header + raw)
+        for samples in read_audio(path), through([path.read_bytes()]), through(cut(raw, 641), layout):
+            assert np.array_equal(samples * 2**23, words[:, -1])
+
+
+@pytest.mark.parametrize("offset", [10, 128, 250])
+def test_quiet_audio_with_an_offset_is_not_taken_for_a_zero_top_byte(offset):
+    noise = np.random.default_rng(0).normal(0, np.linspace(0, 60, 160000))
+    assert np.abs(through([(offset + noise).astype("<i2").tobytes()])).max() < 0.02
 
 
 def test_a_block_is_ready_with_the_chunk_that_completes_it():

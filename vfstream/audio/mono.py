@@ -17,6 +17,36 @@ _DECAY = 0.998  # for each frame: a memory of 20 s
 _KEEP = 0.7  # of the best score: channels that hold the same speech must not take turns
 _MIN_SCORE = 3.0
 _GARBAGE_POWER = 0.25**2
+_TOP_BYTE = 2.0**-7
+"""The least sample whose top byte is not zero."""
+
+
+class SignExtender:
+    """Restores samples that lie below a zero top byte, such as the 24 bits in 32 of some I2S drivers.
+
+    Read as they are, they stay near 0 and `_TOP_BYTE`, and leap from one to the other at each zero crossing. No sound
+    does that. From such a frame on they are restored, until a top byte is used.
+    """
+
+    def __init__(self, frame: int) -> None:
+        self._frame = frame
+        self._active = False
+
+    def push(self, samples: Samples) -> Samples:
+        """(samples, channels) in whole frames, but for the end of the stream. They are not changed in place."""
+        starts = np.arange(0, len(samples), self._frame)
+        if (np.minimum.reduceat(samples.ravel(), starts * samples.shape[1]) < 0).all():
+            self._active &= not len(samples)
+            return samples
+        return np.concatenate([self._restore(frame) for frame in np.split(samples, starts[1:])])
+
+    def _restore(self, frame: Samples) -> Samples:
+        if not 0 <= frame.min() <= (highest := frame.max()) < _TOP_BYTE:
+            self._active = False
+        elif not self._active and highest > _TOP_BYTE / 2:
+            leaps = np.abs(np.diff(frame, axis=0)) > 0.9 * _TOP_BYTE
+            self._active = bool(leaps.any() and np.abs(frame - _TOP_BYTE / 2).mean() > _TOP_BYTE / 4)
+        return np.where(frame < _TOP_BYTE / 2, frame, frame - _TOP_BYTE) * 256 if self._active else frame
 
 
 class ChannelSelector:
@@ -67,6 +97,7 @@ class MonoConverter:
         self._rate = rate
         self._frame = rate // _FRAMES_PER_SECOND
         self._step = self._frame * (max(1, round(step_seconds * _FRAMES_PER_SECOND)) if channels > 1 else 1)
+        self._extender = SignExtender(self._frame)
         self._selector = ChannelSelector(self._frame, channels)
         self._channel = 0
         self._offset = OffsetRemover(self._frame)
@@ -86,6 +117,7 @@ class MonoConverter:
         return self._resampler.push(np.concatenate(parts), last=last)
 
     def _convert(self, samples: Samples) -> Samples:
+        samples = self._extender.push(samples)
         if (channel := self._selector.push(samples)) != self._channel:
             self._channel, self._offset, self.check = channel, OffsetRemover(self._frame), SignalCheck(self._rate)
         mono = np.ascontiguousarray(samples[:, channel])

@@ -76,7 +76,9 @@ class Stream:
     def _align(self, layout: Format) -> None:
         """Where chunks end in the middle of a sample, the first one that is received may also start in one.
 
-        Samples that are read from the wrong byte are 256 times as loud, or noise at full scale.
+        Samples that are read from the wrong byte are 256 times as loud, or noise at full scale. The exception is
+        8 bits in 16, whose low byte is constant: those get quieter, and `SignExtender` restores them.
         """
-        if 3 * np.abs(decode(self._bytes[1:], layout)).mean() < np.abs(decode(self._bytes, layout)).mean():
+        loudness, shifted = (np.abs(decode(self._bytes[start:], layout)).mean() for start in (0, 1))
+        if 3 * shifted < loudness and len(set(self._bytes[::2])) > 1:
             del self._bytes[0]
