@@ -1,9 +1,13 @@
 """Doorbells, against a real RTSP server."""
 
+import itertools
 import json
 import os
+import re
 import signal
 import socket
+import socketserver
+import struct
 import subprocess
 import threading
 import time
@@ -12,7 +16,7 @@ from contextlib import suppress
 import av
 import psutil
 import pytest
-from media import audio_frame
+from media import audio_frame, encoded
 from servers import free_port, require_program, wait_until
 from tones import tone
 
@@ -89,6 +93,46 @@ def test_a_visit_through_a_doorbell(site, controller, doorbell, codec, rate):
     doorbell.start(codec, rate)
     wait_for_audio(site.start({"audio": {"source": "rtsp", "url": doorbell.url()}}))
     assert (controller.refused("alice"), controller.refused("bob")) == ("match", "no_match")
+
+
+class CameraThatNeedsItsVideo(socketserver.StreamRequestHandler):
+    """Answers every request, but plays only if both of its tracks were set up."""
+
+    DESCRIPTION = (
+        "v=0\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
+        "m=audio 0 RTP/AVP 8\r\na=control:audio\r\n"
+    )
+
+    def handle(self):
+        tracks = 0
+        while request := b"".join(itertools.takewhile(bytes.strip, self.rfile)).decode():
+            body = self.DESCRIPTION if request.startswith("DESCRIBE") else ""
+            echoed = "".join(re.findall(r"(?:CSeq|Transport):.*\n", request))
+            self.wfile.write(
+                f"RTSP/1.0 200 OK\r\n{echoed}Session: 1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+            )
+            tracks += request.startswith("SETUP")
+            if request.startswith("PLAY") and tracks == 2:
+                with suppress(OSError):
+                    self.play()
+                return
+
+    def play(self):
+        audio, began = encoded(tone("alice", 0.04, 8000), 8000, "ALAW", "RAW"), time.monotonic()
+        for index in itertools.count():
+            for channel, kind, rate, payload in (0, 128 | 96, 90000, b"\x41" * 1000), (2, 8, 8000, audio):
+                packet = struct.pack(">BBHII", 128, kind, index, index * rate // 25, channel) + payload
+                self.wfile.write(struct.pack(">cBH", b"$", channel, len(packet)) + packet)
+            time.sleep(max(0, began + 0.04 * index - time.monotonic()))
+
+
+def test_a_camera_that_sends_no_audio_without_its_video(site, controller):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), CameraThatNeedsItsVideo) as camera:
+        camera.daemon_threads = True
+        node = site.start({"audio": {"source": "rtsp", "url": f"rtsp://127.0.0.1:{camera.server_address[1]}/bell"}})
+        camera.handle_request()
+        wait_for_audio(node)
+        assert controller.refused() == "match"
 
 
 def test_it_comes_back_after_a_restart_and_after_a_hang(site, controller, doorbell):

@@ -13,7 +13,7 @@ import av
 _TIMEOUT_SECONDS = 10
 _OPTIONS = {
     "rtsp_transport": "tcp",  # over UDP, a lost packet would be a silent gap in an answer
-    "allowed_media_types": "audio",
+    "allowed_media_types": "video+audio",  # some cameras send nothing unless their video is asked for too
     "protocol_whitelist": "tcp,tls,rtp",
     "probesize": "32",  # the stream's description gives the format, so no audio needs to be held back for it
 }
