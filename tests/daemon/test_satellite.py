@@ -55,8 +55,11 @@ def test_an_utterance_that_began_before_the_prompt_does_not_count(controller, po
 def test_it_describes_itself_as_a_recogniser(port):
     with Client(port) as client:
         client.send("describe")
-        [program] = Info.from_event(client.read()).asr
+        [program] = Info.from_event(info := client.read()).asr
+    [data] = info.data["asr"]
     assert (program.name, program.installed, "de" in program.models[0].languages) == ("vfstream front", True, True)
+    assert {"af", "cy", "ga", "gu", "hy", "kn", "pa", "ta"} <= set(program.models[0].languages)
+    assert (data["prefers_auto_gain_enabled"], data["prefers_noise_reduction_enabled"]) == (False, False)
 
 
 def test_a_port_that_is_taken_is_a_fault_until_it_is_free(site, controller):

@@ -36,10 +36,12 @@ MAX_ENROLMENT_SECONDS = 900
 _NO_COMMAND = Event("transcript", {"text": "nevermind"})
 """Assist takes an empty transcript for an error, and this one for a request to do nothing."""
 _LANGUAGES = (
-    "ar bg bn ca cs da de el en es et eu fa fi fr gl he hi hr hu id is it ja ka ko kw lb lt lv ml mn ms nb ne nl pl "
-    "pt ro ru sk sl sr sv sw te th tr uk ur vi zh"
+    "af ar bg bn ca cs cy da de el en es et eu fa fi fr ga gl gu he hi hr hu hy id is it ja ka kn ko kw lb lt lv ml "
+    "mn ms nb ne nl pa pl pt ro ru sk sl sr sv sw ta te th tr uk ur vi zh"
 )
 """Assist offers a recogniser only for the languages that it lists. These are all of Assist's."""
+_UNPROCESSED = {"prefers_auto_gain_enabled": False, "prefers_noise_reduction_enabled": False}
+"""Both change a voice, and are on unless a recogniser declines them."""
 
 Serve = Callable[[WyomingConnection], Awaitable[None]]
 
@@ -147,7 +149,8 @@ class WyomingSource(AudioSource):
     async def _serve_assist(self, client: WyomingConnection) -> None:
         while event := await client.read(IDLE_SECONDS):
             if event.type == "describe":
-                await client.write(await self.recogniser.describe() if self.recogniser else self._describe())
+                info = await self.recogniser.describe() if self.recogniser else self._describe()
+                await client.write(Event("info", {"asr": [program | _UNPROCESSED for program in info.data["asr"]]}))
             elif event.type == "ping":
                 await client.write(Event("pong", event.data))
             elif event.type in ("transcribe", "audio-start", "audio-chunk"):
