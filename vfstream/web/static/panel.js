@@ -167,6 +167,10 @@ $("#to-console").hidden = !storedToken("console");
 connect();
 setInterval(tick, TICK_MS);
 // A tablet whose screen sleeps stops its microphone too.
-const stayAwake = () => navigator.wakeLock?.request().catch(() => {});
-document.addEventListener("visibilitychange", stayAwake);
+// Safari grants the lock only during a touch, and every browser releases it when the page is hidden.
+let wakeLock;
+async function stayAwake() {
+  if (!wakeLock || wakeLock.released) wakeLock = await navigator.wakeLock?.request().catch(() => {});
+}
+for (const type of ["visibilitychange", "pointerup", "keydown"]) document.addEventListener(type, stayAwake, true);
 stayAwake();
