@@ -34,7 +34,7 @@ def test_a_rejection_outlives_a_broker_that_hangs_and_is_restarted(site, control
     node = site.start({"answer_seconds": 1})
     prompt = controller.prompted()
     site.broker._process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: node.count("decisions_total", "front", "reject", "no_speech"))
+    wait_until(lambda: node.count("decisions_total", "front", "reject", "audio_fault"))
     subscribe, controller_is_back = Connection.subscribe, threading.Event()
 
     def after_the_controller(*args):
@@ -45,7 +45,7 @@ def test_a_rejection_outlives_a_broker_that_hangs_and_is_restarted(site, control
     site.broker.start()
     controller.next("subscribed")
     controller_is_back.set()
-    assert controller.decision(prompt["id"])["reason"] == "no_speech"
+    assert controller.decision(prompt["id"])["reason"] == "audio_fault"
     assert decided_ids(controller) == [prompt["id"]]
 
 

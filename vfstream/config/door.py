@@ -19,9 +19,9 @@ _LAYOUT = {"rate", "format", "channels"}
 _SOURCE_KEYS = {
     "mqtt": {"topic", "always", *_LAYOUT},
     "hermes": {"site", "always"},
-    "microphone": {"device", "rate", "channels"},
-    "pipe": {"command", "path", *_LAYOUT},
-    "rtsp": {"url", "password_file"},
+    "microphone": {"device", "rate", "channels", "always"},
+    "pipe": {"command", "path", "always", *_LAYOUT},
+    "rtsp": {"url", "password_file", "always"},
     "panel": {"rate"},
     "wyoming": {"host", "port", "allow_from"},
 }
@@ -64,7 +64,7 @@ class AudioConfig(Section):
     topic: Topic | None = None
     site: Level | None = None
     always: bool = False
-    """Stay subscribed between visits, for the sake of the door's status."""
+    """Expect sound between visits too, for the sake of the door's status."""
     device: str | None = None
     command: tuple[str, ...] | None = Field(default=None, min_length=1, repr=False)
     path: File | None = None
@@ -137,6 +137,12 @@ class DoorConfig(Section):
     @property
     def from_store(self) -> bool:
         return "allow" not in self.model_fields_set
+
+    @property
+    def expects_sound(self) -> bool:
+        """At all times. A background stream does unless it is told not to, since it has no visits to show a fault."""
+        by_default = "always" in _SOURCE_KEYS[self.audio.source] - self.audio.model_fields_set
+        return self.audio.always or (by_default and self.mode == "background")
 
     @property
     def claim_kinds(self) -> frozenset[ClaimKind]:

@@ -65,7 +65,7 @@ class Door:
 
     def subscribe(self) -> None:
         """Claims queue up from now on."""
-        if self.source.continuous or self._presence:
+        if self.source.continuous or self._presence or self.config.expects_sound:
             self._subscriptions.enter_context(self.monitor())
         self._topics = [*self.session.subscribe(self._subscriptions), self.source.topic]
         if reader := self.config.reader:
@@ -75,6 +75,8 @@ class Door:
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
         jobs = [self.session.run(), self.source.run(), *(part.run() for part in (self._presence, self._assist) if part)]
+        if self.config.expects_sound:
+            jobs.append(self.source.expect_sound())
         self._tasks = [tasks.create_task(job, name=f"door {self.name}") for job in jobs]
         self.update_status()
 

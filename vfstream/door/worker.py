@@ -62,6 +62,8 @@ class AttemptWorker:
         self._listening = ExitStack()
         self._subscription: AudioSubscription | None = None
         self._answer = _Answer(None, 0.0)
+        self._began = math.inf
+        """When the first answer did."""
         self._displayed_until = 0.0
         self._closed = False
 
@@ -73,6 +75,7 @@ class AttemptWorker:
     def listen(self, action: Listen) -> None:
         self._listening.close()
         self._answer = _Answer(action.digits, action.until)
+        self._began = min(self._began, action.since or time.monotonic())
         if self._subscription and action.digits:
             self._put(partial(self._next_prompt, self._answer, action.digits), time.monotonic())
         if action.playback_seconds and action.since is not None:
@@ -90,8 +93,6 @@ class AttemptWorker:
             self._answer.until = math.inf
             self._subscription.flush()
             self._answer.until = 0.0
-        if not self._answer.samples:
-            self._source.report(f"no audio came during a visit{self._source.silence_hint}")
         self._put(self.attempt.finish if last else self.attempt.pause, time.monotonic(), always=last)
 
     def close(self) -> None:
@@ -165,10 +166,14 @@ class AttemptWorker:
             return True
         return False
 
+    def _fault(self, verdict: Verdict) -> str | None:
+        """Only a door that heard something can say that nobody spoke."""
+        return self._source.silence(self._began) if verdict.reason is Reason.NO_SPEECH else verdict.detail
+
     def _deliver(self, event: Event) -> None:
         if self._closed:
             return
-        if isinstance(event, Scored) and isinstance(event.outcome, Verdict) and (problem := event.outcome.detail):
+        if isinstance(event, Scored) and isinstance(event.outcome, Verdict) and (problem := self._fault(event.outcome)):
             self._source.report(problem := self._source.check() or problem, at_once=True)
             event = Failed(Reason.AUDIO_FAULT, problem)
         # A failed answer is blamed on faulty audio, if there is any. `commit.py` checks the audio of a match.

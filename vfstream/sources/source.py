@@ -25,6 +25,9 @@ MAX_HISTORY_BYTES = 4 << 20
 WRONG_RATE_SECONDS = 600.0
 """A wrong rate stands for this long, unless a stream shows the right one: it does not show in every answer."""
 
+_MUTED = "the audio is digital silence; check that the microphone is connected and not muted"
+_SILENT_POWER = 2.0**-30  # one step of 16 bits, which covers dither
+_SILENT_GAPS = 4
 _PACE_WAIT_SECONDS = 1.5
 _PACE_STOPPED_SECONDS = 0.3
 _FAULT_SECONDS = 2.0  # a fault shows for this long at least, so that the status cannot flap
@@ -76,12 +79,35 @@ class AudioSource:
         self._subscriptions: tuple[AudioSubscription, ...] = ()
         self._history: deque[tuple[float, bytes]] | None = None
         self._history_bytes = 0
-        self._lost_at = self._fault_at = self._second_ends = self._chunk_at = 0.0
+        self._lost_at = self._fault_at = self._second_ends = self._chunk_at = self._sound_at = 0.0
         self._messages = self._bytes = self._users = 0
         self._flooded = False
 
     async def run(self) -> None:
         """Keeps the source open, until it is cancelled. A source that needs no task returns."""
+
+    async def expect_sound(self) -> None:
+        """Reports a silence that lasts, until it is cancelled. Somebody has to be subscribed meanwhile."""
+        seconds = _SILENT_GAPS * self.audio.gap_seconds
+        await asyncio.sleep(seconds)
+        while True:
+            # Other sources than a topic know better why they have failed.
+            if (problem := self.silence(time.monotonic() - seconds)) and (self.topic or not self.problem):
+                self.report(problem)
+            await asyncio.sleep(self.audio.gap_seconds)
+
+    def silence(self, since: float) -> str | None:
+        """The problem, if no subscriber has had any sound since then. A working microphone has at least its noise."""
+        if self._sound_at >= since:
+            return None
+        return _MUTED if self._chunk_at >= since else f"no audio arrives{self.silence_hint}"
+
+    def note_level(self, samples: Samples) -> None:
+        """Any sound ends digital silence at once, since a device may gate its noise."""
+        if samples @ samples > _SILENT_POWER * len(samples):
+            self._sound_at = time.monotonic()
+            if self.problem == _MUTED:
+                self.report(None, at_once=True)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -173,7 +199,7 @@ class AudioSource:
         self._answer_fault = self._answer_fault or signal_fault
         # A wrong width also makes the rate wrong, and is the better thing to name.
         self.fault = signal_fault or self._wrong_rate or (self._answer_fault if final else None)
-        if self.fault or any(subscription.received for subscription in self._subscriptions):
+        if self.fault or (self.problem != _MUTED and any(each.received for each in self._subscriptions)):
             self.report(self.fault, at_once=final)
         return self.fault
 
@@ -292,6 +318,7 @@ class AudioSubscription:
                 self.rate, self.pace = layout.rate, Pace()
             self.newest, self.received, self._check = samples, True, self._stream.check
             self.pace.mark(self._stream.frames, now)
+            self._source.note_level(samples)
             self.subscriber.on_audio(samples, now)
 
     def signal_fault(self) -> str | None:
@@ -307,6 +334,7 @@ class AudioSubscription:
         """Hands over the last part of a block. What comes after it is a new stream."""
         try:
             if len(samples := self._stream.end()):
+                self._source.note_level(samples)
                 self.subscriber.on_audio(samples, self._loop.time())
         except VfstreamError as error:
             self._source.fail(str(error))
