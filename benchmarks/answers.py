@@ -18,10 +18,11 @@ from benchmarks.corpus import Corpus, markdown
 from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.units import HOP, RATE, Samples
 from vfstream.engine.answers import DigitAnswer
+from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import Utterance, extract_blocks, extract_utterance
-from vfstream.engine.outcome import Again, Take, Verdict
+from vfstream.engine.outcome import Again, Take
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Label, read_protocol
@@ -57,6 +58,15 @@ VOICES = {
     "1.5 times the speed": (1.5, None, 1.5),
 }
 """Tempo, pitch in Hz, and a factor on the formants."""
+
+FRAGMENTS = {
+    "None": (0, 0, [5]),
+    "0.25 s after the last digit": (0.25, 1, [5]),
+    "0.9 s after it, 12 dB louder": (0.9, 4, [5]),
+    "0.25 s before the first digit": (0.25, 1, [0]),
+    "0.12 s before, between and after the digits": (0.12, 1, [0, 1, 2, 3, 4, 5]),
+}
+"""The seconds and the gain of each fragment, and how many digits come before each."""
 
 
 class Speaker:
@@ -221,31 +231,35 @@ def fixed_recordings(engine: Engine, corpus: Corpus, every: int = 16) -> str:
     return markdown(["Recording", "Prompts passed, mean", "Most"], rows)
 
 
+def with_fragments(words: Sequence[Samples], recording: Samples, seconds: float, places: Sequence[int]) -> Samples:
+    """A fragment follows its digit with no pause."""
+    parts, length = [recording[:0], *(np.pad(word, (RATE // 12, 0)) for word in words)], int(seconds * RATE)
+    for index, place in enumerate(places):
+        parts[place] = np.concatenate([parts[place], recording[index * length :][:length]])
+    return np.pad(np.concatenate(parts), RATE // 2)
+
+
 def appended(_: Engine, corpus: Corpus, people: int = 12) -> str:
-    """A stranger says the digits, and plays a recording of the owner straight after the last one."""
+    """A stranger says the digits, and plays a recording of the owner among them. Every row has the same answers."""
     engine, rng = load_engine(str(corpus.model)), np.random.default_rng(3)
     speakers = [Speaker(engine, folder, rng) for folder in folders(corpus, 1)[:people]]
-
-    def visit(owner: Speaker, stranger: Speaker, seconds: float, gain: float) -> Verdict:
-        attempt = engine.attempt({"owner": owner.voiceprint}, prompt=(prompt := shuffled(rng)[:5]))
-        while True:
-            recording = np.concatenate(owner.words(shuffled(rng)))[: int(seconds * RATE)] * np.float32(gain)
-            *words, last = stranger.words(prompt)
-            attempt.feed(QUIET.augment(stranger.string([*words, np.concatenate([last, recording])]), rng))
-            if not isinstance(outcome := attempt.pause(), Again):
-                return outcome
-            attempt.prompt(prompt := shuffled(rng)[:5])
-
+    verdicts = defaultdict(list)
+    for seed, (owner, stranger) in enumerate(permutations(speakers, 2)):
+        prompts = [shuffled(rng)[:5] for _ in range(MAX_PROMPTS)]
+        answers = [(prompt, stranger.words(prompt), np.concatenate(owner.words(shuffled(rng)))) for prompt in prompts]
+        for name, (seconds, gain, places) in FRAGMENTS.items():
+            attempt, noise = engine.attempt({"owner": owner.voiceprint}, prompt=prompts[0]), np.random.default_rng(seed)
+            for index, (prompt, words, recording) in enumerate(answers):
+                if index:
+                    attempt.prompt(prompt)
+                attempt.feed(QUIET.augment(with_fragments(words, recording * np.float32(gain), seconds, places), noise))
+                if not isinstance(attempt.pause(), Again):
+                    break
+            verdicts[name].append(attempt.finish())
     rows = []
-    for name, recording in {
-        "None": (0, 0),
-        "0.25 s": (0.25, 1),
-        "0.9 s": (0.9, 1),
-        "0.9 s, 12 dB louder": (0.9, 4),
-    }.items():
-        verdicts = [visit(owner, stranger, *recording) for owner, stranger in permutations(speakers, 2)]
-        scores = [verdict.score for verdict in verdicts if verdict.score is not None]
-        accepted = f"{sum(map(bool, verdicts))} of {len(verdicts)}"
+    for name, visits in verdicts.items():
+        scores = [visit.score for visit in visits if visit.score is not None and visit.prompt_ok]
+        accepted = f"{sum(map(bool, visits))} of {len(visits)}"
         rows.append([name, accepted, f"{np.median(scores):.2f}", f"{max(scores):.2f}"])
     return markdown(["Recording", "Visits accepted", "Median score", "Highest"], rows)
 

@@ -1,6 +1,7 @@
 """`mode: assist`: how often a command gets the right name in a home of four, and how long the command is delayed.
 
 python -m benchmarks.assist build/protocols names --calibration build/models/held-out/neural/libri.npz
+python -m benchmarks.assist build/protocols talk --calibration build/models/held-out/neural/libri.npz
 python -m benchmarks.assist build/protocols delay
 """
 # mypy: disable-error-code="no-untyped-call"
@@ -27,7 +28,7 @@ from vfstream import open_store
 from vfstream.audio.units import RATE, Samples
 from vfstream.config.wyoming import ASSIST_FALSE_ACCEPT_RATE
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import extract_blocks
+from vfstream.engine.voiceprint import Voiceprint
 from vfstream.lab.lists import Label, read_protocol
 from vfstream.lab.scoring import enrol_all, takes_by_speaker, with_sample_cache
 from vfstream.models.loading import load_engine
@@ -36,6 +37,7 @@ from vfstream.sources.wyoming_connection import WyomingConnection
 
 HOME = 4
 LENGTHS = (1, 2, 3)
+TALK_DB = (10, 15, 25)
 SILENCE_SECONDS = 0.7
 """Assist ends a command after so much, by default."""
 CHUNK = RATE // 100
@@ -50,22 +52,68 @@ def command(path: Path, seconds: int, silence: float = SILENCE_SECONDS) -> Sampl
     return np.concatenate([samples[:-PADDING][: PADDING + seconds * RATE], noise[: round(silence * RATE)]])
 
 
-def names(engine: Engine, folder: Path, rate: float) -> Iterator[list[str]]:
-    """Each command is spoken in its speaker's home, and as a stranger's in every other."""
+def with_talk(said: Samples, talk: Samples, db: float, *, before: bool) -> Samples:
+    """Two commands, of which `talk` is turned down to `db` under `said`, and comes straight before or after it."""
+    margins = said[:PADDING], said[-round(SILENCE_SECONDS * RATE) :]
+    said, talk = (samples[len(margins[0]) : -len(margins[1])] for samples in (said, talk))
+    talk = talk * np.float32(said.std() / talk.std() * 10 ** (-db / 20))
+    talk += np.resize(margins[1], len(talk))
+    return np.concatenate([margins[0], *((talk, said) if before else (said, talk)), margins[1]])
+
+
+def homes_and_commands(engine: Engine, folder: Path) -> tuple[list[dict[str, Voiceprint]], list[tuple[str, Path]]]:
     protocol = read_protocol(folder / "trials.tsv")
     people = sorted(enrol_all(engine, protocol.enrolment).items())
     homes = [dict(people[start : start + HOME]) for start in range(0, len(people) - HOME + 1, HOME)]
+    return homes, [(trial.claim, trial.paths[0]) for trial in protocol.trials if trial.label is Label.TARGET]
+
+
+def talk(engine: Engine, folder: Path, rate: float) -> Iterator[list[str]]:
+    """A member talks for 2 s beside each command of 1 to 3 s: in the speaker's own home, and in another one.
+
+    A door with `challenge: none` gets the same audio, as a stranger's claim to be that member.
+    """
+    homes, commands = homes_and_commands(engine, folder)
+    rng, rows = np.random.default_rng(0), {db: Counter[str]() for db in TALK_DB}
+
+    def named(home: dict[str, Voiceprint], samples: Samples) -> str | None:
+        return engine.attempt(home, false_accept_rate=rate).identify_command(samples).speaker
+
+    for index, (speaker, path) in enumerate(commands):
+        said = command(path, int(rng.choice(LENGTHS)))
+        own = [home for home in homes if speaker in home]
+        others = [home for home in homes if speaker not in home]
+        in_quiet = bool(own) and named(own[0], said) == speaker
+        for home in (*own, others[index % len(others)]):
+            talks = [(name, clip) for name, clip in commands if name in home and name != speaker]
+            talker, clip = talks[rng.integers(len(talks))]
+            for db, counts in rows.items():
+                samples = with_talk(said, command(clip, 2), db, before=bool(index % 2))
+                name = named(home, samples)
+                if speaker in home:
+                    counts.update(own=1, wrong=name not in (None, speaker), quiet=in_quiet)
+                    counts.update(kept=in_quiet and name == speaker)
+                    continue
+                door = engine.attempt({talker: home[talker]}, [home[other] for other in home if other != talker])
+                door.feed(samples)
+                counts.update(strangers=1, named=name is not None, accepted=door.finish().accepted)
+    pairs = ("kept", "quiet"), ("wrong", "own"), ("named", "strangers"), ("accepted", "strangers")
+    for db, counts in rows.items():
+        yield [folder.name, f"{db} dB", *(f"{counts[a] / counts[b]:.1%} of {counts[b]}" for a, b in pairs)]
+
+
+def names(engine: Engine, folder: Path, rate: float) -> Iterator[list[str]]:
+    """Each command is spoken in its speaker's home, and as a stranger's in every other."""
+    homes, commands = homes_and_commands(engine, folder)
     engine = with_sample_cache(engine)
     for seconds in LENGTHS:
         counts: Counter[str] = Counter()
-        for trial in (trial for trial in protocol.trials if trial.label is Label.TARGET):
-            blocks = extract_blocks(engine.tdnn, command(trial.paths[0], seconds))
+        for speaker, path in commands:
+            samples = command(path, seconds)
             for home in homes:
-                attempt = engine.attempt(home, false_accept_rate=rate)
-                attempt.feed_frames(blocks)
-                named = attempt.finish_command().speaker
-                if trial.claim in home:
-                    counts.update(["own", "right" if named == trial.claim else "wrong" if named else "missing"])
+                named = engine.attempt(home, false_accept_rate=rate).identify_command(samples).speaker
+                if speaker in home:
+                    counts.update(["own", "right" if named == speaker else "wrong" if named else "missing"])
                 else:
                     counts.update(["strangers", *(["named"] if named else [])])
         shares = [f"{counts[outcome] / counts['own']:.1%}" for outcome in ("right", "wrong", "missing")]
@@ -147,9 +195,9 @@ async def delay(corpus: Corpus, count: int) -> list[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     Corpus.add_options(parser)
-    parser.add_argument("measure", choices=["names", "delay"])
-    parser.add_argument("--calibration", type=Path, help="for names")
-    parser.add_argument("--false-accept-rate", type=float, default=ASSIST_FALSE_ACCEPT_RATE, help="for names")
+    parser.add_argument("measure", choices=["names", "talk", "delay"])
+    parser.add_argument("--calibration", type=Path, help="for names and talk")
+    parser.add_argument("--false-accept-rate", type=float, default=ASSIST_FALSE_ACCEPT_RATE, help="the same")
     parser.add_argument("--commands", type=int, default=20, help="of each length, for delay")
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
@@ -158,10 +206,17 @@ def main() -> None:
         print(markdown(header, asyncio.run(delay(corpus, options.commands))))
         return
     engine = load_engine(str(corpus.model), calibration=options.calibration)
-    header = ["Protocol", "Speech", "Commands", "Right", "Wrong", "No name", "Strangers named"]
+    measure, header = {
+        "names": (names, ["Speech", "Commands", "Right", "Wrong", "No name", "Strangers named"]),
+        "talk": (
+            talk,
+            ["Talk, down by", "Still named", "Members misnamed", "Strangers named", "Let in at a door"],
+        ),
+    }[options.measure]
     with threadpool_limits(1):
         folders = map(corpus.protocol, ("libri-clean", "libri-site"))
-        print(markdown(header, [row for folder in folders for row in names(engine, folder, options.false_accept_rate)]))
+        rows = [row for folder in folders for row in measure(engine, folder, options.false_accept_rate)]
+    print(markdown(["Protocol", *header], rows))
 
 
 if __name__ == "__main__":

@@ -101,7 +101,9 @@ class ToneAttempt:
         reason = Reason.WRONG_PROMPT if wrong else Reason.TOO_SHORT if self._blocks else Reason.NO_SPEECH
         return self._verdict or Verdict(reason)
 
-    finish_command = finish
+    def identify_command(self, samples):
+        self.feed(samples)
+        return self.finish()
 
     def _judge(self, heard, block):
         if heard == PITCH["crash"]:

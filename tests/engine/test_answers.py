@@ -7,6 +7,10 @@ import pytest
 
 from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
+from vfstream.engine.answers import DigitAnswer
+from vfstream.engine.attempt import RecordedAnswer
+from vfstream.engine.digits import DigitModel
+from vfstream.engine.frontend import extract_blocks
 from vfstream.engine.outcome import Again, Reason
 
 PROMPT = "52860"
@@ -98,16 +102,30 @@ def test_a_word_straight_after_the_last_digit_is_not_scored(start):
     assert longer.speech_seconds == pytest.approx(plain.speech_seconds, abs=0.12)
 
 
+@pytest.mark.parametrize("place", range(6))
+def test_a_fragment_of_another_voice_beside_the_digits_is_not_scored(builtin_engine, owner, place):
+    talk = NEIGHBOUR.speech(1).samples
+    start = np.convolve(talk**2, np.ones(RATE // 5), "valid").argmax()
+    fragment = talk[start : start + RATE // 5]
+    words = [audio(digit) for digit in PROMPT]
+    words.insert(place, np.concatenate([fragment, hiss(RATE // 8)]))
+    samples = np.concatenate([hiss(RATE // 2), *words, hiss(RATE // 2)])
+    plain, said = (scored(builtin_engine, owner, each) for each in (audio(0.5, PROMPT, 0.5), samples))
+    assert said.prompt_ok
+    assert -0.15 < said.utterance.speech_seconds - plain.utterance.speech_seconds < 0.03
+
+
+def scored(engine, person, samples):
+    blocks = extract_blocks(engine.tdnn, samples, prompted=True)
+    return RecordedAnswer.read(PROMPT, DigitModel.from_arrays(person.arrays), blocks).segment
+
+
 @pytest.mark.parametrize("prompt", ["01235", "02345", "01456", "12367"])
 def test_counting_is_no_correction(start, prompt):
     assert start(prompt).feed(audio(0.5, "0123456789", 2.5)) == Again(prompt_ok=False)
 
 
 def test_ten_digits_pass_few_prompts(builtin_engine, owner):
-    from vfstream.engine.answers import DigitAnswer
-    from vfstream.engine.digits import DigitModel
-    from vfstream.engine.frontend import extract_blocks
-
     said, model = "7305918264", DigitModel.from_arrays(owner.arrays)
     blocks, passed = extract_blocks(builtin_engine.tdnn, audio(0.5, said, 0.5), prompted=True), 0
     for prompt in combinations(said[:9], 5):

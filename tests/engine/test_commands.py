@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 
 from vfstream.audio.units import RATE
+from vfstream.engine.attempt import Attempt
 from vfstream.engine.outcome import Reason
 
 HOME = 4
+
+
+def at_a_door(attempt, samples):
+    attempt.feed(samples)
+    return attempt.finish()
 
 
 @pytest.fixture(scope="module")
@@ -16,21 +22,25 @@ def verdicts(engine, protocol):
     names = sorted({row["speaker"] for row in libri.rows("enroll")})[:12]
     home = {name: engine.enrol(libri.takes(name), vetted=True) for name in names[:HOME]}
 
-    def verdicts(seconds, method):
+    def verdicts(seconds, decide):
         for name in names:
             for row in libri.rows("trials", claim=name, label="target")[: 5 if name in home else 2]:
                 samples, attempt = libri.audio(row["path"]), engine.attempt(home, false_accept_rate=0.01)
-                attempt.feed(np.concatenate([samples[: round((0.5 + seconds) * RATE)], samples[-RATE // 2 :]]))
-                yield name if name in home else None, getattr(attempt, method)()
+                samples = np.concatenate([samples[: round((0.5 + seconds) * RATE)], samples[-RATE // 2 :]])
+                yield name if name in home else None, decide(attempt, samples)
 
     return verdicts
 
 
 def test_brief_commands_get_more_names_and_none_wrong(verdicts):
-    as_door, as_command = list(verdicts(0.9, "finish")), list(verdicts(0.9, "finish_command"))
+    as_door, as_command = list(verdicts(0.9, at_a_door)), list(verdicts(0.9, Attempt.identify_command))
     assert sum(verdict.accepted for _, verdict in as_command) > sum(verdict.accepted for _, verdict in as_door)
     assert all(verdict.speaker in (None, speaker) for speaker, verdict in as_command)
 
 
 def test_a_scrap_of_speech_is_not_scored(verdicts):
-    assert {verdict.reason for _, verdict in verdicts(0.2, "finish_command")} <= {Reason.TOO_SHORT, Reason.NO_SPEECH}
+    scraps = verdicts(0.2, Attempt.identify_command)
+    assert {verdict.reason for _, verdict in scraps} <= {
+        Reason.TOO_SHORT,
+        Reason.NO_SPEECH,
+    }

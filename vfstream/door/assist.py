@@ -10,15 +10,15 @@ from functools import partial
 from typing import TypeVar
 
 import aiomqtt
+import numpy as np
 from wyoming.event import Event
 
 from vfstream.audio.stream import Stream
-from vfstream.audio.units import RATE
 from vfstream.config.door import DoorConfig
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.rules import Rules
 from vfstream.door.services import Services
-from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, split_into_jobs
+from vfstream.door.threads import SerialQueue
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.errors import explain
 from vfstream.mqtt.messages import iso
@@ -29,7 +29,6 @@ CONNECT_SECONDS = 3
 SPEAKER_SECONDS = 10
 """How long after a command's end its speaker may be found. After that it has none."""
 
-_MAX_SAMPLES = MAX_BACKLOG_SECONDS * RATE
 _BROKER_SECONDS = 0.25
 _BRACKETS = str.maketrans("[]", "()")
 
@@ -119,21 +118,12 @@ class AssistProxy:
 
     async def _identify(self, events: asyncio.Queue[Event]) -> Verdict:
         attempt = await asyncio.wrap_future(self._loader.submit(self._new_attempt))
-        stream, queue, room = Stream(self._source.audio.layout), SerialQueue(self._services.scorers), _MAX_SAMPLES
-        ended = False
-        while not ended and room > 0:
-            event = await events.get()
-            if ended := event.type == "audio-stop":
-                samples = stream.end()
-            elif event.type != "audio-chunk" or (blocks := stream.push(wav_chunk(event))) is None:
-                continue
-            else:
-                samples = blocks
-            for part in split_into_jobs(samples[:room]):
-                if isinstance(verdict := await _run(queue, partial(attempt.feed, part)), Verdict):
-                    return verdict
-            room -= len(samples)
-        return await _run(queue, attempt.finish_command)
+        stream, parts = Stream(self._source.audio.layout), []
+        while (event := await events.get()).type != "audio-stop":
+            if event.type == "audio-chunk" and (blocks := stream.push(wav_chunk(event))) is not None:
+                parts.append(blocks)
+        samples = np.concatenate([*parts, stream.end()])
+        return await _run(SerialQueue(self._services.scorers), partial(attempt.identify_command, samples))
 
     async def _publish_speaker(self, identifying: asyncio.Task[Verdict]) -> str | None:
         """The broker has the name before Assist has the transcript, so that an automation finds the sensor set."""

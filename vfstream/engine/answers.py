@@ -7,11 +7,12 @@ import numpy as np
 
 from vfstream.engine.alignment import spans
 from vfstream.engine.digits import DigitModel
+from vfstream.engine.experts import with_surround
 from vfstream.engine.frontend import BLOCK_SECONDS, HELD, Utterance, join
 from vfstream.engine.prompt_check import PromptCheck, Reading
 
 MIN_SPEECH_SECONDS = 0.7
-"""Less than this is never scored."""
+"""Less than this is no answer."""
 
 _PAUSE_SECONDS = 0.45
 _MIN_STRETCH_SECONDS = 0.3
@@ -19,6 +20,8 @@ _GIVE_UP_SECONDS = 2.0
 """Silence that ends an answer, unless its digits so far are right."""
 _LONGEST_PAUSE_SECONDS = 6.0
 _MIN_DIGIT_SECONDS = 0.15
+_MIN_DIGITS_SECONDS = 0.5
+"""Of the speech that counts in an answer."""
 _MAX_ANSWER_SECONDS = 10.0
 _MAX_BLOCKS = 120
 _END_HOPS = 4
@@ -61,6 +64,11 @@ class FreeSpeech:
     def speech_seconds(self) -> float:
         """Buffered and not yet handed on."""
         return self._buffer.speech_seconds
+
+    @property
+    def silence_seconds(self) -> float:
+        """Since the last speech, or the last look."""
+        return self._buffer.silence_seconds
 
     @property
     def parts(self) -> Sequence[Utterance]:
@@ -155,19 +163,18 @@ class DigitAnswer:
         return self._caught_up().read(count, self._playback_steps)
 
     def _conclude(self, reading: Reading) -> Segment | None:
-        """A correction, and a whole word after the digits, are not scored.
-
-        Otherwise a recording could lend its voice to a stranger's digits.
-        """
-        utterance = self.so_far()
-        kept = np.delete(np.arange(len(utterance.phonetic_features)), reading.left_out)
-        if reading.ok and not reading.ends_with_digit:
+        """Only the digits of a right answer count as speech, or a recording could lend its voice to a stranger's."""
+        whole = self.so_far()
+        kept = np.delete(np.arange(len(whole.phonetic_features)), reading.left_out)
+        if reading.ok and not reading.ends_with_digit:  # Adaptation reads the samples again.
             kept = kept[: reading.aligned.bounds()[1][-1]]
-        if len(kept) < len(utterance.phonetic_features):
-            utterance = utterance.steps(kept)
-            if utterance.speech_seconds < MIN_SPEECH_SECONDS:
-                return Segment(self.so_far(), prompt_ok=False)
-        return Segment(replace(utterance, spans=spans(reading.aligned)), reading.ok)
+        said = replace(whole.steps(kept), spans=spans(reading.aligned))
+        if reading.ok:
+            stray = said.speech.copy()
+            for _, start, stop in said.spans:
+                stray[start:stop] = False
+            said = replace(said, speech=said.speech & ~with_surround(stray))
+        return Segment(said, reading.ok) if said.speech_seconds >= _MIN_DIGITS_SECONDS else Segment(whole, False)
 
     def _caught_up(self) -> PromptCheck:
         """Who is talking is asked again whenever the speech has grown by half."""

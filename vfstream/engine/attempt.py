@@ -2,11 +2,13 @@
 
 - Only answers that held the right digits count towards an accept. Otherwise a recording of the owner could
   supply the voice, and a stranger the digits.
+- Of free speech, only the loudest talker's counts. Faint speech decides nothing until a louder talker has had time.
 - Every look is at a fixed point of the stream, so chunk size cannot change a verdict.
 - Whatever goes wrong ends in a rejection, and a verdict is final.
 """
 
 import logging
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -18,7 +20,8 @@ from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import Floats, Samples
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Segment
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, FrontEnd, Tdnn, Utterance, join
+from vfstream.engine.foreground import foreground, is_faint
+from vfstream.engine.frontend import BLOCK_SECONDS, HELD, BadSamplesError, FrontEnd, Tdnn, Utterance, join
 from vfstream.engine.outcome import MAX_FALSE_ACCEPT_RATE, Again, Progress, Reason, Take, Verdict
 from vfstream.engine.playback import AnswerAfterPlayback
 from vfstream.engine.scoring import LOOK_SECONDS, System, bounds_among
@@ -31,8 +34,12 @@ PROMPT_DIGITS = range(4, 11)
 MAX_SPEECH_SECONDS = 9.0
 """Of free speech. Still unsure by then is a rejection."""
 
+_FAINT_SPEECH_SECONDS, _FAINT_PAUSE_SECONDS = 4.5, 1.5
+"""Faint speech has no verdict before there is so much of it, or such a pause after it."""
 _NOISE_SECONDS = 0.1
 _MIN_COMMAND_SECONDS = 0.4
+_MAX_COMMAND_STEPS = 500
+"""10 s."""
 _BRIEF_SECONDS, _BRIEF_RATE_FACTORS = (0.75, LOOK_SECONDS), (3, 1)
 """Strangers score lower on less speech than a look, so the bound for a higher rate holds them to the one asked for."""
 _GLANCE_SECONDS = 0.5
@@ -89,6 +96,15 @@ class Attempt:
         self._prompts: list[str] = []
         self._passed: list[bool] = []
         self._right_answers: list[Samples] = []
+        self._stretches: list[Utterance] = []
+        """Of free speech, in the current recording. The levels of two recordings cannot be compared."""
+        self._earlier: list[Utterance] = []
+        """What counts of earlier recordings."""
+        self._counted: list[Utterance] = []
+        """What the accumulator holds."""
+        self._waiting = False
+        """Whether the last look at free speech left its verdict for later."""
+        self._leader = 0
         self._score: float | None = None
         self._rising = False
         self._misread_by: str | None = None
@@ -186,22 +202,23 @@ class Attempt:
             self._verdict = replace(self._decide(Reason.AUDIO_FAULT), detail=fault)
         return self._verdict
 
-    def finish_command(self) -> Verdict:
-        """Like `finish`, for a spoken command. It may be too brief for a look, and its verdict must open nothing."""
-        self._guarded(self._look_at_brief_speech)
-        return self.finish()
+    def identify_command(self, samples: Samples) -> Verdict:
+        """In place of `feed` and `finish`, for a whole spoken command. It may be brief, so it must open nothing."""
+        self._guarded(partial(self._look_at_command, samples))
+        return self._give_up() if self._verdict is None else self._verdict
 
-    def _look_at_brief_speech(self) -> Verdict | Again | None:
-        if not isinstance(speech := self._answer, FreeSpeech) or self._score is not None:
+    def _look_at_command(self, samples: Samples) -> Verdict | None:
+        self._answer, blocks = None, [*self._front_end.push(samples), *self._front_end.drain()]
+        self._blocks, parts = len(blocks), [frames for frames in blocks if frames is not None and frames is not HELD]
+        if not parts or not (pieces := foreground([join(parts)])):
             return None
-        self._feed_frames(self._front_end.drain())
-        self._front_end = self._new_front_end()
-        if self._verdict is not None or self._score is not None or speech.speech_seconds < _MIN_COMMAND_SECONDS:
-            return None
-        factor = float(np.interp(speech.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
+        command = pieces[0].steps(range(min(len(pieces[0].phonetic_features), _MAX_COMMAND_STEPS)))
+        if (fault := self._check(command)) is not None or command.speech_seconds < _MIN_COMMAND_SECONDS:
+            return fault
+        factor = float(np.interp(command.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
         self._bounds = self._bounds_at(min(factor * self._false_accept_rate, MAX_FALSE_ACCEPT_RATE))
-        self._answer = None
-        return self._look(Segment(join(speech.parts)))
+        self._leader, self._score = _best(self._accumulator.add(command))
+        return self._verdict_on_score()
 
     def _likeliest(self, parts: Sequence[Utterance]) -> DigitModel:
         if len(self._names) == 1:
@@ -224,9 +241,14 @@ class Attempt:
         if answer := self._answer:
             for frames in blocks:
                 self._blocks += 1
-                if not (segment := answer.feed(frames)):
+                outcome = None
+                if segment := answer.feed(frames):
+                    outcome = self._look(segment)
+                elif self._waiting and isinstance(answer, FreeSpeech) and answer.silence_seconds > _FAINT_PAUSE_SECONDS:
+                    outcome = self._look_at_speech(patient=False)
+                else:
                     self._accumulator.follow(answer.parts)
-                elif (outcome := self._look(segment)) is not None:
+                if outcome is not None:
                     return outcome
         return None
 
@@ -239,24 +261,34 @@ class Attempt:
         return self._end_answer(self._answer.end(), self._answer.speech_seconds)
 
     def _end_answer(self, segment: Segment | None, speech_seconds: float) -> Verdict | Again | None:
-        if segment:
+        if segment and self._prompts:
             return self._look(segment)
-        if fault := self._input_check.fault():
+        if not segment and not self._waiting and (fault := self._input_check.fault()):
             return self.fail(fault)
         if not self._prompts:
-            return None
+            outcome = self._look(segment) if segment else None
+            outcome = self._look_at_speech(patient=False) if outcome is None else outcome
+            self._earlier, self._stretches = self._counted, []
+            return outcome
         self._speech_seconds += speech_seconds
         self._passed.append(False)
         return self._ask_again()
 
-    def _look(self, segment: Segment) -> Verdict | Again | None:
-        self._speech_check.push(segment.utterance.samples)
+    def _check(self, speech: Utterance) -> Verdict | None:
+        self._speech_check.push(speech.samples)
         if fault := self._speech_check.fault():
             return self.fail(fault)
-        self._speech_seconds += segment.utterance.speech_seconds
-        if self._prompts:
-            self._answer = None
-            self._passed.append(segment.prompt_ok)
+        self._speech_seconds += speech.speech_seconds
+        return None
+
+    def _look(self, segment: Segment) -> Verdict | Again | None:
+        if (fault := self._check(segment.utterance)) is not None:
+            return fault
+        if not self._prompts:
+            self._stretches.append(segment.utterance)
+            return self._look_at_speech(patient=True)
+        self._answer = None
+        self._passed.append(segment.prompt_ok)
         if not segment.prompt_ok:
             # Scored apart, only to turn a plain stranger away without two more prompts.
             if not any(self._passed):
@@ -267,19 +299,35 @@ class Attempt:
                     self._misread_by = self._names[leader]
             return self._ask_again()
         before = self._score if self._score is not None and any(self._passed[:-1]) else 0
-        leader, self._score = _best(self._accumulator.add(segment.utterance))
+        self._leader, self._score = _best(self._accumulator.add(segment.utterance))
         self._rising = self._score > max(before, 0)
-        if self._prompts:
-            self._right_answers.append(segment.utterance.samples)
-        if self._score >= self._bounds.accept:
-            digits = "".join(compress(self._prompts, self._passed))
-            take = Take(np.concatenate(self._right_answers), digits, "an accepted visit") if digits else None
-            return self._decide(Reason.MATCH, self._names[leader], take)
-        if self._score < self._bounds.reject:
-            return self._decide(Reason.NO_MATCH)
-        if self._prompts:
-            return self._ask_again()
+        self._right_answers.append(segment.utterance.samples)
+        return self._ask_again() if (verdict := self._verdict_on_score()) is None else verdict
+
+    def _look_at_speech(self, *, patient: bool) -> Verdict | None:
+        """Speech that has been scored stops counting if a louder talker follows it."""
+        pieces = [*self._earlier, *foreground(self._stretches)]
+        if len(pieces) < len(self._counted) or not all(map(operator.is_, pieces, self._counted)):
+            self._accumulator, self._counted, self._score = self._new_accumulator(), [], None
+        enough = LOOK_SECONDS if patient else MIN_SPEECH_SECONDS
+        scarce = sum(piece.speech_seconds for piece in pieces) < enough
+        self._waiting = scarce or (self._speech_seconds < _FAINT_SPEECH_SECONDS and is_faint(self._stretches))
+        self._waiting &= patient
+        if not scarce:
+            for piece in pieces[len(self._counted) :]:
+                self._leader, self._score = _best(self._accumulator.add(piece))
+            self._counted = pieces
+            if not self._waiting and (verdict := self._verdict_on_score()) is not None:
+                return verdict
         return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
+
+    def _verdict_on_score(self) -> Verdict | None:
+        assert self._score is not None
+        if self._score < self._bounds.accept:
+            return self._decide(Reason.NO_MATCH) if self._score < self._bounds.reject else None
+        digits = "".join(compress(self._prompts, self._passed))
+        take = Take(np.concatenate(self._right_answers), digits, "an accepted visit") if digits else None
+        return self._decide(Reason.MATCH, self._names[self._leader], take)
 
     def _ask_again(self) -> Verdict | Again:
         self._answer = None

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from vfstream.audio.filterbank import BANDS, normalised
-from vfstream.audio.units import STEP_HOPS, Arrays, Floats
+from vfstream.audio.units import STEP_HOPS, Arrays, Floats, Mask
 from vfstream.engine.frontend import Tdnn, Utterance
 
 SMALL_RANGE_DB = 50
@@ -60,8 +60,13 @@ class SmallNetwork:
         return statistics @ self._weight + self._bias
 
 
+def with_surround(hops: Mask) -> Mask:
+    """The hops that the network is given, if these are speech."""
+    return np.convolve(hops, _SURROUND, "same") > 0
+
+
 def _features(utterance: Utterance, range_db: float) -> Floats:
-    return normalised(utterance.energies[np.convolve(utterance.speech, _SURROUND, "same") > 0], range_db)
+    return normalised(utterance.energies[with_surround(utterance.speech)], range_db)
 
 
 def contrast(utterance: Utterance) -> Floats:

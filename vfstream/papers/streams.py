@@ -12,7 +12,7 @@ from vfstream.audio.detector import SpeechDetector
 from vfstream.audio.features import LongMacv, RunningMean, Spectra, mfcc
 from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import HOP, STEP_HOPS, Floats
-from vfstream.engine.frontend import Utterance
+from vfstream.engine.frontend import Utterance, join
 from vfstream.engine.mixture import coefficients, expand
 from vfstream.engine.scoring import Statistics, total
 
@@ -104,11 +104,13 @@ class RunningStatistics:
 
     def finish(self, utterance: Utterance) -> Statistics | None:
         """Counts the rest of the answer. None if nothing was followed, or something has been cut out of it since."""
-        counted = np.concatenate([np.zeros(0, np.float32), *(part.samples for part in self._parts)])
-        statistics = None
-        if len(counted) and np.array_equal(counted, utterance.samples[: len(counted)]):
-            hops = len(counted) // HOP
-            self._push(Utterance(utterance.samples[len(counted) :], utterance.speech[hops:], utterance.energies[hops:]))
+        statistics, hops = None, sum(len(part.speech) for part in self._parts)
+        if (
+            hops
+            and np.array_equal((counted := join(self._parts)).samples, utterance.samples[: hops * HOP])
+            and np.array_equal(counted.speech, utterance.speech[:hops])
+        ):
+            self._push(Utterance(utterance.samples[hops * HOP :], utterance.speech[hops:], utterance.energies[hops:]))
             statistics = self._sums[0]
         self._restart()
         return statistics

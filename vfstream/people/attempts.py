@@ -64,9 +64,9 @@ class Attempt:
         """The audio cannot be trusted, for the reason given."""
         return self._settle(self._inner.fail(fault))
 
-    def finish_command(self) -> Verdict:
-        """Like `finish`, for a spoken command, which may be brief. Its verdict must open nothing."""
-        return self._settle(self._inner.finish_command())
+    def identify_command(self, samples: Samples) -> Verdict:
+        """In place of `feed` and `finish`, for a whole spoken command. It may be brief, so it must open nothing."""
+        return self._settle(self._inner.identify_command(samples))
 
     @property
     def progress(self) -> Progress:

@@ -1,0 +1,47 @@
+"""Tells the speech of whoever is talking to the microphone from quieter talk before, between and after it.
+
+Level alone decides, so the speech is selected before it is embedded, and the same speech for every candidate.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vfstream.audio.units import HOP, STEP_HOPS, Floats, Mask
+from vfstream.engine.frontend import Utterance
+
+_LEVEL_STEPS = 15
+"""A level is the power of the speech in 0.3 s."""
+_QUIETER = 10 ** (-6 / 10)
+"""Of the highest level. Talk that is 10 dB quieter on the whole has syllables that come close to this."""
+_TALK_STEPS = 30
+"""Less quiet speech in a row than this is a soft word."""
+_MIN_PIECE_SECONDS = 0.3
+_FAINT_PEAK = 0.25
+"""Of full scale."""
+
+
+def foreground(stretches: Sequence[Utterance]) -> list[Utterance]:
+    """Successive stretches of one recording, without the quieter talk. A stretch that has none is the same object."""
+    if not stretches:
+        return []
+    power = np.concatenate([np.square(s.samples).reshape(-1, STEP_HOPS * HOP).mean(axis=1) for s in stretches])
+    kept = _kept_steps(power, np.concatenate([stretch.speech[::STEP_HOPS] for stretch in stretches]))
+    masks = np.split(kept, np.cumsum([len(stretch.phonetic_features) for stretch in stretches])[:-1])
+    pieces = [s if mask.all() else s.steps(np.flatnonzero(mask)) for s, mask in zip(stretches, masks, strict=True)]
+    return [piece for piece in pieces if piece.speech_seconds >= _MIN_PIECE_SECONDS]
+
+
+def is_faint(stretches: Sequence[Utterance]) -> bool:
+    """Whether the audio's range leaves room for a voice beside which these would be quieter talk."""
+    return all(np.abs(s.samples.reshape(-1, HOP)[s.speech]).max(initial=0) < _FAINT_PEAK for s in stretches)
+
+
+def _kept_steps(power: Floats, speech: Mask) -> Mask:
+    level = np.convolve(power * speech, np.ones(_LEVEL_STEPS))[_LEVEL_STEPS // 2 :][: len(speech)]
+    loud = np.flatnonzero(level >= _QUIETER * level.max())
+    kept = np.ones(len(speech), np.bool_)
+    for start, stop in zip(np.append(0, loud + 1), np.append(loud, len(speech)), strict=True):
+        if np.count_nonzero(speech[start:stop]) >= _TALK_STEPS:
+            kept[start:stop] = False
+    return kept
