@@ -139,7 +139,7 @@ def malformed(rng):
 def test_ten_thousand_malformed_messages_and_an_oversized_one(site, controller):
     rng = random.Random(SEED)
     settings = {"lockout": NO_LOCKOUT, "adapt": False}
-    site.write(LOCK, {"back": {"challenge": "none", "audio": {"always": True}}}, {"protocol": "5"}, **settings)
+    site.write(LOCK, {"back": {"challenge": "none", "audio": {"always": True}}}, **settings)
     node = site.spawn()
     assert controller.visit() == "match"
     before = node.megabytes("VmHWM")

@@ -62,6 +62,15 @@ def test_the_general_forms():
     assert [read(each, nested) for each in ({"PN532": {"UID": 12}}, {"PN532": 1}, {})] == [Scan("12"), None, None]
 
 
+@pytest.mark.parametrize(("size", "card"), [(4, None), (8, None), (26, "4660123"), (34, "4660123")])
+def test_digits_from_a_tasmota_keypad_are_no_card(size, card):
+    message = {"Time": "2027-01-01T08:00:00", "Wiegand": {"UID": 4660123, "Size": size}}
+    scan = read(message, ReaderConfig(topic="t", field="Wiegand.UID"))
+    assert (scan and scan.card) == card
+    with pytest.raises(ClaimError, match="`field`"):
+        read(message, ReaderConfig(topic="t"))
+
+
 @given(st.binary() | st.sampled_from([b"[" * 4000, b'{"uid": [], "access": {}}', b'{"uid": "\\u0000"}']))
 def test_any_message_is_a_clean_scan_or_an_error(payload):
     for reader in (ESP, ReaderConfig(topic="t"), ReaderConfig(topic="t", field="uid")):

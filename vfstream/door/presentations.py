@@ -40,10 +40,13 @@ class Presentations:
             self._recent.popitem(last=False)
         return new
 
-    def turned_away(self, door: str, claim: Claim) -> None:
-        """The claim got no visit, through no fault of its card. If that is still there, it gets another turn."""
+    def turned_away(self, door: str, claim: Claim, now: float) -> None:
+        """The claim got no visit, through no fault of its card. If that is still there, it gets another turn.
+
+        The wait for that starts now, so that it outlasts the lease on this presentation.
+        """
         if (last := self._recent.get(presentation_name(door, claim))) and last.claim_id == claim.id:
-            last.turned_away = True
+            last.turned_away, last.scanned = True, now
 
 
 def presentation_name(door: str, claim: Claim) -> str:

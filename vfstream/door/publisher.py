@@ -63,7 +63,7 @@ class DoorPublisher(SourceObserver):
     def reject(self, reject: Reject) -> None:
         event = self.decision(reject.claim, reject.verdict, reject.wait_seconds)
         if event.reason is Reason.BUSY or (event.reason is Reason.ERROR and not reject.ends_visit):
-            self._services.presentations.turned_away(self._name, reject.claim)
+            self._services.presentations.turned_away(self._name, reject.claim, time.monotonic())
         if event.reason is Reason.AUDIO_FAULT:
             event = replace(event, detail=reject.detail or reject.verdict.detail)
         self._client.send_until_acknowledged(f"{self.topic}/decision", messages.decision(event, self.key))

@@ -18,7 +18,7 @@ from vfstream.people.names import short_list, similar_names
 from vfstream.people.pins import clean_pin, random_pin
 from vfstream.people.times import local_time, parse_time
 from vfstream.store import LogFilter, Store, UnknownPersonError
-from vfstream.store.rights import PinTakenError
+from vfstream.store.rights import PinTakenError, padded_keys
 from vfstream.text import canonical, clean_name, is_name, printable
 
 MAX_PASS_SECONDS = 7 * DAY
@@ -377,8 +377,8 @@ class Access:
 
     def _fixed_holders(self, number: str) -> list[tuple[str, str]]:
         """The doors at which the config gives this card to an enrolled person, and to whom."""
-        key = card_key(number)
-        found = [(door, rules.cards[key]) for door, rules in self._rules.items() if key in rules.cards]
+        keys = padded_keys(number)
+        found = [(door, rules.cards[key]) for door, rules in self._rules.items() for key in keys & rules.cards.keys()]
         listed = {member.name for member in self._rights.members([name for _, name in found]) if member.listed}
         return [(door, name) for door, name in found if name in listed]
 
