@@ -205,10 +205,12 @@ def test_a_slow_disk_and_a_distant_broker_together_still_let_the_owner_in(site, 
     round_trip, log_accept, trips = Connection.round_trip, commit.Committer._log_accept, []
 
     async def distant(self, seconds):
+        if seconds is None:  # the client's own, which watches for stalls
+            return await round_trip(self, None)
         trips.append(seconds)
         if seconds < 0.5:
             raise aiomqtt.MqttError("no reply came")
-        await round_trip(self, 60)
+        return await round_trip(self, 60)
 
     monkeypatch.setattr(Connection, "round_trip", distant)
     monkeypatch.setattr(commit.Committer, "_log_accept", lambda *args: time.sleep(0.3) or log_accept(*args))
