@@ -134,7 +134,7 @@ def running(
                 "adapt": False,
                 "lockout": {"failures": 1_000_000, "answers_per_day": 1_000_000},
                 "insecure_unlock_without_login": True,
-                "metrics": {"port": rig.metrics_port} if always else None,
+                "metrics": {"port": rig.metrics_port} if always else False,
                 "doors": {name: door | {"unlock": {"topic": f"locks/{name}", "payload": "open"}} for name in served},
             }
             (path := bench.scratch / "daemon.yaml").write_text(json.dumps(config))  # JSON is YAML.

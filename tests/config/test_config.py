@@ -1,10 +1,11 @@
 from pathlib import Path
+from typing import get_args, get_origin
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vfstream.config import load_config
+from vfstream.config import Config, load_config
 from vfstream.config.section import Section
 from vfstream.errors import VfstreamError
 
@@ -35,7 +36,7 @@ def test_defaults_are_the_safe_ones(load):
     door = load(DOOR).doors["front"]
     assert (door.challenge, door.claim_kinds, door.unlock) == ("digits", {"name"}, None)
     assert load(DOOR + "    cards: {1: alice}").doors["front"].claim_kinds == {"card"}
-    assert load(DOOR + "    cards:\n").doors["front"].claim_kinds == {"card"}
+    assert load(DOOR + "    cards: {}\n").doors["front"].claim_kinds == {"card"}
 
 
 def test_a_door_that_unlocks_takes_names_only_if_its_claims_say_so(load):
@@ -73,6 +74,41 @@ doors:
         "12: doors.back.colour",
     }
     assert "did you mean `allow`" in str(error.value)
+
+
+def every_key(section=Config, path=()):
+    for name, field in section.model_fields.items():
+        yield (key := (*path, name))
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if get_origin(inner) is None and isinstance(inner, type) and issubclass(inner, Section):
+                yield from every_key(inner, (*key, "front") if get_origin(field.annotation) is dict else key)
+
+
+def with_value(key, value):
+    return "".join(f"\n{' ' * depth}{name}:" for depth, name in enumerate(key)) + f" {value}"
+
+
+@pytest.mark.parametrize("value", ["", "~", "''", "' '"])
+def test_an_empty_value_is_an_error_for_every_key(load, value):
+    keys = [key for key in every_key() if key[-1] != "payload" or "'" not in value]
+    assert {("doors", "front", "hmac_key_file"), ("mqtt", "tls", "ca_file"), ("web", "panels")} < set(keys)
+    for key in keys:
+        with pytest.raises(VfstreamError, match=f":{len(key) + 1}: {'.'.join(key)}: needs a value") as caught:
+            load(with_value(key, value))
+        assert str(caught.value).count(f" {'.'.join(key)}: ") == 1
+
+
+def test_a_payload_or_an_argument_can_be_empty_text(load):
+    door = "doors: {a: {unlock: {topic: lock, payload: ''}, audio: {source: pipe, command: [sox, '']}}}"
+    assert load(door).doors["a"].unlock.payload == ""
+
+
+@pytest.mark.parametrize("value", ["[a]", "{a: b}", "[[a]]", "[]", "{}"])
+def test_a_list_or_a_map_crashes_no_key(load, value):
+    for key in every_key():
+        cause = f"{'.'.join(key)}: should be the name of one file" if key[-1].endswith("_file") else "vfstream.yaml"
+        with pytest.raises(VfstreamError, match=cause):
+            load(with_value(key, value) + "\nunknown: 1")
 
 
 def test_names_and_cards_stay_as_typed(load):
@@ -129,7 +165,9 @@ def test_an_unsafe_unlock_needs_its_override_by_name(load, unsafe, override):
         ("a: &a [*a]", "levels"),
         pytest.param(f"doors: {{a: {{allow: [&a {'é' * 100_000}{', *a' * 30_000}]}}}}", "32 MB", id="aliased text"),
         pytest.param(f"? {'k' * 100_000}\n: 1", "200 characters", id="long key"),
-        pytest.param("a: " + "[" * 100_000, "levels", id="deep"),
+        pytest.param("a: " + "[" * 100_000, "levels|nesting", id="deep"),
+        pytest.param("- " * 100_000, "20 levels", id="deep blocks"),
+        pytest.param("a: [" + "b," * 2_000_000 + "]", "300000 keys and values", id="many values"),
         pytest.param("#" * (5 << 20), "larger than", id="large"),
         (b"node: caf\xe9\n", "UTF-8"),
     ],
@@ -154,11 +192,12 @@ def test_a_damaged_config_loads_or_gets_a_message(load, path, where, length, jun
     assert outcome
 
 
-def test_errors_that_aliases_repeat_are_not_all_worked_out(load, monkeypatch):
+@pytest.mark.parametrize("start", ["doors:\n", "web:\n panels:\n"])
+def test_errors_that_aliases_repeat_are_not_all_worked_out(load, monkeypatch, start):
     asked = []
     monkeypatch.setattr(Section, "_unknown", lambda key: asked.append(key) or "unknown key")
     keys = ", ".join(f"key{number}: 1" for number in range(60))
     with pytest.raises(VfstreamError, match=r"and more problems$") as caught:
-        load(f"doors:\n  first: &door {{{keys}}}\n" + "".join(f"  d{number}: *door\n" for number in range(500)))
+        load(f"{start}  first: &door {{{keys}}}\n" + "".join(f"  d{number}: *door\n" for number in range(500)))
     assert len(str(caught.value).splitlines()) == 101
     assert len(asked) < 600

@@ -1,23 +1,23 @@
 """From a YAML file to a Config, or to one error that lists every problem with its key and line."""
 
+import re
 from pathlib import Path
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from vfstream.config.door import DoorConfig
 from vfstream.config.root import Config
-from vfstream.config.section import Key
+from vfstream.config.section import MAX_PROBLEMS, Key
 from vfstream.errors import VfstreamError
 
 MAX_BYTES = 4 << 20
+MAX_WRITTEN = 300_000
+"""Keys and values, as they stand in the file."""
 MAX_VALUES = 1_000_000
 MAX_CHARACTERS = 32 << 20
 """Both with every alias written out. The characters are those of the keys and the values."""
 MAX_KEY_LENGTH = 200
-MAX_PROBLEMS = 100
-"""No more are listed."""
 MAX_DEPTH = 20
 
 _PLAIN_WORDS = {
@@ -26,15 +26,20 @@ _PLAIN_WORDS = {
     "dict_type": "should be a section of `key: value` lines",
     "tuple_type": "should be a list, such as [a, b]",
     "string_type": "should be text; put it in quotes",
+    "path_type": "should be the name of one file",
     "string_pattern_mismatch": "holds characters that are not allowed here",
     "bool_parsing": "should be true or false",
     "too_short": "cannot be empty",
 }
+_NEEDS_VALUE: dict[object, str] = {
+    "allow": "needs a value; list the people who may pass, or write `all`",
+    "cards": "needs a value; write `{}` for no cards",
+}
 
 
-class _LimitError(Exception):
-    def __init__(self, node: yaml.Node, limit: str) -> None:
-        super().__init__(f"{node.start_mark.line + 1}: too large: {limit}")
+class _LimitError(yaml.YAMLError):
+    def __init__(self, node: yaml.Node | yaml.Event, limit: str) -> None:
+        super().__init__(f"{node.start_mark.line + 1 if node.start_mark else 1}: too large: {limit}")
 
 
 class _TooManyProblemsError(Exception):
@@ -51,6 +56,7 @@ class _Tree:
     def __init__(self) -> None:
         self.lines: dict[Key, int] = {}
         self.problems: list[tuple[int, Key, str]] = []
+        self.empty: set[Key] = set()
         self._values = 0
         self._characters = 0
 
@@ -65,7 +71,12 @@ class _Tree:
             return [self.read(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key, depth + 1)
-        return None if node.tag.endswith(":null") else node.value
+        value = None if node.tag.endswith(":null") else node.value
+        # A message to a device, or an argument of a command, may be "".
+        if value is None or not (value.strip() or key[-1:] == ("payload",) or key[-2:-1] == ("command",)):
+            self.empty.add(key)
+            self.problems.append((self.lines[key], key, _NEEDS_VALUE.get(key[-1] if key else "", "needs a value")))
+        return value
 
     def _count(self, node: yaml.Node, *, values: int = 1) -> None:
         self._values += values
@@ -102,37 +113,32 @@ class _Tree:
 
     def add(self, error: ErrorDetails) -> None:
         key = known = tuple(part for part in error["loc"] if part != "[key]")
+        if key in self.empty:
+            return
         while known not in self.lines:
             known = known[:-1]
         message = _PLAIN_WORDS.get(error["type"], error["msg"].removeprefix("Value error, ").removeprefix("Input "))
-        if error["input"] is None and error["type"].endswith("_type"):
-            message = "needs a value"
         self.problems.append((self.lines[known], key, message))
 
 
-def _hint(error: yaml.MarkedYAMLError) -> str:
+def check_size(text: bytes) -> None:
+    """Before libyaml builds the nodes, which it does by recursion without a limit. Raises YAMLError."""
+    depth = written = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        written += isinstance(event, yaml.NodeEvent)
+        if depth > MAX_DEPTH:
+            raise _LimitError(event, f"more than {MAX_DEPTH} levels")
+        if written > MAX_WRITTEN:
+            raise _LimitError(event, f"more than {MAX_WRITTEN} keys and values")
+
+
+def _hint(text: str, line: int) -> str:
     """For the characters that an editor does not show."""
-    if "'\\t'" in str(error.problem):
+    if re.match(r" *\t", "".join(text.splitlines()[line - 1 : line])):
         return "; indent with spaces, not tabs"
-    before, found, _ = ((error.problem_mark and error.problem_mark.buffer) or "").partition("\N{NO-BREAK SPACE}")
+    before, found, _ = text.partition("\N{NO-BREAK SPACE}")
     return f"; line {len((before + found).splitlines())} holds a no-break space, so type a plain one" if found else ""
-
-
-def _validate(data: object, folder: Path) -> Config:
-    """Door by door, and only until there are errors enough: aliases can repeat each error thousands of times."""
-    context = {"folder": folder}
-    if isinstance(data, dict) and isinstance(data.get("doors"), dict):
-        doors: dict[str, object] = {}
-        errors = 0
-        for name, door in data["doors"].items():
-            try:
-                doors[name] = DoorConfig.model_validate(door, context=context)
-            except ValidationError as invalid:
-                doors[name] = door  # to fail again below, with its whole key
-                if (errors := errors + invalid.error_count()) > MAX_PROBLEMS:
-                    break
-        data = data | {"doors": doors}
-    return Config.model_validate(data, context=context)
 
 
 def load_config(path: Path) -> Config:
@@ -150,21 +156,21 @@ def parse_config(text: bytes, path: Path) -> Config:
     """`path` is where the text lies, or will."""
     tree = _Tree()
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        check_size(text)
+        root = yaml.compose(text, yaml.CSafeLoader)
         if root is None:
             raise VfstreamError(f"{path} is empty; it needs at least `doors`")
-        config = _validate(tree.read(root), path.absolute().parent)
+        config = Config.model_validate(tree.read(root), context={"folder": path.absolute().parent})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise VfstreamError(f"{path}:{line}: not valid YAML: {error.problem}{_hint(error)}") from None
+        hint = _hint(text.decode(errors="replace"), line)
+        raise VfstreamError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise VfstreamError(f"{path} is not UTF-8 text: {error.reason} at position {error.position}") from None
     except _LimitError as error:
         raise VfstreamError(f"{path}:{error}") from None
     except _TooManyProblemsError:
         pass
-    except RecursionError:
-        raise VfstreamError(f"{path} is nested more than {MAX_DEPTH} levels deep") from None
     except ValidationError as invalid:
         for details in invalid.errors(include_url=False)[: MAX_PROBLEMS + 1]:
             tree.add(details)

@@ -17,12 +17,15 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from pydantic_core import InitErrorDetails
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from vfstream.errors import VfstreamError
 
 SERVICE_CREDENTIALS = Path("/run/credentials/vfstream.service")
 """Where systemd keeps the running service's credentials. A command outside the unit looks there, if it needs one."""
+
+MAX_PROBLEMS = 100
+"""No more are listed."""
 
 Key = tuple[str | int, ...]
 Conflicts = list[tuple[Key, str]]
@@ -37,23 +40,34 @@ class Section(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _check(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+    def _check(cls, data: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        # Aliases can repeat an error thousands of times, so no section is checked once there are enough.
+        context = info.context or {}
+        if (earlier := context.get("problems", 0)) > MAX_PROBLEMS:
+            raise ValueError("not checked")
         # Unknown keys are set aside, so that they do not hide the conflicts among the others.
         problems: Conflicts = []
         if isinstance(data, dict):
-            problems = [((key,), cls._unknown(key)) for key in data if key not in cls.model_fields]
-            data = {key: value for key, value in data.items() if key in cls.model_fields}
-        errors: list[Any] = []
+            known = cls.model_fields
+            unknown = [key for key in data if key not in known]
+            problems = [((key,), cls._unknown(key)) for key in unknown[: MAX_PROBLEMS + 1]]
+            data = {key: value for key, value in data.items() if key in known}
+        errors: list[InitErrorDetails] = []
         try:
             section = handler(data)
             problems += section.conflicts()
         except ValidationError as error:
-            errors = error.errors()
+            # Some of pydantic's own types of error, such as a path's, cannot be raised again by their names.
+            errors = [
+                InitErrorDetails(type=PydanticCustomError(each["type"], each["msg"]), loc=each["loc"], input=None)
+                for each in error.errors(include_url=False)[: MAX_PROBLEMS + 1]
+            ]
         errors += [
             InitErrorDetails(type="value_error", loc=key, input=None, ctx={"error": ValueError(message)})
-            for key, message in problems
+            for key, message in problems[: MAX_PROBLEMS + 1]
         ]
         if errors:
+            context["problems"] = earlier + len(errors)
             raise ValidationError.from_exception_data(cls.__name__, errors)
         return section
 

@@ -51,6 +51,7 @@ Server = Annotated[Address, PlainValidator(_server)]
 ListenHost = Annotated[str, PlainValidator(_host)]
 Networks = Annotated[
     tuple[Annotated[Network, PlainValidator(_network)], ...],
+    Field(fail_fast=True),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     Field(max_length=100),
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from vfstream.config.load import MAX_BYTES
+from vfstream.config.load import MAX_BYTES, check_size
 from vfstream.config.section import File, read_secret
 from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
@@ -69,7 +69,8 @@ def _web_section(path: Path) -> dict[str, object]:
         text = file.read(MAX_BYTES)
         for part in (text, *_WEB_BLOCK.findall(text)[-1:]):
             with suppress(yaml.YAMLError, RecursionError):
-                return _mapping(_mapping(yaml.load(part, yaml.BaseLoader)).get("web"))
+                check_size(part)
+                return _mapping(_mapping(yaml.load(part, yaml.CBaseLoader)).get("web"))
     return {}
 
 
