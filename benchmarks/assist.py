@@ -80,23 +80,22 @@ def talk(engine: Engine, folder: Path, rate: float) -> Iterator[list[str]]:
         return engine.attempt(home, false_accept_rate=rate).identify_command(samples).speaker
 
     for index, (speaker, path) in enumerate(commands):
-        said = command(path, int(rng.choice(LENGTHS)))
+        said, db = command(path, int(rng.choice(LENGTHS))), TALK_DB[index % len(TALK_DB)]
         own = [home for home in homes if speaker in home]
         others = [home for home in homes if speaker not in home]
         in_quiet = bool(own) and named(own[0], said) == speaker
         for home in (*own, others[index % len(others)]):
             talks = [(name, clip) for name, clip in commands if name in home and name != speaker]
             talker, clip = talks[rng.integers(len(talks))]
-            for db, counts in rows.items():
-                samples = with_talk(said, command(clip, 2), db, before=bool(index % 2))
-                name = named(home, samples)
-                if speaker in home:
-                    counts.update(own=1, wrong=name not in (None, speaker), quiet=in_quiet)
-                    counts.update(kept=in_quiet and name == speaker)
-                    continue
-                door = engine.attempt({talker: home[talker]}, [home[other] for other in home if other != talker])
-                door.feed(samples)
-                counts.update(strangers=1, named=name is not None, accepted=door.finish().accepted)
+            samples = with_talk(said, command(clip, 2), db, before=bool(index % 2))
+            name = named(home, samples)
+            if speaker in home:
+                rows[db].update(own=1, wrong=name not in (None, speaker), quiet=in_quiet)
+                rows[db].update(kept=in_quiet and name == speaker)
+                continue
+            door = engine.attempt({talker: home[talker]}, [home[other] for other in home if other != talker])
+            door.feed(samples)
+            rows[db].update(strangers=1, named=name is not None, accepted=door.finish().accepted)
     pairs = ("kept", "quiet"), ("wrong", "own"), ("named", "strangers"), ("accepted", "strangers")
     for db, counts in rows.items():
         yield [folder.name, f"{db} dB", *(f"{counts[a] / counts[b]:.1%} of {counts[b]}" for a, b in pairs)]

@@ -48,13 +48,18 @@ def test_a_strangers_quieter_talk_keeps_no_member_out(start, order):
     assert at_a_door(start(), samples).speaker == "owner"
 
 
+@pytest.mark.parametrize("seconds", np.arange(2.8, 3.6, 0.1).round(1))
+def test_the_first_moment_of_a_louder_talker_does_not_end_the_wait(start, seconds):
+    assert not at_a_door(start(), recording(speech(OWNER, seconds, 12), speech(STRANGER, 2)))
+
+
 def test_a_command_outweighs_talk_of_any_length_at_any_gain(start):
     samples = recording(speech(OWNER, 15, 15), hiss(3 * RATE), speech(STRANGER, 1))
     assert start().identify_command(100 * samples).reason is Reason.NO_MATCH
 
 
 def test_loud_speech_is_accepted_at_once_and_faint_speech_after_a_pause_or_more_of_it(start):
-    assert start().feed(recording(speech(OWNER, 3, -6))).audio_seconds < 3
+    assert start().feed(recording(speech(OWNER, 9, -3))).speech_seconds < 3.5
     attempt = start()
     assert attempt.feed(recording(speech(OWNER, 3, 20))) is None
     assert attempt.feed(hiss(2 * RATE) / 10).accepted

@@ -127,12 +127,10 @@ def test_a_fourth_prompt_follows_only_evidence_that_favours_the_owner_and_rises(
     assert (verdict.accepted, count) == (accepted, prompts)
 
 
-@pytest.mark.parametrize(("scores", "misread_by"), [([1, 6, 1], "owner"), ([1, 2, 3], None)])
-def test_wrong_digits_earn_no_fourth_prompt_and_are_laid_to_a_recognised_voice(
-    builtin_engine, owner, scores, misread_by
-):
+@pytest.mark.parametrize("scores", [[1, 6, 1], [1, 2, 3]])
+def test_wrong_digits_earn_no_fourth_prompt(builtin_engine, owner, scores):
     verdict, count = visit(builtin_engine, owner, scores, ["63925"] * 4)
-    assert (verdict.reason, verdict.misread_by, count) == (Reason.WRONG_PROMPT, misread_by, 3)
+    assert (verdict.reason, count) == (Reason.WRONG_PROMPT, 3)
 
 
 def test_an_accept_offers_every_right_answer_for_adaptation(builtin_engine, owner):

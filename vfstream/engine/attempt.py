@@ -107,7 +107,6 @@ class Attempt:
         self._leader = 0
         self._score: float | None = None
         self._rising = False
-        self._misread_by: str | None = None
         self._speech_seconds = 0.0
         self._blocks = 0
         self._glanced: Progress | None = None
@@ -292,11 +291,9 @@ class Attempt:
         if not segment.prompt_ok:
             # Scored apart, only to turn a plain stranger away without two more prompts.
             if not any(self._passed):
-                leader, self._score = _best(self._new_accumulator().add(segment.utterance))
+                self._score = _best(self._new_accumulator().add(segment.utterance))[1]
                 if self._score < self._bounds.reject:
                     return self._decide(Reason.NO_MATCH)
-                if self._score >= self._bounds.accept:
-                    self._misread_by = self._names[leader]
             return self._ask_again()
         before = self._score if self._score is not None and any(self._passed[:-1]) else 0
         self._leader, self._score = _best(self._accumulator.add(segment.utterance))
@@ -311,8 +308,7 @@ class Attempt:
             self._accumulator, self._counted, self._score = self._new_accumulator(), [], None
         enough = LOOK_SECONDS if patient else MIN_SPEECH_SECONDS
         scarce = sum(piece.speech_seconds for piece in pieces) < enough
-        self._waiting = scarce or (self._speech_seconds < _FAINT_SPEECH_SECONDS and is_faint(self._stretches))
-        self._waiting &= patient
+        self._waiting = patient and (scarce or (self._speech_seconds < _FAINT_SPEECH_SECONDS and is_faint(pieces)))
         if not scarce:
             for piece in pieces[len(self._counted) :]:
                 self._leader, self._score = _best(self._accumulator.add(piece))
@@ -345,8 +341,7 @@ class Attempt:
     def _decide(self, reason: Reason, speaker: str | None = None, adaptation: Take | None = None) -> Verdict:
         prompt_ok = self._passed[:1] == [True] if self._prompts else None
         seconds = round(self._total_speech_seconds(), 2), round(self._blocks * BLOCK_SECONDS, 2)
-        misread_by = self._misread_by if reason is Reason.WRONG_PROMPT else None
-        self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation, misread_by=misread_by)
+        self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation)
         self._speech_seconds, self._answer = self._total_speech_seconds(), None
         return self._verdict
 

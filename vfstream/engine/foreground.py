@@ -17,8 +17,8 @@ _QUIETER = 10 ** (-6 / 10)
 _TALK_STEPS = 30
 """Less quiet speech in a row than this is a soft word."""
 _MIN_PIECE_SECONDS = 0.3
-_FAINT_PEAK = 0.25
-"""Of full scale."""
+_FAINT_PEAK = 10 ** (-17 / 20)
+"""Of full scale, in nine hops of ten. The first moment of a louder talker must not end the wait for them."""
 
 
 def foreground(stretches: Sequence[Utterance]) -> list[Utterance]:
@@ -34,7 +34,8 @@ def foreground(stretches: Sequence[Utterance]) -> list[Utterance]:
 
 def is_faint(stretches: Sequence[Utterance]) -> bool:
     """Whether the audio's range leaves room for a voice beside which these would be quieter talk."""
-    return all(np.abs(s.samples.reshape(-1, HOP)[s.speech]).max(initial=0) < _FAINT_PEAK for s in stretches)
+    peaks = np.concatenate([np.abs(s.samples.reshape(-1, HOP)[s.speech]).max(axis=1) for s in stretches])
+    return bool(np.quantile(peaks, 0.9) < _FAINT_PEAK)
 
 
 def _kept_steps(power: Floats, speech: Mask) -> Mask:

@@ -66,8 +66,6 @@ class Verdict:
     """Whether the first answer held the right digits; None without a prompt."""
     adaptation: Take | None = None
     """An accepted visit's right answers, which the voiceprint may learn from."""
-    misread_by: str | None = None
-    """With WRONG_PROMPT: whose voice read the wrong digits, if the voice alone would have passed."""
     detail: str = ""
     """With AUDIO_FAULT: what is wrong with the audio, and how to put it right."""
 
