@@ -238,6 +238,18 @@ def test_the_log_is_filtered_paged_exported_and_summed_up(page, console):
     expect(rows).to_have_count(0)
 
 
+def test_the_report_leads_to_the_erasure_of_one_holder_of_a_name(page, console):
+    for person in ("1a2b" * 4, "3c4d" * 4):
+        console.people.store.audit.record(Entry("accept", time.time(), HOSTILE, "front", person=person))
+    open_page(page, console, "report")
+    page.locator("#visits").get_by_role("link", name="(deleted 3c4d)").click()
+    expect(page.locator("#entries tbody tr")).to_have_count(1)
+    press(page, "Erase a name")
+    answer_dialog(page, "Erase for good")
+    expect(page.locator("#empty")).to_have_text("No entry matches.")
+    assert [entry.person for entry in console.audit() if entry.event == "accept"] == ["1a2b" * 4, None]
+
+
 def test_the_live_view_shows_what_is_true_now(page, console):
     console.enrol(HOSTILE)
     console.lock("person", HOSTILE)

@@ -19,6 +19,17 @@ def upgrade() -> None:
     )
     last_entry = "coalesce((SELECT time FROM audit ORDER BY id DESC LIMIT 1), 0)"
     op.execute(f"INSERT INTO clock (id, latest, jump, jumped_to) VALUES (1, {last_entry}, 0, 0)")
+    _move_bypass_cards()
+
+
+def _move_bypass_cards() -> None:
+    """From the detail to their own column, where an erasure finds them."""
+    detail = "the reader opened the door by itself"
+    before = f"{detail} for the card "
+    op.execute(
+        f"UPDATE audit SET card = substr(detail, {len(before) + 1}), detail = '{detail}' "
+        f"WHERE event = 'bypass' AND detail LIKE '{before}%'"
+    )
 
 
 def _stop_earlier_releases() -> None:
