@@ -105,7 +105,7 @@ def test_a_restore_says_what_it_changes_and_needs_a_yes(cli, store):
     assert "store.db.key" in cli("backup", "saved").stdout
     cli("delete", NAME, "--yes")
     refused = cli("restore", "saved")
-    assert (refused.returncode, f"Adds: {NAME}" in refused.stdout, store.roster.all()) == (2, True, [])
+    assert (refused.returncode, f"Adds {NAME}, suspended" in refused.stdout, store.roster.all()) == (2, True, [])
     assert cli("restore", "saved", "--yes").returncode == 0
     assert [person.name for person in store.roster.all()] == [NAME]
 

@@ -5,13 +5,123 @@ from contextlib import closing
 import pytest
 from rows import adapt, add, contents
 
+from vfstream.people.access import Access
+from vfstream.people.history import History
 from vfstream.store import Entry, Lockout, Store, StoreError
 from vfstream.store.backup import back_up, open_backup, restore
+from vfstream.store.restore_plan import plan_restore
 
 
 def restore_from(path, key_file, store):
     with open_backup(path, key_file) as backup:
-        return restore(store, backup, actor="keeper")
+        return [(step.name, step.kind) for step in restore(store, backup, actor="keeper").steps]
+
+
+@pytest.fixture
+def access(store, tmp_path):
+    """Alice has one right of each kind, in the store and in its backup."""
+    add(store, "alice"), add(store, "bob", 2), adapt(store, "alice", 7)
+    access = Access(store)
+    for name in ("front", "back"):
+        access.grant("alice", name), access.join(name, "alice"), access.grant(name, "lab", group=True)
+    access.add_card("alice", "A1"), access.add_card("alice", "A2")
+    access.set_pin("alice", "482913"), access.give_pass("alice", "2d")
+    back_up(store, tmp_path / "backup", actor=None)
+    return access
+
+
+@pytest.fixture
+def saved(access, store, tmp_path):
+    with open_backup(tmp_path / "backup", store.key_file) as backup:
+        yield backup
+
+
+def remove_some(access):
+    access.remove_card("a1"), access.remove_pin("alice"), access.end_pass("alice"), access.revoke("alice", "back")
+    access.leave("back", "alice"), access.revoke("front", group=True)
+
+
+def test_a_store_in_use_keeps_its_removals_suspensions_and_newer_people(store, access, saved):
+    remove_some(access), access.suspend("bob"), access.rename("alice", "carol"), add(store, "dan")
+    store.roster.undo_adaptation("carol", actor=None)
+    before = access.people(), access.groups(), contents(store)
+    assert restore(store, saved, actor=None).steps == []
+    assert (access.people(), access.groups(), contents(store)) == before
+
+
+def test_a_deleted_person_comes_back_suspended_and_without_what_was_removed_before(store, access, saved):
+    remove_some(access), store.roster.undo_adaptation("alice", actor=None)
+    before = access.people(), access.groups()
+    store.roster.delete("alice", actor=None)
+    (step,) = restore(store, saved, actor=None).steps
+    assert step.description.split("\n  ") == [
+        "Adds alice, suspended",
+        *("with the door front", "with the group front", "with the card A2"),
+        "with whatever the config gives to their name",
+        *("without the door back", "without the group back", "without the card A1"),
+        *("without their PIN", "without their pass"),
+    ]
+    assert (access.person("alice").suspended, store.roster.person("alice").adaptations) == (True, 0)
+    access.resume("alice")
+    assert (access.people(), access.groups()) == before
+
+
+def test_a_deleted_person_gets_no_card_pin_or_name_that_became_somebody_elses(store, access, saved):
+    store.roster.delete("alice", actor=None)
+    access.add_card("bob", "A1"), access.set_pin("bob", "482913"), access.delete_group("back")
+    access.rename("bob", "alice", reuse_name=True), access.rename("alice", "bob")
+    restore(store, saved, actor=None)
+    alice = store.rights.member("alice")
+    assert (alice.has_pin, alice.listed, alice.pass_until) == (False, False, None)
+    assert (store.rights.cards(), store.rights.memberships()) == (
+        {"alice": ["A2"], "bob": ["A1"]},
+        {"alice": ["front"]},
+    )
+
+
+@pytest.mark.parametrize("whom", ["deleted", "enrolled"])
+def test_a_person_whose_log_was_erased_comes_back_with_no_rights(store, access, saved, whom):
+    access.remove_card("A1")
+    steps = [lambda: store.roster.delete("alice", actor=None), lambda: History(store).erase("alice", whom)]
+    for step in reversed(steps) if whom == "enrolled" else steps:
+        step()
+    restore(store, saved, actor=None)
+    alice = store.rights.member("alice")
+    assert (alice.suspended, alice.has_pin, alice.grants, store.rights.cards()) == (True, False, (), {})
+
+
+def test_a_newer_person_of_the_same_name_stays(store, access, saved):
+    store.roster.delete("alice", actor=None), add(store, "alice", 5)
+    before = access.people(), contents(store)
+    assert "another person has that name" in restore(store, saved, actor=None).steps[0].description
+    assert (access.people(), contents(store)) == before
+    access.rename("alice", "alice 2")
+    restore(store, saved, actor=None)
+    assert list(contents(store)) == ["alice", "alice 2", "bob"]
+
+
+def test_a_restore_does_nothing_if_the_store_changes_what_was_listed(store, access, saved, reopen):
+    store.roster.delete("alice", actor=None)
+    plan = plan_restore(store, saved)
+    reopen().roster.delete("bob", actor=None)
+    with pytest.raises(StoreError, match="has changed"):
+        restore(store, saved, plan, actor=None)
+    assert contents(store) == {}
+    plan = plan_restore(store, saved)
+    add(store, "dan")
+    restore(store, saved, plan, actor=None)
+    assert list(contents(store)) == ["alice", "bob", "dan"]
+
+
+def test_an_empty_store_takes_everything_unless_it_came_into_use_meanwhile(access, saved, tmp_path):
+    with Store(tmp_path / "empty.db") as empty, Store(tmp_path / "late.db") as late:
+        restore(empty, saved, actor=None)
+        assert (Access(empty).people(), Access(empty).groups()) == (access.people(), access.groups())
+        assert contents(empty) == contents(saved)
+        plan = plan_restore(late, saved)
+        add(late, "dan")
+        with pytest.raises(StoreError, match="has changed"):
+            restore(late, saved, plan, actor=None)
 
 
 def test_a_restore_brings_people_back_for_a_running_process_and_forgets_no_event(store, reopen, tmp_path):
@@ -28,8 +138,9 @@ def test_a_restore_brings_people_back_for_a_running_process_and_forgets_no_event
     store.lockouts.update("door", "front", lambda _: Lockout(5, 1, 2))
     log, revision = list(store.audit.entries()), store.roster.revision()
 
-    assert restore_from(tmp_path / "backup", store.key_file, reopen()) == (["alice"], ["dan"], ["bob"])
-    assert contents(store) == before
+    assert restore_from(tmp_path / "backup", store.key_file, reopen()) == [("alice", "added"), ("bob", "reverted")]
+    assert contents(store) == before | {"dan": contents(store)["dan"]}
+    assert {member.name for member in store.rights.members() if member.suspended} == {"alice", "bob"}
     assert store.roster.revision() > revision
     assert [entry for entry in store.audit.entries() if entry.event != "restore"] == log
     assert not store.claims.first_seen("front", "c1", 2)
@@ -80,7 +191,8 @@ def test_a_restore_mends_damaged_audio(store, tmp_path):
     back_up(store, tmp_path / "backup", actor=None)
     with store.database.write() as connection:
         connection.exec_driver_sql("UPDATE takes SET audio = substr(audio, 1, 100)")
-    assert restore_from(tmp_path / "backup", store.key_file, store).reverted == ["alice"]
+    assert restore_from(tmp_path / "backup", store.key_file, store) == [("alice", "reverted")]
+    assert not store.rights.member("alice").suspended
     assert contents(store) == before
 
 

@@ -146,22 +146,16 @@ def test_rights_outlive_a_backup_also_into_a_store_with_another_key(store, acces
     access.suspend("bob")
     before = access.people(), access.groups()
     backup.back_up(store, tmp_path / "backup", actor=None)
-    access.revoke("alice"), access.remove_card("04A2"), access.add_card("bob", "04A2"), access.set_pin("alice")
-    access.set_pin("bob", PIN), access.rename("alice", "carol")
     with backup.open_backup(tmp_path / "backup", store.key_file) as source, Store(tmp_path / "other.db") as other:
-        add(other, "dave"), Access(other).set_pin("dave", PIN)
-        assert backup.compare(store, source) == (["alice"], ["carol"], ["bob"])
-        for target in (store, other):
-            backup.restore(target, source, actor=None)
-            restored = Access(target, CONFIG)
-            assert (restored.people(), restored.groups(), pin_holder(target)) == (*before, "alice")
-            assert len(list(target.audit.entries(event="add_card", speaker="alice"))) == 1
-        assert other.roster.was_used("dave")
+        backup.restore(other, source, actor=None)
+        restored = Access(other, CONFIG)
+        assert (restored.people(), restored.groups(), pin_holder(other)) == (*before, "alice")
+        assert len(list(other.audit.entries(event="add_card", speaker="alice"))) == 1
 
 
 def test_a_restore_that_undoes_a_renaming_leaves_no_name_for_an_erasure_to_miss(store, access, tmp_path):
     backup.back_up(store, tmp_path / "backup", actor=None)
-    access.rename("alice", "Philippa")
+    access.rename("alice", "Philippa"), store.roster.delete("Philippa", actor=None)
     with backup.open_backup(tmp_path / "backup", store.key_file) as source:
         backup.restore(store, source, actor=None)
     history = History(store)

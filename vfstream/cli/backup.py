@@ -1,5 +1,6 @@
-"""`vfstream backup` and `vfstream restore`."""
+"""`vfstream backup`, `vfstream restore` and `vfstream trust-clock`."""
 
+from datetime import UTC
 from pathlib import Path
 from typing import Annotated
 
@@ -32,19 +33,33 @@ def restore(
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Make the people in the store those of a backup. The daemon can keep running."""
+    """Fill an empty store from a backup, or bring back the people and recordings that a store in use has lost."""
     from vfstream.people.names import short_list
     from vfstream.store import backup
     from vfstream.store.location import find_database, find_key_file
+    from vfstream.store.restore_plan import plan_restore
 
     settings = Settings(store, config)
     key_file = key_file or find_key_file(find_database(settings.location), settings.key_file)
     with backup.open_backup(file, key_file) as source, settings.open_store(create=True, restoring=True) as target:
-        planned = backup.compare(target, source)
-        for heading, names in zip(("Adds", "Erases", "Takes back to the backup's state"), planned, strict=True):
-            if names:
-                typer.echo(f"{heading}: {short_list(names, _NAMES_SHOWN)}")
-        # Adding is no safer than erasing: it gives a deleted person their way in again.
-        confirm("Restore?", yes=yes or not any(planned) or target.roster.revision() == 0)
-        backup.restore(target, source, actor=actor())
+        plan = plan_restore(target, source)
+        if plan.in_use:
+            typer.echo("The store is in use, so its people keep their present rights. Its log gains what it lacks.")
+            for step in plan.steps:
+                typer.echo(step.description)
+            confirm("Restore?", yes=yes or all(step.kind == "skipped" for step in plan.steps))
+        elif plan.steps:
+            typer.echo(f"Adds: {short_list([step.name for step in plan.steps], _NAMES_SHOWN)}")
+        backup.restore(target, source, plan, actor=actor())
         typer.echo(f"Restored {file} into {target.name}, whose key is {target.key_file}.")
+
+
+@app.command()
+def trust_clock(yes: YesOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Confirm that the clock is right, after it was ahead. Rights that it ended too early hold again."""
+    from vfstream.people.times import local_time
+
+    with Settings(store, config).open_store() as opened:
+        typer.echo(f"The store has seen {local_time(opened.clock.seen().latest, UTC)} UTC.")
+        confirm(f"Is it really {local_time(opened.lockouts.now(), UTC)} UTC now?", yes=yes)
+        opened.clock.trust(actor=actor())

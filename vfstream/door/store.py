@@ -27,6 +27,7 @@ CHECK_SECONDS = 2.0
 MAX_UNRECORDED = 10_000
 
 _THREADS = 4
+_CLOCK_BEHIND = "the clock is behind what the store has seen; set it, or run `vfstream trust-clock` if it is right"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class DoorStore:
     def __init__(self, people: People, node: str, on_change: Callable[[], None]) -> None:
         self.node = node
         self.problem: str | None = None
+        self._clock_problem: str | None = None
         self._people = people
         self._store = people.store
         self._on_change = on_change
@@ -89,6 +91,7 @@ class DoorStore:
             self._check_now.clear()
             with suppress(StoreError):
                 await self.record_backlog()
+                self._clock_problem = await self.call(self._check_store)
                 locked = await self.call(partial(strikes.locked_by_door, self._store))
                 for door, watcher in self._watchers.items():
                     watcher(locked.get(door, {}))
@@ -232,7 +235,13 @@ class DoorStore:
             )
         return True
 
+    def _check_store(self) -> str | None:
+        """Raises if its format has changed. Returns what is wrong with the clock."""
+        self._store.roster.revision()
+        return _CLOCK_BEHIND if self._store.clock.tick().is_behind(time.time()) else None
+
     def _set_problem(self, problem: str | None) -> None:
+        problem = problem or self._clock_problem
         if problem != self.problem:
             self.problem = problem
             self._on_change()

@@ -1,5 +1,6 @@
 """Backups. A backup is an SQLite store of its own, sealed with the key of the store that it came from."""
 
+import secrets
 import shutil
 import tempfile
 import time
@@ -8,39 +9,19 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import delete, func, insert, literal, select, true, update
 
 from vfstream.store.database import PAGE_ROWS, TURN_SECONDS, Database
-from vfstream.store.errors import DamagedError, EmptiedError, NoStoreError, StoreError
+from vfstream.store.errors import EmptiedError, NoStoreError, StoreError
 from vfstream.store.files import check_new_file, new_private_file
-from vfstream.store.schema import (
-    audit,
-    cards,
-    former_names,
-    grants,
-    group_grants,
-    memberships,
-    metadata,
-    people,
-    takes,
-    voiceprints,
-)
+from vfstream.store.restore_plan import Plan, Step, plan_again, plan_restore
+from vfstream.store.schema import audit, former_names, group_grants, metadata, people, takes, voiceprints
 from vfstream.store.sqlite import SQLite
 from vfstream.store.store import Store
-from vfstream.store.vault import Stamp
 
 _SEALED_PAGE_ROWS = 20
 _IDENTITY = attrgetter("time", "event", "door", "claim", "reason", "score", "actor")
-
-
-class Difference(NamedTuple):
-    """What a restore does to people, by name."""
-
-    added: list[str]
-    removed: list[str]
-    reverted: list[str]
 
 
 def back_up(store: Store, path: Path, *, actor: str | None) -> None:
@@ -73,74 +54,51 @@ def open_backup(path: Path, key_file: Path) -> Iterator[Store]:
             yield backup
 
 
-def compare(store: Store, backup: Store) -> Difference:
-    now, then = _stamps(store), _stamps(backup)
-    rights_now, rights_then = _rights(store), _rights(backup)
-    reverted = [
-        name
-        for name in now.keys() & then.keys()
-        if now[name] != then[name] or rights_now[name] != rights_then[name] or not _intact(store, name)
-    ]
-    return Difference(sorted(then.keys() - now.keys()), sorted(now.keys() - then.keys()), sorted(reverted))
-
-
-def restore(store: Store, backup: Store, *, actor: str | None) -> Difference:
-    """Make the store's people and their rights those of the backup, in one transaction.
+def restore(store: Store, backup: Store, plan: Plan | None = None, *, actor: str | None) -> Plan:
+    """Carry out the plan in one transaction, or nothing if the store has changed so that it would be another.
 
     Lockouts and seen claims stay as they are, and the audit log only grows: a restore must not let a claim count
     twice or erase what has happened since.
     """
-    difference = compare(store, backup)
+    plan = plan or plan_restore(store, backup)
     with store.roster.changing() as target, backup.database.read() as source:
-        for name in difference.removed:
-            store.audit.change("restore", actor, speaker=name, detail="removed")
-            store.roster.remove(name)
-        for name in [*difference.reverted, *difference.added]:
-            target.execute(delete(people).where(people.c.name == name))
-        if pin_key := backup.vault.pin_key():
+        if plan != plan_again(store, backup, plan.damaged, in_use=store.roster.revision() > 1):  # 1 is this change
+            raise StoreError("the store has changed since that list was made. Nothing was restored; run it again")
+        if store.vault.pin_key() is None and (pin_key := backup.vault.pin_key()):
             store.vault.set_pin_key(pin_key)
-        added = set(difference.added)
-        for name in [*difference.reverted, *difference.added]:
-            person = source.execute(select(people).where(people.c.name == name)).one()._asdict()
-            key = store.vault.seal_secret(name, backup.vault.open_secret(name, person["key"]))
-            target.execute(insert(people), person | {"key": key})
-            for table in (takes, voiceprints):
-                theirs = select(*(c for c in table.c if c.name != "id")).where(table.c.person == name)
-                for row in source.execute(theirs.order_by(*table.primary_key)):
-                    target.execute(insert(table), row._asdict())
-            store.audit.change("restore", actor, speaker=name, detail="added" if name in added else "reverted")
-        for table in (grants, group_grants, memberships, cards, former_names):
-            if table is not former_names:
-                target.execute(delete(table))
+        for step in plan.steps:
+            if step.kind != "skipped":
+                _restore_person(store, backup, step)
+                store.audit.change("restore", actor, speaker=step.name, detail=step.kind)
+        for table in [former_names] if plan.in_use else [former_names, group_grants]:
             for rows in source.execute(select(table)).mappings().partitions(PAGE_ROWS):
                 target.execute(store.database.insert(table).on_conflict_do_nothing(), list(map(dict, rows)))
+        store.clock.merge(backup.clock.stored())
     _merge_log(store, backup)  # last, since it is slow and no door waits for it
-    for member in store.rights.members([*difference.reverted, *difference.added]):
-        store.audit.relabel(member.id, member.name)  # the restore may have undone a renaming
+    saved, added = {m.id: m.name for m in backup.rights.members()}, {step.name for step in plan.steps}
+    for member in store.rights.members():
+        if member.name in added or saved.get(member.id, member.name) != member.name:
+            store.audit.relabel(member.id, member.name)  # they may have been renamed since the backup
     store.database.scrub()
-    return difference
+    return plan
 
 
-def _stamps(store: Store) -> dict[str, Stamp]:
-    return {stamp.name: stamp for stamp in store.roster.stamps()}
-
-
-def _rights(store: Store) -> dict[str, object]:
-    """Of each person, in a form that compares."""
-    their_cards, their_groups = store.rights.cards(), store.rights.memberships()
-    with store.database.read() as connection:
-        rest = {name: row for name, *row in connection.execute(select(people.c.name, people.c.pin, people.c.consent))}
-    return {
-        member.name: (member, their_cards.get(member.name), their_groups.get(member.name), rest.get(member.name))
-        for member in store.rights.members()
-    }
-
-
-def _intact(store: Store, name: str) -> bool:
-    try:
-        return (stamp := store.roster.stamp(name)) is not None and store.vault.takes(stamp) is not None
-    except DamagedError:
-        return False
+def _restore_person(store: Store, backup: Store, step: Step) -> None:
+    name = step.name
+    values = step.values | {"key": store.vault.seal_secret(name, backup.vault.open_secret(name, step.values["key"]))}
+    if not step.adapted:
+        values["version"] = secrets.token_hex(8)
+    wanted = {takes: true() if step.adapted else ~takes.c.adaptation, voiceprints: literal(step.adapted)}
+    with store.database.write() as target, backup.database.read() as source:
+        target.execute(insert(people) if step.kind == "added" else update(people).filter_by(name=name), values)
+        for table, condition in wanted.items():
+            target.execute(delete(table).where(table.c.person == name))
+            theirs = select(*(c for c in table.c if c.name != "id")).where(table.c.person == name, condition)
+            for row in source.execute(theirs.order_by(*table.primary_key)):
+                target.execute(insert(table), row._asdict())
+        for table, rows in step.rights.items():
+            if rows:
+                target.execute(insert(table), rows)
 
 
 def _copy_tables(database: Database, copy: Database) -> None:

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, Select, bindparam,
 from vfstream.door.rules import Claim, Grant, Member, Rules, card_key
 from vfstream.errors import VfstreamError
 from vfstream.store.audit import Audit
+from vfstream.store.clock import Clock
 from vfstream.store.database import Database
 from vfstream.store.errors import UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
@@ -39,14 +41,18 @@ class PinTakenError(VfstreamError):
 
 
 class Rights:
-    def __init__(self, database: Database, roster: Roster, vault: Vault, audit: Audit) -> None:
+    def __init__(self, database: Database, roster: Roster, vault: Vault, audit: Audit, clock: Clock) -> None:
         self._database = database
         self._roster = roster
         self._vault = vault
         self._audit = audit
+        self._clock = clock
 
     def members(self, names: Collection[str] | None = None, *, door: str | None = None) -> list[Member]:
-        """Those of `names` who are enrolled, or everyone, with their grants for `door` or for every door."""
+        """Those of `names` who are enrolled, or everyone, with their grants for `door` or for every door.
+
+        For a door, the grants and passes that have ended are left out, whatever the clock says now.
+        """
         wanted = None if names is None else set(filter(is_name, map(canonical, names)))
         few = wanted is not None and len(wanted) <= _MAX_NAMES
         members_query, grants_query = _queries(by_name=few, by_door=door is not None)
@@ -59,6 +65,9 @@ class Rights:
                 Member._make((*row, tuple(sorted(theirs[row.id], key=lambda grant: (grant.door, grant.group or "")))))
                 for row in connection.execute(members_query, values)
             ]
+        if door is not None:
+            ended = self._clock.seen().ended(time.time())
+            found = [_without_ended(member, ended) for member in found]
         return found if wanted is None else [member for member in found if member.name in wanted]
 
     def member(self, name: str, *, door: str | None = None) -> Member | None:
@@ -107,7 +116,7 @@ class Rights:
         """To a person, or with None to `grant.group`. It takes the place of their grant for that door."""
         terms = {"hours": grant.hours, "start": grant.start, "until": grant.until}
         dates = {"from": grant.start, "until": grant.until}
-        said = [grant.hours, *(f"{word} {_iso(time)}" for word, time in dates.items() if time is not None)]
+        said = [grant.hours, *(f"{word} {_iso(date)}" for word, date in dates.items() if date is not None)]
         with self._roster.changing() as connection:
             member = None if name is None else self.require(name)
             table, owner = (grants, {"person": member.id}) if member else (group_grants, {"group": grant.group})
@@ -210,6 +219,7 @@ class Rights:
     @contextmanager
     def _changing(self, name: str) -> Iterator[tuple[Connection, Member]]:
         with self._roster.changing() as connection:
+            self._clock.tick()
             yield connection, self.require(name)
 
     def _key(self) -> bytes:
@@ -271,6 +281,12 @@ def _queries(*, by_name: bool, by_door: bool) -> tuple[Executable, Executable]:
     return _MEMBERS.where(chosen), own.where(chosen).union_all(shared.where(chosen))
 
 
+def _without_ended(member: Member, ended: float) -> Member:
+    if member.pass_until is not None and member.pass_until <= ended:
+        member = member._replace(pass_start=None, pass_until=None)
+    return member._replace(grants=tuple(grant for grant in member.grants if grant.until is None or grant.until > ended))
+
+
 def _hash(key: bytes, text: str) -> bytes:
     return hmac.digest(key, text.encode(errors="replace"), "sha256")
 
@@ -280,5 +296,5 @@ def _pass_proof(key: bytes, member: Member) -> bytes:
     return _hash(key, f"pass\n{member.id}\n{member.pass_start!r}\n{member.pass_until!r}")
 
 
-def _iso(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
+def _iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")

@@ -189,7 +189,7 @@ class Roster:
             if self.stamp(new) is not None:
                 raise VfstreamError(f"{new} is enrolled already; choose another name")
             person = self._set_free(connection, stamp.name)
-            listed = reuse_name or connection.scalar(_FORMER, {"digest": _digest(new)}) in (None, person)
+            listed = reuse_name or self.last_holder(new) in (None, person)
             self._vault.rename(stamp.name, new)
             connection.execute(update(people).where(people.c.name == new).values(listed=listed))
             connection.execute(delete(lockouts).where(_lockouts_of(new)))
@@ -199,8 +199,13 @@ class Roster:
 
     def was_used(self, name: str) -> bool:
         """Whether the name is free because its holder was deleted or renamed."""
+        return self.last_holder(name) is not None and self.stamp(name) is None
+
+    def last_holder(self, name: str) -> str | None:
+        """The id of the last former holder whom a config could mean, or "" if it could mean none of them."""
         with self._database.read() as connection:
-            return connection.scalar(_FORMER, {"digest": _digest(name)}) is not None and self.stamp(name) is None
+            person: str | None = connection.scalar(_FORMER, {"digest": _digest(name)})
+        return person
 
     def _set_free(self, connection: Connection, name: str) -> str:
         """Remembers that the name has had a holder, and returns their id."""

@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager
 from typing import Self
 
-from vfstream.store import retention
-from vfstream.store.audit import Audit, Entry
+from vfstream.store.audit import Audit
+from vfstream.store.clock import Clock
 from vfstream.store.doors import Claims, Leases, Lockouts
 from vfstream.store.errors import StoreError
 from vfstream.store.keys import StoreKey
@@ -52,7 +52,8 @@ class Store:
         self.audit = Audit(self.database)
         self.vault = Vault(self.database, key)
         self.roster = Roster(self.database, self.vault, self.audit)
-        self.rights = Rights(self.database, self.roster, self.vault, self.audit)
+        self.clock = Clock(self.database, self.audit)
+        self.rights = Rights(self.database, self.roster, self.vault, self.audit, self.clock)
         self.lockouts = Lockouts(self.database, self.audit)
         self.claims = Claims(self.database)
         self.leases = Leases(self.database)
@@ -63,14 +64,12 @@ class Store:
 
     def prune(self, now: float, days: float = RETENTION_DAYS, rows: int = RETENTION_ROWS) -> None:
         """Drop audit entries past their retention, and claim ids and lockouts too old to matter. `now` may be wrong."""
-        if retention.is_idle(self.database, now):
-            self.audit.record(Entry("clock", now))
-        door_state_cutoff = retention.cutoff(self.database, now, DOOR_STATE_DAYS)
-        log_cutoff = retention.cutoff(self.database, now, days)
+        seen = self.clock.stored().at(now)
+        door_state_cutoff = seen.cutoff(now, DOOR_STATE_DAYS)
         self.claims.prune(door_state_cutoff)
         self.lockouts.prune(door_state_cutoff)
         self.leases.prune()
-        self.audit.prune(log_cutoff, now, rows)
+        self.audit.prune(seen.cutoff(now, days), now, rows)
 
     def close(self) -> None:
         self.database.close()
