@@ -1,5 +1,6 @@
 import threading
 import time
+import traceback
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -350,3 +351,28 @@ def test_a_watch_follows_enrolments_and_deletions(node):
 def test_a_watch_refuses_a_name_that_is_not_enrolled(home, names):
     with pytest.raises(VfstreamError, match="onwer"):
         home.watch(names)
+
+
+def test_one_column_of_samples_gives_what_a_flat_array_does(home):
+    def heard(samples):
+        attempt = home.attempt("owner", prompt="52860")
+        attempt.feed(samples)
+        return attempt.finish().score, home.watch("owner").feed(samples), Take(samples).samples.tobytes()
+
+    samples = OWNER.say("52860").samples
+    assert heard(samples[:, None]) == heard(samples.astype(float)) == heard(samples)
+
+
+@pytest.mark.parametrize(
+    "audio",
+    [b"7777" * 99, bytearray(b"7777"), "7777", None, 7777.0, np.full(9, 7777), np.full((9, 2), 7777.0), [[7777.0], []]],
+    ids=lambda audio: type(audio).__name__,
+)
+def test_what_is_not_samples_is_refused_and_not_quoted(home, audio):
+    attempt = home.attempt("owner", prompt="52860")
+    enrolling = [lambda takes: home.enrol("new", takes), lambda takes: home.add_takes("owner", [takes])]
+    for call in (attempt.feed, attempt.identify_command, home.watch("owner").feed, Take, *enrolling):
+        with pytest.raises(VfstreamError, match="must be") as refusal:
+            call(audio)
+        assert "7777" not in "".join(traceback.format_exception(refusal.value, limit=0))
+    assert answer(attempt).accepted

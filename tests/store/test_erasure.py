@@ -2,6 +2,7 @@
 
 import pytest
 from rows import add, on_disk
+from test_released_formats import released  # noqa: F401
 
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
@@ -94,3 +95,9 @@ def test_a_deletion_with_an_erasure_is_all_or_nothing(store, monkeypatch):
     with pytest.raises(OSError):  # noqa: PT011
         History(store).erase("tom", "delete")
     assert (store.rights.require("tom").id, entries_of(store, person)) == (person, before)
+
+
+def test_the_card_of_an_old_bypass_moves_to_where_an_erasure_finds_it(released, reopen):  # noqa: F811
+    detail = "the reader opened the door by itself"
+    released("0.2.db", f"INSERT INTO audit (time, event, detail) VALUES (1, 'bypass', '{detail} for the card 04 A2')")
+    assert [(entry.card, entry.detail) for entry in reopen().audit.entries(event="bypass")] == [("04 A2", detail)]

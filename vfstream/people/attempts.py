@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import overload
 
-from vfstream.audio.units import Samples
+from vfstream.audio.units import Samples, as_samples
 from vfstream.engine import attempt
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Again, Presence, Progress, Reason, Talker, Verdict
@@ -32,7 +32,7 @@ class Attempt:
 
     def feed(self, samples: Samples) -> Verdict | Again | None:
         """The next mono float32 samples, any number of them. None asks for more."""
-        outcome = self._inner.feed(samples)
+        outcome = self._inner.feed(as_samples(samples))
         return None if outcome is None else self._settle(outcome)
 
     def prompt(self, digits: str) -> None:
@@ -66,7 +66,7 @@ class Attempt:
 
     def identify_command(self, samples: Samples) -> Verdict:
         """In place of `feed` and `finish`, for a whole spoken command. It may be brief, so it must open nothing."""
-        return self._settle(self._inner.identify_command(samples))
+        return self._settle(self._inner.identify_command(as_samples(samples)))
 
     @property
     def progress(self) -> Progress:
@@ -114,7 +114,7 @@ class Watch:
 
     def feed(self, samples: Samples) -> list[Presence]:
         """The next mono float32 samples. Returns the changes of state or speaker."""
-        changes = []
+        samples, changes = as_samples(samples), []
         self._unchecked += len(samples)
         if self._unchecked >= self._rate and self._refresh() and self._state is not Talker.SILENT:
             changes += self._inner.doubt()

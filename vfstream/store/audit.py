@@ -7,7 +7,7 @@ import time as clock
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select
+from sqlalchemy import ColumnElement, Select, bindparam, func, insert, select
 
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.store.database import PAGE_ROWS, Database
@@ -144,20 +144,12 @@ class Audit:
 
     def counts(self, since: float, until: float) -> list[Count]:
         """Of the doors' decisions. An accept that could not be sent counts only as the rejection that follows it."""
-        failure = audit.alias()
-        withdrawn = exists().where(
-            audit.c.event == "accept",
-            failure.c.reason == Reason.ERROR.value,
-            failure.c.time.between(audit.c.time - _WITHDRAWN_SECONDS, audit.c.time + _WITHDRAWN_SECONDS),
-            failure.c.door == audit.c.door,
-            failure.c.claim == audit.c.claim,
-        )
         alike = [audit.c[field] for field in Count._fields[:-1]]
         in_period = (audit.c.time >= since) & (audit.c.time < until)
         decided = _unindexed(audit.c.event).in_(DECISIONS) & _unindexed(audit.c.door).is_not(None)
-        query = select(*alike, func.count()).where(in_period, decided, ~withdrawn).group_by(*alike)
+        query = select(*alike, func.count()).where(in_period, decided, audit.c.id.not_in(_withdrawn(since, until)))
         with self._database.read() as connection:
-            return list(map(Count._make, connection.execute(query)))
+            return list(map(Count._make, connection.execute(query.group_by(*alike))))
 
     def relabel(self, person: str, name: str) -> None:
         theirs = (audit.c.person == person) & (_unindexed(audit.c.speaker) != name)
@@ -225,6 +217,18 @@ class Audit:
                 first_kept = connection.scalar(newest.where(kind).offset(rows - 1))
             if first_kept is not None:
                 self._database.delete_in_pages(audit.c.id, kind & (audit.c.id < first_kept))
+
+
+def _withdrawn(since: float, until: float) -> Select[Any]:
+    """The ids of the accepts whose claim then ended in an error."""
+    failure, accept = audit.alias(), audit.alias()
+    its_accept = select(func.max(accept.c.id)).where(
+        (accept.c.event == "accept") & (accept.c.door == failure.c.door) & (accept.c.claim == failure.c.claim),
+        accept.c.time.between(failure.c.time - _WITHDRAWN_SECONDS, failure.c.time + _WITHDRAWN_SECONDS),
+    )
+    failed = (failure.c.reason == Reason.ERROR.value) & failure.c.time.between(since, until + _WITHDRAWN_SECONDS)
+    ids = select(its_accept.scalar_subquery().label("id")).where(failed).subquery()
+    return select(ids.c.id).where(ids.c.id.is_not(None))
 
 
 def _position(row: Sequence[Any]) -> Position:
