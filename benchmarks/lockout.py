@@ -132,7 +132,7 @@ def main() -> None:
         shares = " | ".join(f"{share:.1%}" for _, share in results)
         print(f"| {stranger.label} | {max(most for most, _ in results)} | {shares} |")
     print("\n| People | Locked out, by name | Without a name | By card |\n|---|---|---|---|")
-    for people in (30, 75, 100, 150, 300):
+    for people in (30, 75, 100, 150, 200):
         shares = " | ".join(f"{simulate(STRANGERS[0], k, people, days)[1]:.1%}" for k in ("name", "nobody", "card"))
         print(f"| {people} | {shares} |")
 

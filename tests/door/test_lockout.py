@@ -102,7 +102,17 @@ def test_wrong_pins_keep_nobody_waiting_for_10_seconds():
     waits, lockout, _ = persist(400, "pin", policy=Policy(first_seconds=900))
     assert waits == [0] * 4 + [PIN_SECONDS] * 396
     assert PIN_SECONDS < 10
-    assert len(lockout.strikes) < 400
+    assert len(lockout.strikes) <= 200
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.sampled_from([0, 0, 0, 1, 8, 9, 10, 18, 45, 1000]), min_size=50, max_size=150))
+def test_no_rhythm_of_wrong_pins_gets_more_than_one_every_9_seconds(pauses):
+    site, now, guesses = Site(), START, []
+    for pause in pauses:
+        now += pause
+        guesses += [now] * site.wrong_pin(now)
+        assert all(count <= 5 + (now - at) / 9 for count, at in enumerate(reversed(guesses), 1))
 
 
 @pytest.mark.parametrize("people", [1, 6, 7, 66, 67, 666, 10_000])

@@ -25,7 +25,6 @@ DOOR_KINDS: tuple[Kind, ...] = ("door", "pin")
 
 _DOOR_FACTOR = 6
 """A door bears this many times a person's strikes, so that no one person can lock it."""
-_PIN_DECAY_SECONDS = 30.0
 _KEPT_WAITS = 100
 """A strike is kept for this many of the longest waits, which by default is about a day."""
 
@@ -140,7 +139,7 @@ class Policy:
         """What many people share fades faster, so that an occasional passer-by cannot keep it locked."""
         if kind == "door":
             return replace(self, failures=self.failures * _DOOR_FACTOR, decay_seconds=self.decay_seconds / 2)
-        return Policy(self.failures, PIN_SECONDS, PIN_SECONDS, _PIN_DECAY_SECONDS) if kind == "pin" else self
+        return Policy(self.failures, PIN_SECONDS, PIN_SECONDS, 2 * PIN_SECONDS) if kind == "pin" else self
 
     def _backoff(self, kind: Kind, strikes: tuple[Strike, ...], door: str) -> tuple[int, float]:
         """The count, and when its wait ends.
