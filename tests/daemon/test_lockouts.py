@@ -1,23 +1,20 @@
 """A fault or a passer-by keeps no resident out, through a real broker and a real store."""
 
-from tones import ToneAttempt, ToneEngine, tone
+from tones import ToneEngine, tone
 
 from vfstream.door.lockout import PIN_SECONDS
-from vfstream.engine.outcome import Reason, Take, Verdict
+from vfstream.engine.outcome import Take
 from vfstream.people.access import Access
 
 PIN = "482913"
 SLOW = {"first_seconds": 900}
 
 
-def test_a_faulty_door_limits_its_prompts_and_locks_nobody_out_elsewhere(site, controller, monkeypatch):
+def test_a_door_without_audio_limits_its_prompts_and_locks_nobody_out_elsewhere(site, controller):
     both = {"claims": ["name", "card"], "cards": {"A1": "alice"}}
-    site.start(both, {"back": both}, lockout=SLOW | {"failures": 1})
-    with monkeypatch.context() as patch:
-        patch.setattr(ToneAttempt, "_judge", lambda *_: Verdict(Reason.AUDIO_FAULT))
-        for claim in ({}, {"speaker": None, "card": "A1"}):
-            assert [controller.visit(**claim) for _ in range(6)] == ["audio_fault"] * 6
-            assert controller.refused(**claim) == "locked_out"
+    site.start(both | {"answer_seconds": 0.05}, {"back": both}, lockout=SLOW | {"failures": 1})
+    for claim in ({}, {"speaker": None, "card": "A1"}):
+        assert [controller.refused(**claim) for _ in range(7)] == ["audio_fault"] * 6 + ["locked_out"]
     assert controller.visit(door="back") == controller.visit("alice", None, "back", card="A1") == "match"
 
 
