@@ -4,16 +4,14 @@ import asyncio
 import hmac
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from amqtt.broker import Broker
 from amqtt.plugins.base import BaseAuthPlugin
 from amqtt.session import Session
 
 HOST = "127.0.0.1"
-_SHUTDOWN_SECONDS = 5
 
 
 class PasswordAuthPlugin(BaseAuthPlugin):  # type: ignore[misc]
@@ -35,12 +33,23 @@ async def embedded_broker(password: str) -> AsyncIterator[int]:
     # amqtt does not tell which port it got, so the socket is opened here.
     broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
     await broker.start()
-    server = await asyncio.start_server(partial(broker.stream_connected, listener_name="default"), HOST, 0)
+    clients: dict[asyncio.Task[None], asyncio.WriteTransport] = {}
+
+    def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if server.is_serving():
+            clients[task := asyncio.create_task(broker.stream_connected(reader, writer, "default"))] = writer.transport
+            task.add_done_callback(lambda done: clients.pop(done).abort())
+        else:
+            writer.close()
+
+    server = await asyncio.start_server(serve, HOST, 0)
     try:
         yield server.sockets[0].getsockname()[1]
     finally:
         server.close()
-        # amqtt waits for each client's reader to say that it has stopped, which a cancelled one may never do.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_SHUTDOWN_SECONDS):
-                await broker.shutdown()
+        # The connections end first. amqtt would cancel their readers, and wait for ever for one that has not started
+        # yet, or that misses the cancellation because a packet has just arrived.
+        for transport in clients.values():
+            transport.abort()
+        await asyncio.gather(*clients, return_exceptions=True)
+        await broker.shutdown()
