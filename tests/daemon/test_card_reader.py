@@ -54,6 +54,7 @@ def test_a_board_that_opens_by_itself_is_a_fault_until_it_has_forgotten_the_card
     scan(controller, access="Always")
     assert controller.problem("opened the door by itself")["state"] == "fault"
     wait_until(lambda: site.audit(event="bypass"))
+    assert [(entry.card, "4a21b7c" in entry.detail) for entry in site.audit(event="bypass")] == [("4a21b7c", False)]
     scan(controller, "ffffffff")
     assert controller.event("decision")["reason"] == "unknown_speaker"
     assert node.daemon.doors["front"].view().problem

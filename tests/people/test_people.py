@@ -376,3 +376,9 @@ def test_what_is_not_samples_is_refused_and_not_quoted(home, audio):
             call(audio)
         assert "7777" not in "".join(traceback.format_exception(refusal.value, limit=0))
     assert answer(attempt).accepted
+
+
+def test_a_person_is_erased_from_the_log_with_their_deletion_or_later(home):
+    home.delete("owner", erase=True), home.delete("neighbour")
+    assert home.erase("neighbour") == 2
+    assert (home.list(), {entry.speaker for entry in home.store.audit.entries()}) == ([], {None})
