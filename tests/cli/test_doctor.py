@@ -18,7 +18,8 @@ def doctor(cli, mosquitto, tmp_path):
 
     def run(*options, **settings):
         fields = {"mqtt": {"port": mosquitto.port}, "store": "store.db", "model": "none", "doors": {"front": door()}}
-        (path := tmp_path / "config.yaml").write_text(json.dumps(fields | settings))
+        fields = {key: value for key, value in (fields | settings).items() if value is not None}
+        (path := tmp_path / "config.yaml").write_text(json.dumps(fields))
         result = cli("doctor", "--config", path, "--seconds", "0.5", "--json", *options)
         found = {}
         for finding in json.loads(result.stdout):
