@@ -1,11 +1,13 @@
 """`vfstream run` as systemd sees it."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from servers import wait_until
@@ -69,6 +71,16 @@ def test_the_reload_command_fails_for_a_refused_config(site, controller, cli):
     assert controller.refused() == "not_allowed"
     node.stop()
     assert "No such process" in cli("reload", node.process.pid).stderr
+
+
+def test_the_manual_reloads_a_container_from_inside(site):
+    """`docker kill` marks a container as stopped whatever the signal, so it would not start after a reboot."""
+    manual = (Path(__file__).parents[2] / "docs/door.md").read_text()
+    [script] = re.findall(r"docker compose exec vfstream sh -c '(.*) 1'", manual)
+    site.write()
+    node = site.spawn()
+    subprocess.run(["sh", "-c", f"{script} {node.process.pid}"], check=True)
+    node.logged("reloaded")
 
 
 def test_the_health_file_is_touched_only_while_the_broker_is_there(site, systemd):
