@@ -43,6 +43,13 @@ def test_a_visit_without_sound_is_a_fault(site, controller, encoding, data, word
     assert controller.problem(words)["state"] == "fault"
 
 
+@pytest.mark.parametrize("data", [bytes(6400), b""], ids=["muted", "absent"])
+def test_tries_at_a_door_without_sound_lock_nobody_out_at_another(site, controller, data):
+    site.start({"answer_seconds": 0.3}, {"back": {}}, lockout={"first_seconds": 900})
+    assert [answer(controller, data)["reason"] for _ in range(6)] == ["audio_fault"] * 6
+    assert controller.visit(door="back") == "match"
+
+
 def test_a_quiet_room_and_gated_noise_are_no_fault(site, controller, each_engine):
     site.start({"answer_seconds": 2})
     assert answer(controller, bytes(32000) + pcm(hiss(1000) / 4))["reason"] == "no_speech"

@@ -127,3 +127,23 @@ def test_the_panel_recovers_untouched(page, console):
     console.reload()
     expect(title).to_have_text("Who is there?")
     assert page.evaluate("microphoneInUse()")
+
+
+def test_the_screen_is_kept_awake_from_the_first_touch(page, console):
+    page.add_init_script("""
+      window.locks = [];
+      navigator.wakeLock.request = async () => {
+        if (!window.event?.type.startsWith("pointer")) throw new DOMException("as in Safari", "NotAllowedError");
+        locks.push({ released: false });
+        return locks.at(-1);
+      };
+    """)
+    console.reload(front=store_door(claims=["pin"]))
+    title = open_panel(page, console)
+    expect(title).to_have_text("Nobody can use this door now")
+    counts = [page.evaluate("locks.length")]
+    for before in ("0", "0", "locks[0].released = true"):
+        page.evaluate(before)
+        title.click()
+        counts.append(page.evaluate("locks.length"))
+    assert counts == [0, 1, 1, 2]
