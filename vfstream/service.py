@@ -22,6 +22,7 @@ from vfstream.systemd import answer_reload, notify, watchdog_seconds
 log = logging.getLogger(__name__)
 
 _STATUS_SECONDS = 5.0
+_TRIM_SECONDS = 10.0
 _THREAD_EXIT_SECONDS = 1.0
 _M_ARENA_MAX = -8
 
@@ -59,7 +60,7 @@ async def _serve(read_config: Callable[[], Config], console: Console, health_fil
         after_reload = await stack.enter_async_context(console(daemon)) if daemon.config.web else None
         gc.collect()
         if glibc:
-            glibc.malloc_trim(0)
+            stack.callback(asyncio.create_task(_return_memory(glibc)).cancel)
         gc.freeze()  # what is loaded by now stays, and the collector need not pause a visit to walk it
         log.info("node %s serves %s", daemon.config.node, _doors(daemon))
         stack.callback(asyncio.create_task(_report(daemon, health_file)).cancel)
@@ -67,6 +68,13 @@ async def _serve(read_config: Callable[[], Config], console: Console, health_fil
             await _reload(daemon, read_config, after_reload)
         log.info("stopping")
         notify("STOPPING=1")
+
+
+async def _return_memory(glibc: ctypes.CDLL) -> None:
+    """glibc would keep what the start, or any later burst of input, has freed."""
+    while True:
+        glibc.malloc_trim(0)
+        await asyncio.sleep(_TRIM_SECONDS)
 
 
 async def _reload(daemon: Daemon, read_config: Callable[[], Config], after_reload: AfterReload | None) -> None:

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import platform
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import psutil
@@ -116,10 +117,12 @@ def test_commands_work_without_the_broker(site, start):
 def test_it_describes_the_recognisers_languages_and_no_other_service(start):
     with Client(start()) as client:
         client.send("describe")
-        info = Info.from_event(client.read())
+        info = Info.from_event(event := client.read())
+    [data] = event.data["asr"]
     [program] = info.asr
     assert (program.name, program.models[0].languages, info.wake) == ("vfstream front", ["en", "de"], [])
     assert not program.supports_transcript_streaming
+    assert (data["prefers_auto_gain_enabled"], data["prefers_noise_reduction_enabled"]) == (False, False)
 
 
 def test_a_failing_recogniser_gives_an_error_and_a_closed_connection(controller, recogniser, start):
@@ -165,16 +168,39 @@ def test_broken_and_oversized_events_get_an_error(start, monkeypatch):
         with Client(port) as client:
             client.socket.sendall(line + b"\n")
             assert (client.read().type, client.read()) == ("error", None), line
-    monkeypatch.setattr(wyoming_connection, "MAX_REQUEST_BYTES", 1000)
+    monkeypatch.setattr(wyoming_connection, "MAX_HELD_BYTES", 1000)
     with Client(port) as client:
         client.start()
         client.send("audio-chunk", LAYOUT, bytes(2000))
-        assert "a command is longer than" in client.read().data["text"]
+        assert "commands in progress are larger than" in client.read().data["text"]
     monkeypatch.undo()
     assert command(port, tone("alice")).data == TRANSCRIPT
     monkeypatch.setattr(wyoming, "IDLE_SECONDS", 0.1)
     with Client(port) as client:
         assert "in time" in client.read().data["text"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="measures glibc's heap")
+def test_many_large_commands_take_little_memory_and_give_it_back(site, recogniser):
+    site.write(assist_door(port := free_port(), recogniser))
+    node = site.spawn()
+    wait_until(lambda: not enrolling(port) and recogniser.events)
+    before = node.megabytes()
+
+    def send(event):
+        with suppress(OSError), Client(port) as client:
+            client.start()
+            for _ in range(7):
+                client.send(*event)
+            client.send("audio-stop")
+            client.read()
+
+    events = [("audio-chunk", LAYOUT, bytes(2_000_000))] * 28 + [("other", {"lists": [[]] * 100_000})] * 3
+    with ThreadPoolExecutor(len(events)) as clients:
+        list(clients.map(send, events))
+        assert node.megabytes("VmHWM") < before + 200
+        assert [reply.data for reply in clients.map(command, [port] * 16, [tone("alice", 4)] * 16)] == [TRANSCRIPT] * 16
+    wait_until(lambda: node.megabytes() < before + 60)
 
 
 def test_only_allowed_addresses_and_so_many_connections_are_served(start):

@@ -67,7 +67,7 @@ class WyomingSource(AudioSource):
         self.name = f"vfstream {door}"
         self.recogniser: Recogniser | None = None
         self._local_address = f"\0vfstream-wyoming-{audio.host}-{audio.port}"
-        self._clients: set[asyncio.Task[None]] = set()
+        self._clients: dict[asyncio.Task[None], WyomingConnection] = {}
         self._enrolling: WyomingConnection | None = None
         self._utterance: object | None = None
         """Stands for the request whose audio the subscribers get."""
@@ -118,15 +118,14 @@ class WyomingSource(AudioSource):
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
-        connection = WyomingConnection(reader, writer)
+        connection = WyomingConnection(reader, writer, self._clients.values())
         full = f"{MAX_CONNECTIONS} are open already" if len(self._clients) >= MAX_CONNECTIONS else None
         if reason := refusal(writer) or full:
             self._observer.dropped("connection", f"refused a Wyoming connection: {reason}")
             connection.close()
             return
-        self._clients.add(task := asyncio.create_task(self._serve(serve, connection)))
-        task.add_done_callback(self._clients.discard)
-        task.add_done_callback(lambda _: connection.close())
+        self._clients[task := asyncio.create_task(self._serve(serve, connection))] = connection
+        task.add_done_callback(lambda _: self._clients.pop(task).close())
 
     def _address_refusal(self, writer: asyncio.StreamWriter) -> str | None:
         if not (peer := writer.get_extra_info("peername")):
@@ -159,6 +158,7 @@ class WyomingSource(AudioSource):
                 else:
                     await self._take_utterance(client.request(event))
                     await client.write(_NO_COMMAND)
+            client.held_bytes = 0
             await asyncio.sleep(0)  # reading from a full buffer lets nothing else run
 
     def _describe(self) -> Event:
