@@ -12,12 +12,12 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, compress
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
 from vfstream.audio.faults import SignalCheck
-from vfstream.audio.units import Floats, Samples
+from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS, Floats, Samples
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Segment
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.foreground import foreground, is_faint
@@ -38,8 +38,6 @@ _FAINT_SPEECH_SECONDS, _FAINT_PAUSE_SECONDS = 4.5, 1.5
 """Faint speech has no verdict before there is so much of it, or such a pause after it."""
 _NOISE_SECONDS = 0.1
 _MIN_COMMAND_SECONDS = 0.4
-_MAX_COMMAND_STEPS = 500
-"""10 s."""
 _BRIEF_SECONDS, _BRIEF_RATE_FACTORS = (0.75, LOOK_SECONDS), (3, 1)
 """Strangers score lower on less speech than a look, so the bound for a higher rate holds them to the one asked for."""
 _GLANCE_SECONDS = 0.5
@@ -101,7 +99,8 @@ class Attempt:
         self._earlier: list[Utterance] = []
         """What counts of earlier recordings."""
         self._counted: list[Utterance] = []
-        """What the accumulator holds."""
+        self._looks: list[tuple[int, float]] = []
+        """What the accumulator holds, and the leader and score after each piece of it."""
         self._waiting = False
         """Whether the last look at free speech left its verdict for later."""
         self._leader = 0
@@ -211,13 +210,13 @@ class Attempt:
         self._blocks, parts = len(blocks), [frames for frames in blocks if frames is not None and frames is not HELD]
         if not parts or not (pieces := foreground([join(parts)])):
             return None
-        command = pieces[0].steps(range(min(len(pieces[0].phonetic_features), _MAX_COMMAND_STEPS)))
+        command = pieces[0]
         if (fault := self._check(command)) is not None or command.speech_seconds < _MIN_COMMAND_SECONDS:
             return fault
         factor = float(np.interp(command.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
         self._bounds = self._bounds_at(min(factor * self._false_accept_rate, MAX_FALSE_ACCEPT_RATE))
-        self._leader, self._score = _best(self._accumulator.add(command))
-        return self._verdict_on_score()
+        self._count(_in_looks(command))
+        return self._first_verdict()
 
     def _likeliest(self, parts: Sequence[Utterance]) -> DigitModel:
         if len(self._names) == 1:
@@ -305,17 +304,28 @@ class Attempt:
         """Speech that has been scored stops counting if a louder talker follows it."""
         pieces = [*self._earlier, *foreground(self._stretches)]
         if len(pieces) < len(self._counted) or not all(map(operator.is_, pieces, self._counted)):
-            self._accumulator, self._counted, self._score = self._new_accumulator(), [], None
+            self._accumulator, self._counted, self._looks, self._score = self._new_accumulator(), [], [], None
         enough = LOOK_SECONDS if patient else MIN_SPEECH_SECONDS
         scarce = sum(piece.speech_seconds for piece in pieces) < enough
         self._waiting = patient and (scarce or (self._speech_seconds < _FAINT_SPEECH_SECONDS and is_faint(pieces)))
         if not scarce:
-            for piece in pieces[len(self._counted) :]:
-                self._leader, self._score = _best(self._accumulator.add(piece))
-            self._counted = pieces
-            if not self._waiting and (verdict := self._verdict_on_score()) is not None:
+            self._count(pieces)
+            if not self._waiting and (verdict := self._first_verdict()) is not None:
                 return verdict
         return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
+
+    def _count(self, pieces: list[Utterance]) -> None:
+        self._looks += [_best(self._accumulator.add(piece)) for piece in pieces[len(self._counted) :]]
+        self._counted, self._score = pieces, self._looks[-1][1]
+
+    def _first_verdict(self) -> Verdict | None:
+        """The one that the speech that counts would have brought with no wait."""
+        seconds = np.cumsum([piece.speech_seconds for piece in self._counted])
+        for look in compress(self._looks, seconds >= min(LOOK_SECONDS, seconds[-1])):
+            self._leader, self._score = look
+            if (verdict := self._verdict_on_score()) is not None:
+                return verdict
+        return None
 
     def _verdict_on_score(self) -> Verdict | None:
         assert self._score is not None
@@ -344,6 +354,15 @@ class Attempt:
         self._verdict = Verdict(reason, speaker, self._score, *seconds, prompt_ok, adaptation)
         self._speech_seconds, self._answer = self._total_speech_seconds(), None
         return self._verdict
+
+
+def _in_looks(command: Utterance) -> list[Utterance]:
+    """Pieces as long as those of a door, up to its limit. The last takes what is left over."""
+    spoken = np.cumsum(command.speech[::STEP_HOPS]) * STEP_HOPS / HOPS_PER_SECOND
+    seconds = min(spoken[-1], MAX_SPEECH_SECONDS)
+    cuts = np.searchsorted(spoken, [*np.arange(LOOK_SECONDS, seconds - _MIN_COMMAND_SECONDS, LOOK_SECONDS)]) + 1
+    edges = [0, *cuts, np.searchsorted(spoken, seconds, "right")]
+    return [command.steps(range(*each)) for each in pairwise(edges)]
 
 
 def _best(scores: Floats) -> tuple[int, float]:

@@ -10,12 +10,10 @@ import numpy as np
 from vfstream.audio.units import HOP, STEP_HOPS, Floats, Mask
 from vfstream.engine.frontend import Utterance
 
-_LEVEL_STEPS = 15
-"""A level is the power of the speech in 0.3 s."""
-_QUIETER = 10 ** (-6 / 10)
-"""Of the highest level. Talk that is 10 dB quieter on the whole has syllables that come close to this."""
-_TALK_STEPS = 30
-"""Less quiet speech in a row than this is a soft word."""
+_LEVEL_STEPS = 25
+"""A level is the power of the speech in 0.5 s."""
+_TALK = ((7.5, 45), (13, 20))
+"""Talk stays so many dB under the highest level for so many steps of speech. Anything less is a few soft words."""
 _MIN_PIECE_SECONDS = 0.3
 _FAINT_PEAK = 10 ** (-17 / 20)
 """Of full scale, in nine hops of ten. The first moment of a louder talker must not end the wait for them."""
@@ -40,9 +38,10 @@ def is_faint(stretches: Sequence[Utterance]) -> bool:
 
 def _kept_steps(power: Floats, speech: Mask) -> Mask:
     level = np.convolve(power * speech, np.ones(_LEVEL_STEPS))[_LEVEL_STEPS // 2 :][: len(speech)]
-    loud = np.flatnonzero(level >= _QUIETER * level.max())
     kept = np.ones(len(speech), np.bool_)
-    for start, stop in zip(np.append(0, loud + 1), np.append(loud, len(speech)), strict=True):
-        if np.count_nonzero(speech[start:stop]) >= _TALK_STEPS:
-            kept[start:stop] = False
+    for db, steps in _TALK:
+        loud = np.flatnonzero(level >= level.max() * 10 ** (-db / 10))
+        for start, stop in zip(np.append(0, loud + 1), np.append(loud, len(speech)), strict=True):
+            if np.count_nonzero(speech[start:stop]) >= steps:
+                kept[start:stop] = False
     return kept
