@@ -23,14 +23,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peer
 from benchmarks.corpus import PADDING, Corpus, held_out_engine, markdown
 from vfstream.audio.units import RATE, Floats
-from vfstream.engine.frontend import Utterance
-from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Reason, Verdict
-from vfstream.engine.scoring import bounds_among
+from vfstream.audio.utterance import Utterance
+from vfstream.engine.outcome import Reason, Verdict
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Trial, read_protocol, read_trials
-from vfstream.lab.metrics import equal_error_rate
 from vfstream.lab.report import scores_of
 from vfstream.lab.scorefile import Scored, write_scores
 from vfstream.lab.scoring import Scorer, in_scoring_order
+from vfstream.scoring.error_rates import equal_error_rate
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, bounds_among
 
 PROTOCOLS = [f"{s}-{c}" for s in ("arabic", "words", "english", "libri") for c in ("clean", "door", "site", "phone")]
 LISTS = ("trials", "visits")

@@ -13,12 +13,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, markdown
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.engine import MAX_ADAPTATION_TAKES, Engine
-from vfstream.engine.frontend import Utterance, extract_blocks
-from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take, Verdict
+from vfstream.engine.frontend import extract_blocks
+from vfstream.engine.outcome import Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.lab.scoring import with_sample_cache
 from vfstream.models.loading import load_engine
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 
 VISITS = 10
 ROOMS = 4

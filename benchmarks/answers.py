@@ -17,11 +17,12 @@ from threadpoolctl import threadpool_limits
 from benchmarks.corpus import Corpus, markdown
 from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.units import HOP, RATE, Samples
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import Utterance, extract_blocks, extract_utterance
+from vfstream.engine.frontend import extract_blocks, extract_utterance
 from vfstream.engine.outcome import Again, Take
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError

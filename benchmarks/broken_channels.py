@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.corpus import Corpus, held_out_engine, markdown
 from vfstream.audio.units import Samples
 from vfstream.engine.engine import Engine
-from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Label, Protocol, read_protocol
 from vfstream.lab.scoring import Scorer, in_scoring_order, takes_by_speaker
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 from vfstream.sources.files import read_audio
 
 PROTOCOLS = ("arabic-clean", "words-site", "libri-clean")

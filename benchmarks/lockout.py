@@ -12,8 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from vfstream.door.lockout import DAY, HOUR, PIN_SECONDS, Ending, Lockout, Policy, Strike, Subject, tries_used
-from vfstream.door.rules import Claim, Rules
+from vfstream.access.lockout import DAY, HOUR, PIN_SECONDS, Ending, Lockout, Policy, Strike, Subject, tries_used
+from vfstream.access.rules import Claim, Rules
 from vfstream.engine.attempt import MAX_PROMPTS
 
 START = 1.8e9

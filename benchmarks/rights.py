@@ -14,9 +14,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from vfstream.access.rules import Claim, Grant, Rules
+from vfstream.access.visit import Admit
 from vfstream.door import strikes
-from vfstream.door.rules import Claim, Grant, Rules
-from vfstream.door.visit import Admit
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.people.history import History
 from vfstream.store import LogFilter, Store, schema

@@ -4,42 +4,22 @@ import ast
 import re
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import vfstream
 
 ROOT = Path(vfstream.__file__).parent
-LAYERS = [
-    ("errors", "text", "__version__"),
-    ("audio",),
-    ("engine",),
-    ("papers",),
-    ("door.hours", "door.rules", "door.lockout", "door.visit", "door.events"),
-    ("models", "store", "systemd", "backoff", "parallel"),
-    ("config",),
-    ("metrics", "mqtt"),
-    ("sources",),
-    ("people",),
-    ("door",),
-    ("api", "daemon", "service", "web", "lab", "papers.experiments"),
-    ("demo", "cli"),
-    ("__init__", "__main__"),
-]
-HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
-CORE = [part for parts in LAYERS[:5] for part in parts]
+CORE = ("audio", "scoring", "engine", "access")
 OUTSIDE = {
     *("asyncio", "os", "pathlib", "shutil", "socket", "sqlite3", "subprocess", "tempfile", "time"),
     *("aiohttp", "aiomqtt", "av", "sounddevice", "soundfile", "sqlalchemy"),
 }
 
 
-def part_of(module):
-    """The entry of LAYERS that a module belongs to, from the parts of its name after `vfstream`."""
-    return ".".join(module[:2]) if ".".join(module[:2]) in HEIGHT else module[0]
-
-
 def imports():
-    """(file, its entry of LAYERS, the parts of a name that it imports), also from inside functions."""
+    """(file, its package, the parts of a name that it imports), also from inside functions."""
     for path in sorted(ROOT.rglob("*.py")):
         file = path.relative_to(ROOT)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -47,15 +27,33 @@ def imports():
                 assert not getattr(node, "level", 0), f"{file} has a relative import"
                 base = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
                 for alias in node.names:
-                    yield str(file), part_of(file.with_suffix("").parts), base + alias.name.split(".")
+                    yield str(file), file.with_suffix("").parts[0], base + alias.name.split(".")
 
 
-def test_imports_run_down():
-    own = [
-        (file, package, part_of(name[1:])) for file, package, name in imports() if name[0] == "vfstream" and name[1:]
-    ]
-    assert own
-    assert [(file, target) for file, package, target in own if HEIGHT[target] > HEIGHT[package]] == []
+def own_imports():
+    """The packages and top-level modules that each one imports."""
+    graph = defaultdict(set)
+    for _, package, name in imports():
+        if name[0] == "vfstream" and name[1:] and name[1] != package:
+            graph[package].add(name[1])
+    return graph
+
+
+def test_no_packages_import_each_other():
+    order = list(TopologicalSorter(own_imports()).static_order())  # raises CycleError, which names the cycle
+    assert [package for package in order if package in CORE] == list(CORE)
+
+
+def test_the_core_imports_only_itself():
+    assert set().union(*map(own_imports().get, CORE)) <= {*CORE, "errors", "text"}
+
+
+def test_the_daemon_imports_neither_the_papers_nor_the_lab():
+    graph, reached = own_imports(), ["service", "web"]
+    for package in reached:
+        reached += graph[package] - set(reached)
+    assert "scoring" in reached
+    assert {"papers", "lab"} & set(reached) == set()
 
 
 def test_the_core_has_no_socket_file_or_clock():

@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from types import TracebackType
 from typing import Self
 
+from vfstream.access.events import Event
 from vfstream.config import Config
 from vfstream.door.door import Door
-from vfstream.door.events import Event
 from vfstream.door.services import Services
 from vfstream.door.store import DoorStore
 from vfstream.door.threads import SerialQueue, WorkerPool

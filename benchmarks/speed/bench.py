@@ -17,10 +17,10 @@ from benchmarks.corpus import Corpus
 from benchmarks.peer import Peer
 from vfstream import Again, People, Take, Verdict
 from vfstream.audio.units import HOP, RATE, Samples
-from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Recording, read_enrolment, read_trials
 from vfstream.models.loading import load_engine, write_arrays
+from vfstream.scoring.experts import unit
 from vfstream.store import Store
 from vfstream.store.vault import StoredVoiceprint
 

@@ -16,8 +16,8 @@ from benchmarks.speed.bench import Bench, wall_seconds
 from benchmarks.speed.tables import Timing
 from vfstream.demo.environment import temporary_environment
 from vfstream.engine.engine import Engine
-from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
 from vfstream.people.history import History
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 from vfstream.store import Store
 from vfstream.web.server import serve
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from vfstream.audio.augmentation import Environment, microphone, power, room
 from vfstream.audio.filterbank import WINDOW, Filterbank, normalised
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE
 from vfstream.demo.voices import OWNER
-from vfstream.engine.frontend import Tdnn
 from vfstream.models.loading import shipped
 
 SPEECH = OWNER.speech(1).samples[: 300 * HOP]

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
+from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
-from vfstream.door.rules import Claim, Rules
 from vfstream.engine.outcome import Reason, Take, Verdict
 from vfstream.people.access import Access
 from vfstream.store import Entry, Store

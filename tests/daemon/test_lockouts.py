@@ -2,7 +2,7 @@
 
 from tones import ToneEngine, tone
 
-from vfstream.door.lockout import PIN_SECONDS
+from vfstream.access.lockout import PIN_SECONDS
 from vfstream.engine.outcome import Take
 from vfstream.people.access import Access
 

@@ -14,11 +14,11 @@ import psutil
 import pytest
 from servers import wait_until
 
+from vfstream.access.visit import Match
 from vfstream.config import load_config
 from vfstream.door import commit
 from vfstream.door import store as door_store
 from vfstream.door.session import DoorSession
-from vfstream.door.visit import Match
 from vfstream.mqtt.connection import Connection
 from vfstream.people import Attempt
 

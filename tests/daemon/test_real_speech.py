@@ -49,7 +49,7 @@ def test_presence_is_the_engines_watch(site, controller, engine):
 
 def test_prompts_let_the_owner_in_and_keep_a_replay_and_a_wrong_rate_out(site, controller, engine, monkeypatch):
     prompts = iter(["52860", "17349", "90482", "36195", "74021", "28573", "61908", "40637", "85214"] * 2)
-    monkeypatch.setattr("vfstream.door.visit.VisitStateMachine.__init__.__defaults__", (lambda: next(prompts),))
+    monkeypatch.setattr("vfstream.access.visit.VisitStateMachine.__init__.__defaults__", (lambda: next(prompts),))
     site.use_store(str(site.folder / "real.db"), engine)
     site.people.enrol("alice", OWNER.enrolment())
     site.start({"audio": {"gap_seconds": 0.5}}, lockout={"failures": 100}, adapt=False)

@@ -10,8 +10,8 @@ import pytest
 from servers import wait_until
 from tones import tone
 
-from vfstream.door.lockout import DAY, Lockout, Strike
-from vfstream.door.rules import Claim
+from vfstream.access.lockout import DAY, Lockout, Strike
+from vfstream.access.rules import Claim
 from vfstream.engine.outcome import Take
 from vfstream.mqtt.messages import sign
 from vfstream.people.access import Access

@@ -19,7 +19,7 @@ SAY = {"topic": "loudspeaker", "payload": "$text"}
 @pytest.fixture
 def door(site, controller, engine, monkeypatch):
     prompts = iter([PROMPT, "17349", "90482"])
-    monkeypatch.setattr("vfstream.door.visit.VisitStateMachine.__init__.__defaults__", (lambda: next(prompts),))
+    monkeypatch.setattr("vfstream.access.visit.VisitStateMachine.__init__.__defaults__", (lambda: next(prompts),))
     site.use_store(str(site.folder / "real.db"), engine)
     site.people.enrol("alice", OWNER.enrolment())
     return lambda settings: site.start(settings, adapt=False)
@@ -40,7 +40,7 @@ def test_a_sender_may_stop_in_a_pause(door, controller):
 
 
 def test_right_digits_extend_the_time_and_the_lease_without_a_new_prompt(door, site, controller, monkeypatch):
-    monkeypatch.setattr("vfstream.door.visit.NEXT_DIGIT_SECONDS", 60.0)
+    monkeypatch.setattr("vfstream.access.visit.NEXT_DIGIT_SECONDS", 60.0)
     leases, acquire = [], type(site.store.leases).acquire
     monkeypatch.setattr(type(site.store.leases), "acquire", lambda *a, **k: leases.append(a[-1]) or acquire(*a, **k))
     door({"answer_seconds": 3})

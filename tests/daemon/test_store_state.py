@@ -2,7 +2,7 @@
 
 import time
 
-from vfstream.door.lockout import HOUR
+from vfstream.access.lockout import HOUR
 from vfstream.people.access import Access
 from vfstream.store.clock import SeenTime
 

@@ -9,8 +9,9 @@ import time
 import numpy as np
 
 from vfstream.audio.floor import BLOCK
-from vfstream.engine.outcome import Again, Bounds, Presence, Progress, Reason, Take, Talker, Verdict
+from vfstream.engine.outcome import Again, Presence, Progress, Reason, Take, Talker, Verdict
 from vfstream.engine.voiceprint import Voiceprint
+from vfstream.scoring.system import Bounds
 
 PITCH = {"alice": 300, "bob": 500, "carol": 700, "stranger": 900, "wrong digits": 1100, "crash": 1300, "hang": 1500}
 ANSWER_BLOCKS = 4

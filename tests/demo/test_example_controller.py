@@ -8,11 +8,11 @@ from dataclasses import replace
 import aiomqtt
 import pytest
 
+from vfstream.access.events import Decided
 from vfstream.demo import controller
 from vfstream.demo.broker import HOST, embedded_broker
 from vfstream.demo.environment import DemoEnvironment
 from vfstream.demo.voices import OWNER
-from vfstream.door.events import Decided
 from vfstream.engine.outcome import Reason
 from vfstream.mqtt import messages
 

@@ -1,7 +1,7 @@
 """An answer's time, in the state machine."""
 
-from vfstream.door.rules import Claim, Rules
-from vfstream.door.visit import (
+from vfstream.access.rules import Claim, Rules
+from vfstream.access.visit import (
     Admitted,
     Claimed,
     EndAnswer,

@@ -1,6 +1,6 @@
+from vfstream.access.rules import Claim
 from vfstream.door.commit import ACCEPT_SECONDS
 from vfstream.door.presentations import REPEAT_SECONDS, Presentations
-from vfstream.door.rules import Claim
 
 
 def new_ones(presentations, times, card="A1", door="front"):

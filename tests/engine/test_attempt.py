@@ -10,11 +10,11 @@ from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Again, Reason, Verdict
-from vfstream.engine.scoring import Ensemble
 from vfstream.engine.vetting import VettingModels
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 from vfstream.models.loading import shipped
+from vfstream.scoring.neural import Ensemble
 
 PROMPTS = ("52860", "19374", "80417")
 

@@ -8,11 +8,12 @@ import pytest
 
 from vfstream.audio.augmentation import Environment, change_speed, room
 from vfstream.demo.voices import OWNER
-from vfstream.engine.calibration import Constants, Evidence, raw_score
 from vfstream.engine.frontend import extract_utterance
-from vfstream.engine.outcome import Again, Bounds, Reason, Verdict
+from vfstream.engine.outcome import Again, Reason, Verdict
 from vfstream.lab.scoring import with_sample_cache
 from vfstream.models.runtime import cosine
+from vfstream.scoring.calibration import Constants, Evidence, raw_score
+from vfstream.scoring.system import Bounds
 
 CONSTANTS = Constants(self_similarity=0.1, novelty=0.3, lost_contrast=0.06)
 PROMPTS = ("52860", "19374", "80417", "26093")

@@ -7,7 +7,6 @@ import onnx
 import pytest
 
 from vfstream.demo.voices import OWNER, STRANGER
-from vfstream.engine.calibration import REJECT_BELOW
 from vfstream.engine.enrolment import prepare_stored
 from vfstream.engine.frontend import extract_utterance
 from vfstream.errors import ModelError
@@ -16,6 +15,7 @@ from vfstream.lab.scoring import cohorts_by_person, enrol_all, score
 from vfstream.lab.training import fusion
 from vfstream.models import loading
 from vfstream.models.runtime import Network
+from vfstream.scoring.calibration import REJECT_BELOW
 
 
 def gaussian_scores(rng, count):

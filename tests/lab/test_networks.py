@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from servers import require
 
+from vfstream.audio.tdnn import Tdnn
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
-from vfstream.engine.digits import unit
-from vfstream.engine.experts import SmallNetwork
-from vfstream.engine.frontend import Tdnn
 from vfstream.lab.training import examples
 from vfstream.lab.training.data import EnvironmentSampler
+from vfstream.scoring.experts import SmallNetwork, unit
 
 
 @pytest.fixture(scope="module")

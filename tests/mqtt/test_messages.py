@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vfstream.door.rules import Claim
+from vfstream.access.rules import Claim
 from vfstream.mqtt.messages import ClaimError, read_claim
 
 KEY, NOW, TIME = b"k" * 32, 1_700_000_000, "2023-11-14T22:13:20Z"

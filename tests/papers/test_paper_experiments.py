@@ -10,11 +10,11 @@ import soundfile
 from servers import require
 
 from vfstream.models.loading import load_engine, read_arrays
-from vfstream.papers import build
-from vfstream.papers.cohort import RECIPES, Recipe
-from vfstream.papers.experiments import cohort_experiment
-from vfstream.papers.experiments.crossmatch_experiment import identification_error
-from vfstream.papers.experiments.crossmatch_sessions import score_sessions
+from vfstream.papers import cohort_experiment
+from vfstream.papers.crossmatch_experiment import identification_error
+from vfstream.papers.crossmatch_sessions import score_sessions
+from vfstream.scoring.cohort import RECIPES, Recipe
+from vfstream.scoring.selection import build
 from vfstream.sources.files import read_audio
 
 

@@ -3,8 +3,8 @@
 import pytest
 from rows import add
 
+from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
-from vfstream.door.rules import Claim, Rules
 from vfstream.errors import VfstreamError
 from vfstream.people.access import Access
 from vfstream.store.schema import cards

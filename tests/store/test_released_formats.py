@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 from rows import add
 
-from vfstream.door.lockout import Lockout, Strike
-from vfstream.door.rules import Claim, Grant, Rules
+from vfstream.access.lockout import Lockout, Strike
+from vfstream.access.rules import Claim, Grant, Rules
 from vfstream.store import StoreError, backup, database, migrations
 from vfstream.store.location import find_database
 

@@ -10,9 +10,9 @@ import pytest
 import soundfile
 from rows import add, contents, noise
 
+from vfstream.access.lockout import Lockout
+from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
-from vfstream.door.lockout import Lockout
-from vfstream.door.rules import Claim, Rules
 from vfstream.errors import VfstreamError
 from vfstream.people.access import Access, Card
 from vfstream.people.history import History

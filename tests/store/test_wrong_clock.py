@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from rows import adapt, add
 from sqlalchemy import Double, literal
 
-from vfstream.door.lockout import DAY, HOUR
-from vfstream.door.rules import Claim, Grant, Rules
+from vfstream.access.lockout import DAY, HOUR
+from vfstream.access.rules import Claim, Grant, Rules
 from vfstream.store import Entry, Lockout, Store
 from vfstream.store.backup import back_up, open_backup, restore
 from vfstream.store.clock import JUMP_SECONDS, SeenTime

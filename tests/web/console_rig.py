@@ -14,10 +14,10 @@ from urllib.parse import urlencode
 import numpy as np
 from websockets.sync.client import connect
 
+from vfstream.access.lockout import Lockout, Strike
+from vfstream.access.rules import Claim
 from vfstream.demo.environment import DemoEnvironment
 from vfstream.demo.voices import hiss
-from vfstream.door.lockout import Lockout, Strike
-from vfstream.door.rules import Claim
 from vfstream.people.access import Access
 from vfstream.web.server import serve
 

@@ -13,8 +13,8 @@ from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
     from vfstream.engine.engine import Engine
-    from vfstream.engine.scoring import System
     from vfstream.people import People
+    from vfstream.scoring.system import System
 
 app = typer.Typer()
 
@@ -76,8 +76,8 @@ def _engine_and_rate(model: str | None, system: str) -> tuple["Engine", float]:
 
 
 def _experts(system: "System") -> str:
-    from vfstream.engine.scoring import FusedSystem
-    from vfstream.papers.cohort_system import CohortSystem
+    from vfstream.scoring.cohort import CohortSystem
+    from vfstream.scoring.neural import FusedSystem
 
     if not isinstance(system, FusedSystem | CohortSystem):
         return "an HMM and a cross match of each digit, fused"

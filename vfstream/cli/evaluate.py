@@ -40,13 +40,13 @@ def evaluate(
     from rich.console import Console
     from rich.progress import track
 
-    from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.lab import report
     from vfstream.lab.lists import ENROLMENT_LIST, Label, read_protocol
     from vfstream.lab.scorefile import in_list_order, write_scores
     from vfstream.lab.scoring import score
     from vfstream.models.loading import load_engine
     from vfstream.parallel import usable_cores
+    from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 
     protocol = read_protocol(trial_list)
     pictures = [path for path in (det, distributions) if path]

@@ -23,7 +23,7 @@ def cohort(
     """Sanderson and Paliwal: three features, three fusions (Tables I to III)."""
     from rich.console import Console
 
-    from vfstream.papers.experiments import cohort_experiment, cohort_tables
+    from vfstream.papers import cohort_experiment, cohort_tables
 
     with Console(stderr=True).status("Training and scoring every speaker's mixtures"):
         results = cohort_experiment.run(folder)
@@ -43,7 +43,7 @@ def crossmatch(
     """Ariff et al.: digit HMMs fused with cross match (Tables 2 to 5)."""
     from rich.console import Console
 
-    from vfstream.papers.experiments import crossmatch_experiment, crossmatch_tables
+    from vfstream.papers import crossmatch_experiment, crossmatch_tables
 
     with Console(stderr=True).status("Training and scoring every speaker's digit models"):
         results = crossmatch_experiment.run(folder)

@@ -66,12 +66,12 @@ def calibrate(
     from rich.console import Console
     from rich.progress import track
 
-    from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.errors import VfstreamError
     from vfstream.lab import site_calibration
     from vfstream.lab.lists import read_protocol
     from vfstream.models.loading import load_engine, write_arrays
     from vfstream.parallel import usable_cores
+    from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 
     if out.suffix != ".npz":
         raise VfstreamError(f"{out}: a calibration's name must end in .npz")

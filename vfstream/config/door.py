@@ -4,15 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from vfstream.access.rules import ClaimKind, Rules, card_key
 from vfstream.audio.pcm import MAX_CHANNELS, Encoding, Format
 from vfstream.audio.resample import MAX_RATE, MIN_RATE
 from vfstream.config.actions import SayConfig, UnlockConfig
 from vfstream.config.rtsp import RtspUrl, rtsp_conflicts
 from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic
 from vfstream.config.wyoming import ASSIST_KEYS, ListenHost, Networks, Server, listening_conflicts
-from vfstream.door.rules import ClaimKind, Rules, card_key
-from vfstream.engine.outcome import check_false_accept_rate
 from vfstream.errors import VfstreamError
+from vfstream.scoring.system import check_false_accept_rate
 from vfstream.text import MAX_NAME_LENGTH, canonical, is_name
 
 _LAYOUT = {"rate", "format", "channels"}

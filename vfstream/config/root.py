@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
+from vfstream.access.lockout import Policy
+from vfstream.access.rules import Rules
 from vfstream.config.broker import MqttConfig
 from vfstream.config.door import DoorConfig, FalseAcceptRate
 from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic, beside_config, credential_hint, switch
 from vfstream.config.web import WebConfig
 from vfstream.config.wyoming import ASSIST_FALSE_ACCEPT_RATE
-from vfstream.door.lockout import Policy
-from vfstream.door.rules import Rules
 from vfstream.store.store import RETENTION_DAYS, RETENTION_ROWS
 
 MAX_DOORS = 5000

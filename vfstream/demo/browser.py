@@ -4,10 +4,10 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from vfstream.access.events import Decided
 from vfstream.demo.environment import DOOR, DemoEnvironment
 from vfstream.demo.visits import Echo
 from vfstream.demo.voices import NEIGHBOUR
-from vfstream.door.events import Decided
 from vfstream.people.access import Access
 from vfstream.web.server import serve
 

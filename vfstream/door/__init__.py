@@ -1,1 +1,1 @@
-"""One door: its rules, the state machine of a visit, the session that runs it, and the commit of a decision."""
+"""One running door: its session, its worker, its publisher, and the commit of a decision."""

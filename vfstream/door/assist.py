@@ -13,10 +13,10 @@ import aiomqtt
 import numpy as np
 from wyoming.event import Event
 
+from vfstream.access.rules import Rules
 from vfstream.audio.stream import Stream
 from vfstream.config.door import DoorConfig
 from vfstream.door.publisher import DoorPublisher
-from vfstream.door.rules import Rules
 from vfstream.door.services import Services
 from vfstream.door.threads import SerialQueue
 from vfstream.engine.outcome import Reason, Verdict

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from vfstream.access.rules import Claim
 from vfstream.door.publisher import DoorPublisher
-from vfstream.door.rules import Claim
 from vfstream.mqtt.messages import ClaimError, read_claim
 
 MAX_CLAIMS = 500

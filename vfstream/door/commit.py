@@ -21,13 +21,13 @@ from functools import partial
 
 import aiomqtt
 
+from vfstream.access.lockout import Ending
+from vfstream.access.rules import Rules
+from vfstream.access.visit import SCORING_SECONDS, Match, Reject
 from vfstream.config.actions import UnlockConfig
 from vfstream.door import strikes
-from vfstream.door.lockout import Ending
 from vfstream.door.publisher import DECISION_SECONDS, DoorPublisher
-from vfstream.door.rules import Rules
 from vfstream.door.services import Services
-from vfstream.door.visit import SCORING_SECONDS, Match, Reject
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError, explain
 from vfstream.mqtt import messages

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from vfstream.access.events import DoorState, DoorView
+from vfstream.access.visit import Failed, Phase
 from vfstream.config import Config
 from vfstream.door.assist import AssistProxy
-from vfstream.door.events import DoorState, DoorView
 from vfstream.door.presence import PresenceMonitor
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.reader import CardReader
 from vfstream.door.services import Services
 from vfstream.door.session import DoorSession
-from vfstream.door.visit import Failed, Phase
 from vfstream.engine.outcome import Reason
 from vfstream.mqtt.client import refusal
 from vfstream.sources.opening import open_source

@@ -3,9 +3,9 @@
 import asyncio
 from functools import partial
 
+from vfstream.access.rules import Rules
 from vfstream.audio.units import RATE, Samples
 from vfstream.door.publisher import DoorPublisher
-from vfstream.door.rules import Rules
 from vfstream.door.services import Services
 from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, split_into_jobs
 from vfstream.engine.outcome import Presence, Talker

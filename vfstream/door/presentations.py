@@ -4,7 +4,7 @@ import hashlib
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from vfstream.door.rules import Claim, card_key
+from vfstream.access.rules import Claim, card_key
 
 REPEAT_SECONDS = 5.0
 """Scans this close together are one presentation. Readers repeat about every 2 s, and one repeat may be lost.

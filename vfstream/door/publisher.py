@@ -5,12 +5,12 @@ import time
 from dataclasses import replace
 from typing import Literal, get_args
 
+from vfstream.access.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
+from vfstream.access.lockout import Subject
+from vfstream.access.rules import Claim
+from vfstream.access.visit import Extend, Prompt, Reject
 from vfstream.config import Config
-from vfstream.door.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
-from vfstream.door.lockout import Subject
-from vfstream.door.rules import Claim
 from vfstream.door.services import Services
-from vfstream.door.visit import Extend, Prompt, Reject
 from vfstream.engine.outcome import Presence, Reason, Verdict
 from vfstream.mqtt import messages
 from vfstream.mqtt.presets import result_message, say_message

@@ -5,9 +5,9 @@ import secrets
 import time
 from contextlib import ExitStack
 
+from vfstream.access.rules import Claim
 from vfstream.config.door import ReaderConfig
 from vfstream.door.publisher import DoorPublisher
-from vfstream.door.rules import Claim
 from vfstream.door.services import Services
 from vfstream.door.session import DoorSession
 from vfstream.errors import VfstreamError

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from dataclasses import dataclass, field
 
-from vfstream.door.events import Event
+from vfstream.access.events import Event
 from vfstream.door.presentations import Presentations
 from vfstream.door.store import DoorStore
 from vfstream.door.threads import SerialQueue, WorkerPool

@@ -7,16 +7,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
-from vfstream.config.door import DoorConfig
-from vfstream.door.claims import ClaimQueue, QueuedClaim
-from vfstream.door.commit import Committer
-from vfstream.door.events import Listening, VisitView
-from vfstream.door.lockout import Subject
-from vfstream.door.presentations import REPEAT_SECONDS, presentation_name
-from vfstream.door.publisher import DoorPublisher
-from vfstream.door.rules import Claim, Rules
-from vfstream.door.services import Services
-from vfstream.door.visit import (
+from vfstream.access.events import Listening, VisitView
+from vfstream.access.lockout import Subject
+from vfstream.access.rules import Claim, Rules
+from vfstream.access.visit import (
     Admit,
     Admitted,
     Cancelled,
@@ -33,6 +27,12 @@ from vfstream.door.visit import (
     Tick,
     VisitStateMachine,
 )
+from vfstream.config.door import DoorConfig
+from vfstream.door.claims import ClaimQueue, QueuedClaim
+from vfstream.door.commit import Committer
+from vfstream.door.presentations import REPEAT_SECONDS, presentation_name
+from vfstream.door.publisher import DoorPublisher
+from vfstream.door.services import Services
 from vfstream.door.worker import AttemptWorker
 from vfstream.engine.outcome import Progress, Reason, Verdict
 from vfstream.errors import explain

@@ -11,10 +11,10 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from vfstream.access.lockout import Subject
+from vfstream.access.rules import Claim, Rules
+from vfstream.access.visit import SCORING_SECONDS, Admit, Admitted, Claimed, Reject
 from vfstream.door import strikes
-from vfstream.door.lockout import Subject
-from vfstream.door.rules import Claim, Rules
-from vfstream.door.visit import SCORING_SECONDS, Admit, Admitted, Claimed, Reject
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.people import Attempt, People
 from vfstream.store import StoreError

@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
-from vfstream.door.lockout import LARGE_SITE, Ending, Lockout, Policy, Strike, Subject, tries_used
-from vfstream.door.rules import Claim, Member, Rules
-from vfstream.door.visit import Admit, Reject
+from vfstream.access.lockout import LARGE_SITE, Ending, Lockout, Policy, Strike, Subject, tries_used
+from vfstream.access.rules import Claim, Member, Rules
+from vfstream.access.visit import Admit, Reject
 from vfstream.store import Store
 
 

@@ -8,9 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from vfstream.audio.units import RATE, Samples
-from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, WorkerPool, split_into_jobs
-from vfstream.door.visit import (
+from vfstream.access.visit import (
     NEXT_DIGIT_SECONDS,
     Event,
     Failed,
@@ -20,6 +18,8 @@ from vfstream.door.visit import (
     SpeechStarted,
     StreamStopped,
 )
+from vfstream.audio.units import RATE, Samples
+from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, WorkerPool, split_into_jobs
 from vfstream.engine.outcome import Again, Progress, Reason, Verdict
 from vfstream.errors import explain
 from vfstream.people import Attempt

@@ -1,1 +1,1 @@
-"""Enrolment, fusion, calibration and the stopping rule: from audio to a verdict."""
+"""The front end, the prompt check, enrolment and the stopping rule: from audio to a verdict."""

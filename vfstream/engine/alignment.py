@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from vfstream.audio.units import STEP_HOPS, Floats
+from vfstream.audio.utterance import Span, Utterance
 from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Layout
-from vfstream.engine.frontend import Span, Utterance
 
 _FIRST_STATES = 8
 _FIRST_LAYOUT = Layout(np.full(DIGITS, _FIRST_STATES))

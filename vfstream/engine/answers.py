@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.alignment import spans
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.experts import with_surround
-from vfstream.engine.frontend import BLOCK_SECONDS, HELD, Utterance, join
+from vfstream.engine.frontend import BLOCK_SECONDS, HELD
 from vfstream.engine.prompt_check import PromptCheck, Reading
+from vfstream.scoring.experts import with_surround
 
 MIN_SPEECH_SECONDS = 0.7
 """Less than this is no answer."""

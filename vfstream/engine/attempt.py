@@ -17,16 +17,18 @@ from itertools import chain, compress, pairwise
 import numpy as np
 
 from vfstream.audio.faults import SignalCheck
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS, Floats, Samples
+from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, DigitAnswer, FreeSpeech, Segment
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.foreground import foreground, is_faint
-from vfstream.engine.frontend import BLOCK_SECONDS, HELD, BadSamplesError, FrontEnd, Tdnn, Utterance, join
-from vfstream.engine.outcome import MAX_FALSE_ACCEPT_RATE, Again, Progress, Reason, Take, Verdict
+from vfstream.engine.frontend import BLOCK_SECONDS, HELD, BadSamplesError, FrontEnd
+from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
 from vfstream.engine.playback import AnswerAfterPlayback
-from vfstream.engine.scoring import LOOK_SECONDS, System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
+from vfstream.scoring.system import LOOK_SECONDS, MAX_FALSE_ACCEPT_RATE, System, bounds_among
 
 MAX_PROMPTS = 4
 """The last is given only while the evidence favours the owner and is still rising."""

@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from vfstream.audio.units import Arrays, Floats, Indices
-from vfstream.engine.viterbi import Viterbi, entries
+from vfstream.scoring.experts import unit
+from vfstream.scoring.viterbi import Viterbi, entries
 
 DIGITS = 10
 
@@ -27,12 +28,6 @@ _SPEECH_IN_GAP = 2.8
 _WHITENING = 0.9
 _OVERLAP_STEPS = 2
 _OUTER_STEPS = 15
-
-
-def unit(rows: Floats) -> Floats:
-    """Each row at length one."""
-    scaled: Floats = rows / np.sqrt(np.vecdot(rows, rows) + 1e-12)[..., None]
-    return scaled
 
 
 def _speech(phonetic_features: Floats) -> Floats:

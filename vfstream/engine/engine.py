@@ -6,18 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from vfstream.audio.faults import SignalCheck
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays
+from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
 from vfstream.engine.alignment import digit_model
 from vfstream.engine.attempt import Attempt, RecordedAnswer
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
-from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, Take
-from vfstream.engine.scoring import MAX_COHORT, System
+from vfstream.engine.frontend import extract_utterance
+from vfstream.engine.outcome import Take
 from vfstream.engine.vetting import Vetter, VettingModels
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.watch import Watch
 from vfstream.errors import EnrolmentError, VfstreamError
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_COHORT, System
 
 __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "Engine"]
 

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from vfstream.audio.augmentation import Environment, microphone, room
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE
-from vfstream.engine.frontend import BadSamplesError, Tdnn, Utterance, extract_aligned, extract_utterance
+from vfstream.audio.utterance import Utterance
+from vfstream.engine.frontend import BadSamplesError, extract_aligned, extract_utterance
 from vfstream.engine.outcome import Take
 from vfstream.engine.slips import Line, read_lines
 from vfstream.errors import EnrolmentError

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vfstream.audio.units import HOP, STEP_HOPS, Floats, Mask
-from vfstream.engine.frontend import Utterance
+from vfstream.audio.utterance import Utterance
 
 _LEVEL_STEPS = 25
 """A level is the power of the speech in 0.5 s."""

@@ -4,9 +4,7 @@ A noise gate, a mel filterbank, and a small time-delay neural network (TDNN) tha
 phonetic features.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,10 +12,10 @@ from vfstream.audio.filterbank import BANDS, Filterbank
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS, NoiseFloor
 from vfstream.audio.offset import OffsetRemover
 from vfstream.audio.resample import Resampler
-from vfstream.audio.units import HOP, HOPS_PER_SECOND, RATE, STEP_HOPS, Arrays, Floats, Indices, Mask, Samples
+from vfstream.audio.tdnn import Tdnn
+from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Samples
+from vfstream.audio.utterance import Utterance, join
 from vfstream.errors import VfstreamError
-
-TAPS = 3
 
 BLOCK_STEPS = BLOCK_HOPS // STEP_HOPS
 _COARSE = BANDS // 2
@@ -45,90 +43,8 @@ _STILL_TALKING = 0.1
 """Of the loudest energy so far."""
 
 
-class Span(NamedTuple):
-    """Where a digit was said, in hops from the start of its utterance."""
-
-    digit: int
-    start: int
-    stop: int
-
-
-@dataclass(frozen=True)
-class Utterance:
-    """Whole hops of audio, as the experts receive them. Short pauses are in it; long silences may have been cut out."""
-
-    samples: Samples
-    speech: Mask
-    """For each hop, whether it holds speech."""
-    energies: Floats
-    """(hops, 80) mel filterbank energies."""
-    spans: tuple[Span, ...] = ()
-    """Empty for free speech."""
-    phonetic_features: Floats = field(default_factory=lambda: np.zeros((0, 1), np.float32))
-    """The TDNN's output for every two hops: the log odds of speech, then the phonetic features."""
-    augmentations: tuple["Utterance", ...] = ()
-    """For enrolment: the same hops in simulated environments, the last of them over a telephone."""
-    _results: dict[object, Floats] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-    @property
-    def speech_seconds(self) -> float:
-        return int(np.count_nonzero(self.speech)) / HOPS_PER_SECOND
-
-    def once(self, compute: Callable[["Utterance"], Floats]) -> Floats:
-        """`compute(self)`, kept, so that speech that is scored again does not go through a network again."""
-        if compute not in self._results:
-            self._results[compute] = compute(self)
-        return self._results[compute]
-
-    def steps(self, kept: range | Indices) -> "Utterance":
-        """These 20 ms steps alone, without spans."""
-        hops = (np.asarray(kept, np.intp)[:, None] * STEP_HOPS + np.arange(STEP_HOPS)).ravel()
-        samples = self.samples.reshape(-1, HOP)[hops].ravel()
-        return Utterance(samples, self.speech[hops], self.energies[hops], (), self.phonetic_features[kept])
-
-
 HELD = Utterance(np.zeros(0, np.float32), np.zeros(0, np.bool_), np.zeros((0, BANDS), np.float32))
 """Stands for a block whose frames will come with a later one's."""
-
-
-def join(parts: Sequence[Utterance]) -> Utterance:
-    return Utterance(
-        np.concatenate([part.samples for part in parts]),
-        np.concatenate([part.speech for part in parts]),
-        np.concatenate([part.energies for part in parts]),
-        phonetic_features=np.concatenate([part.phonetic_features for part in parts]),
-    )
-
-
-class Tdnn:
-    """Causal three-tap convolutions with rectifiers; all but the first layer are residual. Read-only."""
-
-    def __init__(self, arrays: Arrays) -> None:
-        self._layers = [
-            (arrays[f"weight{index}"].astype(np.float32), arrays[f"bias{index}"].astype(np.float32), int(dilation))
-            for index, dilation in enumerate(arrays["dilations"])
-        ]
-        self._weight = arrays["weight_out"].astype(np.float32)
-        self._bias = arrays["bias_out"].astype(np.float32)
-
-    def start(self) -> list[Floats]:
-        """The memory of a stream that has not begun."""
-        return [np.zeros(((TAPS - 1) * gap, len(weight) // TAPS), np.float32) for weight, _, gap in self._layers]
-
-    def push(self, frames: Floats, memory: list[Floats]) -> Floats:
-        """The output for each of a stream's next frames. Updates `memory`."""
-        count = len(frames)
-        for index, (weight, bias, gap) in enumerate(self._layers):
-            past = np.concatenate([memory[index], frames])
-            memory[index] = past[count:]
-            hidden = np.concatenate([past[:count], past[gap : gap + count], frames], axis=1) @ weight
-            hidden += bias
-            np.maximum(hidden, 0, out=hidden)
-            if index:
-                hidden += frames
-            frames = hidden
-        output: Floats = frames @ self._weight + self._bias
-        return output
 
 
 class Context:

@@ -1,23 +1,10 @@
-"""What goes into an enrolment, what comes out of an attempt, and the false accept rates it can be held to."""
+"""What goes into an enrolment, and what comes out of an attempt."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from vfstream.audio.units import Samples, as_samples
-from vfstream.errors import VfstreamError
-
-DEFAULT_FALSE_ACCEPT_RATE = 0.001
-MAX_FALSE_ACCEPT_RATE = 0.05
-"""Under 0.1, so that 0.1 written for 0.1% is refused."""
-
-
-def check_false_accept_rate(rate: float) -> float:
-    if not 0 < rate <= MAX_FALSE_ACCEPT_RATE:
-        raise VfstreamError(
-            f"a false accept rate is a fraction above 0 and up to {MAX_FALSE_ACCEPT_RATE}, not {rate}; "
-            "for 0.1%, write 0.001"
-        )
-    return rate
+from vfstream.scoring.system import Bounds
 
 
 @dataclass(frozen=True)
@@ -86,14 +73,6 @@ class Again:
 
     def __bool__(self) -> bool:
         return False
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """A score below `reject` ends in a rejection, and one at or above `accept` in an accept."""
-
-    reject: float
-    accept: float
 
 
 @dataclass(frozen=True)

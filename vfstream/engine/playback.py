@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer, Segment
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import BLOCK_SECONDS, HELD, Utterance
-from vfstream.engine.outcome import Bounds
+from vfstream.engine.frontend import BLOCK_SECONDS, HELD
 from vfstream.engine.prompt_check import Reading
+from vfstream.scoring.system import Bounds
 
 SHORTEST_PLAYBACK_SECONDS = 1.5
 """No prompt is spoken in less, so no answer to one begins sooner."""

@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from vfstream.audio.units import Floats
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.digits import DIGITS, Alignment, DigitFit, DigitModel
-from vfstream.engine.frontend import Utterance
-from vfstream.engine.viterbi import Viterbi
+from vfstream.scoring.viterbi import Viterbi
 
 _END_SLACK = 3.0
 

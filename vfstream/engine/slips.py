@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vfstream.audio.units import Floats
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.alignment import align_strings, digit_model, spans
 from vfstream.engine.digits import DIGITS, DigitModel
-from vfstream.engine.frontend import BLOCK_STEPS, Utterance
-from vfstream.engine.viterbi import Viterbi
+from vfstream.engine.frontend import BLOCK_STEPS
+from vfstream.scoring.viterbi import Viterbi
 
 _REPAIRS = 3
 _SHORTEST_SECONDS = 1.0

@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from vfstream.audio.faults import find_fault
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Arrays, Floats
+from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
-from vfstream.engine.channel import ChannelClassifier
 from vfstream.engine.enrolment import STRINGS, labels, refusal
-from vfstream.engine.frontend import Tdnn, Utterance
-from vfstream.engine.outcome import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE, Take
-from vfstream.engine.scoring import Ensemble, System
+from vfstream.engine.outcome import Take
 from vfstream.engine.slips import Line
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.voices import refuse_mixed_voices
 from vfstream.errors import EnrolmentError
+from vfstream.scoring.channel import ChannelClassifier
+from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE, System
 
 MIN_FREE_SECONDS = 8.0
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vfstream.audio.units import STEP_HOPS, Floats, Indices, Mask
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.enrolment import MixedVoicesError, labels
-from vfstream.engine.frontend import Utterance
 from vfstream.engine.outcome import Take
-from vfstream.engine.scoring import Ensemble
+from vfstream.scoring.neural import Ensemble
 
 _PIECE_STEPS = 65
 """Of speech."""

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Floats, Samples
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
-from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd, Tdnn, Utterance
+from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd
 from vfstream.engine.outcome import Presence, Talker
-from vfstream.engine.scoring import System, bounds_among
 from vfstream.engine.voiceprint import Voiceprint
+from vfstream.scoring.system import System, bounds_among
 
 _LOOK_SECONDS = 1.2
 _SILENT_SECONDS = 3.0

@@ -11,9 +11,9 @@ from scipy.special import ndtri
 from vfstream.audio.units import Floats
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label
-from vfstream.lab.metrics import error_curve
 from vfstream.lab.report import scores_of
 from vfstream.lab.scorefile import Scored
+from vfstream.scoring.error_rates import error_curve
 
 TICKS_PERCENT = (0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40)
 # Told apart with any kind of colour blindness (Okabe and Ito's palette).

@@ -9,8 +9,8 @@ from rich.table import Table
 
 from vfstream.audio.units import Floats, Indices
 from vfstream.lab.lists import Label, Recording
-from vfstream.lab.metrics import CONFIDENCE, Interval, binomial_interval, bootstrap_by_speaker, equal_error_rate
 from vfstream.lab.scorefile import Scored
+from vfstream.scoring.error_rates import CONFIDENCE, Interval, binomial_interval, bootstrap_by_speaker, equal_error_rate
 
 EER_ROUNDS = 200
 TITLES = {

@@ -14,26 +14,20 @@ from typing import TypeVar
 
 from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import Floats, Samples
+from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.attempt import RecordedAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import HELD, Utterance, extract_blocks, join
-from vfstream.engine.outcome import Take, Verdict, check_false_accept_rate
-from vfstream.engine.scoring import (
-    LOOK_SECONDS,
-    MAX_COHORT,
-    Ensemble,
-    FusedSystem,
-    Sample,
-    ScoreAccumulator,
-    Statistics,
-)
+from vfstream.engine.frontend import HELD, extract_blocks
+from vfstream.engine.outcome import Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
-from vfstream.papers.cohort_system import CohortSystem
 from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
+from vfstream.scoring.cohort import CohortSystem
+from vfstream.scoring.neural import Ensemble, FusedSystem, Sample, Statistics
+from vfstream.scoring.system import LOOK_SECONDS, MAX_COHORT, ScoreAccumulator, check_false_accept_rate
 from vfstream.sources.files import read_audio
 
 Reader = Callable[[Path], Samples]

@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from vfstream.audio.units import Floats
-from vfstream.engine.calibration import Calibration
 from vfstream.engine.engine import Engine
-from vfstream.engine.outcome import check_false_accept_rate
-from vfstream.engine.scoring import FusedSystem
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
 from vfstream.lab.scoring import Scorer, in_scoring_order
 from vfstream.lab.training import fusion
-from vfstream.papers.cohort_system import CohortCalibration, CohortSystem
+from vfstream.scoring.calibration import Calibration
+from vfstream.scoring.cohort import CohortCalibration, CohortSystem
+from vfstream.scoring.neural import FusedSystem
+from vfstream.scoring.system import check_false_accept_rate
 
 MIN_OWNER_VISITS = 30
 MIN_PEOPLE = 10

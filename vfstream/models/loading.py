@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vfstream import papers
 from vfstream.audio.units import Arrays, Floats
-from vfstream.engine.calibration import Calibration
-from vfstream.engine.channel import ChannelClassifier
-from vfstream.engine.digits import unit
 from vfstream.engine.engine import Engine
-from vfstream.engine.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, NeuralExpert, SmallNetwork
-from vfstream.engine.scoring import Ensemble, FusedSystem
 from vfstream.engine.vetting import VettingModels
 from vfstream.errors import ModelError
 from vfstream.models.hub import locate
-from vfstream.papers.cohort_system import BUILT_IN, NETWORK, CohortCalibration, CohortSystem
+from vfstream.scoring import selection
+from vfstream.scoring.calibration import Calibration
+from vfstream.scoring.channel import ChannelClassifier
+from vfstream.scoring.cohort import BUILT_IN, NETWORK, CohortCalibration, CohortSystem
+from vfstream.scoring.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, NeuralExpert, SmallNetwork, unit
+from vfstream.scoring.neural import Ensemble, FusedSystem
 
 if TYPE_CHECKING:
     from vfstream.models.network import Network
@@ -41,7 +40,7 @@ def load_engine(model: str | None = None, *, system: str = "fused", calibration:
         if calibration and not system.lower().startswith("cohort"):
             raise ModelError(f"{system} takes no calibration: it has thresholds of its own")
         with _reading(calibration or SHIPPED, f"--system {system}"):
-            chosen = papers.build(system, lambda name: _read_calibration_file(calibration or SHIPPED / f"{name}.npz"))
+            chosen = selection.build(system, lambda name: _calibration_arrays(calibration or SHIPPED / f"{name}.npz"))
         return Engine(shipped("frontend"), chosen, _built_in_vetting(_built_in_system(SHIPPED / "builtin.npz")))
     if (network := open_network(model)) is None:
         built_in = _built_in_system(calibration or SHIPPED / "builtin.npz")
@@ -53,7 +52,7 @@ def load_engine(model: str | None = None, *, system: str = "fused", calibration:
 
 
 def _built_in_system(path: Path) -> CohortSystem:
-    arrays = _read_calibration_file(path)
+    arrays = _calibration_arrays(path)
     if np.size(arrays.get("signature", ())):
         raise ModelError(f"{path} was fitted for a speaker model: give that model in place of none")
     with _reading(path, "--model none"):
@@ -126,10 +125,10 @@ def _check_fit(network: "Network", fitted: Calibration, model: str, calibration:
 
 def read_calibration(path: Path) -> Calibration:
     with _reading(path, "a speaker model"):
-        return Calibration.from_arrays(_read_calibration_file(path))
+        return Calibration.from_arrays(_calibration_arrays(path))
 
 
-def _read_calibration_file(path: Path) -> Arrays:
+def _calibration_arrays(path: Path) -> Arrays:
     arrays = read_arrays(path)
     if np.array_equal(arrays.get("format", ()), 1):
         raise ModelError(

@@ -14,8 +14,8 @@ from typing import Any
 
 import aiomqtt
 
+from vfstream.access.rules import Member
 from vfstream.config import Config
-from vfstream.door.rules import Member
 from vfstream.mqtt.client import MqttClient
 from vfstream.mqtt.connection import Connection
 from vfstream.mqtt.homeassistant import MAX_PEOPLE, Device, device, is_entity

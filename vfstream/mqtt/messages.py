@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
+from vfstream.access.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
+from vfstream.access.lockout import Subject
+from vfstream.access.rules import Claim
 from vfstream.config.section import read_secret
-from vfstream.door.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
-from vfstream.door.lockout import Subject
-from vfstream.door.rules import Claim
 from vfstream.engine.outcome import Verdict
 from vfstream.errors import VfstreamError
 from vfstream.text import canonical, printable

@@ -1,7 +1,7 @@
 """Sanderson and Paliwal's system: a person's mixture against a cohort's, and three ways of fusing features.
 
 A modality is a feature, such as "mfcc", or several concatenated, such as "mfcc+macv". This is the method as
-published, which `reproduce` runs. `cohort_system` is its form for a door.
+published, which `reproduce` runs. `scoring.cohort` is its form for a door.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vfstream.audio.features import FEATURES
 from vfstream.audio.units import Floats
-from vfstream.engine.mixture import fit_mixture
+from vfstream.scoring.cohort import Recipe
+from vfstream.scoring.mixture import fit_mixture
 
 COMPONENTS = 16
 """For each feature in a modality, so that every fusion has about as many parameters."""
 
 Features = Mapping[str, Floats]
 
-FUSIONS = ("concatenation", "opinion", "joint")
-COMBINATIONS = ("mfcc+macv", "mfcc+cms", "cms+macv", "mfcc+macv+cms")
 _JOINT_RANGE = 100
 """The top of equation 13: large, so that the nearest of the cohort dominates the sum."""
 
@@ -38,30 +36,6 @@ def log_ratio(claimed: Floats, cohort: Floats) -> Floats:
     best = cohort.max(axis=-1)
     ratio: Floats = claimed - best - np.log(np.exp(cohort - best[..., None]).mean(axis=-1))
     return ratio
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Which features, and how they are fused."""
-
-    fusion: str
-    """One of `FUSIONS`, or "single" for a feature by itself."""
-    features: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.fusion}:{self.features}"
-
-    @property
-    def modalities(self) -> list[str]:
-        return [self.features] if self.fusion == "concatenation" else self.features.split("+")
-
-
-RECIPES = (
-    *(Recipe("single", feature) for feature in FEATURES),
-    *(Recipe(fusion, features) for fusion in FUSIONS for features in COMBINATIONS),
-)
-MODALITIES = (*FEATURES, *COMBINATIONS)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from vfstream.access.hours import clean_hours
+from vfstream.access.lockout import DAY, DOOR_KINDS, PERSON_KINDS, Kind, Subject
+from vfstream.access.rules import Grant, Rules, card_key
 from vfstream.config import Config
-from vfstream.door.hours import clean_hours
-from vfstream.door.lockout import DAY, DOOR_KINDS, PERSON_KINDS, Kind, Subject
-from vfstream.door.rules import Grant, Rules, card_key
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import MAX_FIELD_LENGTH

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from vfstream.door.rules import Member, Rules
+from vfstream.access.rules import Member, Rules
 from vfstream.store import Store
 
 

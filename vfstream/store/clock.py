@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sqlalchemy import select, update
 
-from vfstream.door.lockout import DAY
-from vfstream.door.rules import EARLIEST_TIME
+from vfstream.access.lockout import DAY
+from vfstream.access.rules import EARLIEST_TIME
 from vfstream.store.audit import Audit
 from vfstream.store.database import Database
 from vfstream.store.schema import clock

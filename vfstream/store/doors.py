@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
-from vfstream.door.lockout import DOOR_KINDS, Lockout, Strike, Subject
+from vfstream.access.lockout import DOOR_KINDS, Lockout, Strike, Subject
 from vfstream.store.audit import Audit
 from vfstream.store.database import Database
 from vfstream.store.schema import audit, claims, leases, lockouts

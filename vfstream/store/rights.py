@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Select, bindparam, delete, null, select, true, update
 
-from vfstream.door.rules import Claim, Grant, Member, Rules, card_key
+from vfstream.access.rules import Claim, Grant, Member, Rules, card_key
 from vfstream.errors import VfstreamError
 from vfstream.store.audit import Audit
 from vfstream.store.clock import Clock

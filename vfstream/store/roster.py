@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, text, update
 
-from vfstream.door.lockout import PERSON_KINDS
+from vfstream.access.lockout import PERSON_KINDS
 from vfstream.engine.outcome import Take
 from vfstream.errors import VfstreamError
 from vfstream.store.audit import MAX_TEXT_LENGTH, Audit

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import Field
 
-from vfstream.door.lockout import DOOR_KINDS
+from vfstream.access.lockout import DOOR_KINDS
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT
 from vfstream.text import MAX_NAME_LENGTH

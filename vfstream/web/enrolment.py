@@ -9,10 +9,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import asdict
 
+from vfstream.access.rules import new_prompt
 from vfstream.audio.pcm import Format
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
-from vfstream.door.rules import new_prompt
 from vfstream.engine.outcome import Again, Verdict
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT, Attempt, NameReusedError, enrolment_prompts

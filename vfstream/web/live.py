@@ -4,8 +4,8 @@ import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
+from vfstream.access.events import Decided, DoorView, Event, PresenceChanged
 from vfstream.door.door import Door
-from vfstream.door.events import Decided, DoorView, Event, PresenceChanged
 from vfstream.web.auth import DAEMON
 from vfstream.web.messages import Show
 from vfstream.web.sockets import Socket, run_until_first_ends

@@ -9,11 +9,11 @@ from typing import Any
 
 from aiohttp import web
 
+from vfstream.access.events import Decided, Event
+from vfstream.access.rules import Claim
+from vfstream.access.visit import Phase
 from vfstream.daemon import Daemon
 from vfstream.door.door import Door
-from vfstream.door.events import Decided, Event
-from vfstream.door.rules import Claim
-from vfstream.door.visit import Phase
 from vfstream.engine.outcome import Reason
 from vfstream.people.offer import Offer, current_offer
 from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS

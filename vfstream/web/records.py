@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import Field
 
-from vfstream.door.lockout import PERSON_KINDS
+from vfstream.access.lockout import PERSON_KINDS
 from vfstream.engine.outcome import Reason
 from vfstream.people import CONSENT
 from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from vfstream.access.rules import Member
 from vfstream.cli.checks import Finding
 from vfstream.config import Config
-from vfstream.door.rules import Member
 from vfstream.errors import VfstreamError
 from vfstream.models import hub
 from vfstream.models.loading import load_engine

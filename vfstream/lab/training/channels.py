@@ -8,9 +8,9 @@ from scipy import signal
 
 from vfstream.audio.augmentation import Rng, change_speed
 from vfstream.audio.units import RATE, Floats, Indices, Mask, Samples
-from vfstream.engine.channel import Channel, spectrum
 from vfstream.lab.training.data import EnvironmentSampler, excerpt
 from vfstream.lab.training.variety import VoiceChange
+from vfstream.scoring.channel import Channel, spectrum
 
 _SAMPLES = 26 * RATE // 16
 _SHARES = np.array([0.48, 0.08, 0.19, 0.06, 0.09, 0.07, 0.03])

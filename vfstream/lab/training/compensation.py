@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vfstream.audio.augmentation import Environment, Rng
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Floats, Indices, Samples
-from vfstream.engine.experts import NeuralExpert
-from vfstream.engine.frontend import Tdnn, extract_utterance
+from vfstream.engine.frontend import extract_utterance
 from vfstream.lab.training.data import EnvironmentSampler, excerpt
 from vfstream.lab.training.variety import any_voice
+from vfstream.scoring.experts import NeuralExpert
 
 _QUIET = Environment(snr_db=50)
 _MIN_SPEECH_SECONDS = 0.8

@@ -10,10 +10,10 @@ from vfstream.audio.augmentation import Rng
 from vfstream.audio.filterbank import BANDS, Filterbank, normalised
 from vfstream.audio.floor import BLOCK, BLOCK_HOPS
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Indices, Mask, Samples
-from vfstream.engine.experts import SMALL_RANGE_DB
 from vfstream.engine.frontend import BLOCK_STEPS, INPUT_WIDTH, Context
 from vfstream.lab.training.data import EnvironmentSampler
 from vfstream.lab.training.variety import VoiceChange, any_voice
+from vfstream.scoring.experts import SMALL_RANGE_DB
 
 SPEEDS = (0.9, 1.0, 1.1)
 """Each speed of a voice counts as a speaker of its own."""

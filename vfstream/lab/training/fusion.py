@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import Floats, Indices, Mask
-from vfstream.engine.calibration import REJECT_BELOW, Constants, Evidence, Scale, raw_score
-from vfstream.engine.scoring import VoiceprintStack
 from vfstream.lab.training.simulation import EmbeddedPerson
+from vfstream.scoring.calibration import REJECT_BELOW, Constants, Evidence, Scale, raw_score
+from vfstream.scoring.neural import VoiceprintStack
 
 RATES = np.geomspace(3e-4, 0.1, 12)
 CAUTION = 0.8

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vfstream.audio.filterbank import BANDS
+from vfstream.audio.tdnn import TAPS
 from vfstream.audio.units import STEP_HOPS, Arrays, Floats
-from vfstream.engine.channel import INPUT_BANDS, Channel
-from vfstream.engine.frontend import INPUT_WIDTH, LOOKAHEAD_STEPS, TAPS
+from vfstream.engine.frontend import INPUT_WIDTH, LOOKAHEAD_STEPS
 from vfstream.lab.training.channels import ChannelExamples
 from vfstream.lab.training.examples import CEPSTRA, PHONETIC, Examples
+from vfstream.scoring.channel import INPUT_BANDS, Channel
 
 Report = Callable[[int, float], None]
 """Told the number of updates so far, and the loss."""

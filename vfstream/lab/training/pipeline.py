@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays, Samples
-from vfstream.engine.calibration import Calibration, raw_score
-from vfstream.engine.channel import ChannelClassifier
-from vfstream.engine.frontend import Tdnn
-from vfstream.engine.scoring import Ensemble
 from vfstream.errors import VfstreamError
+from vfstream.lab.training import cohort as cohort_training
 from vfstream.lab.training import compensation, fusion, projections, simulation, variety
+from vfstream.lab.training import crossmatch as crossmatch_training
 from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
 from vfstream.models import loading
-from vfstream.papers.experiments import cohort_training, crossmatch_training
+from vfstream.scoring.calibration import Calibration, raw_score
+from vfstream.scoring.channel import ChannelClassifier
+from vfstream.scoring.neural import Ensemble
 
 if TYPE_CHECKING:
     from vfstream.lab.training.examples import CleanSpeech

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from vfstream.audio.augmentation import Rng
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Floats, Indices, Samples
-from vfstream.engine.calibration import Projection
-from vfstream.engine.digits import unit
-from vfstream.engine.frontend import Tdnn, Utterance, extract_utterance
+from vfstream.audio.utterance import Utterance
+from vfstream.engine.frontend import extract_utterance
 from vfstream.lab.training.data import EnvironmentSampler, excerpt
+from vfstream.scoring.calibration import Projection
+from vfstream.scoring.experts import unit
 
 _WHITENING = {"onnx": (1.0, 0.5), "small": (0.0, 2.0)}
 """For each network, the share of the variance between speakers that counts, and the strength."""

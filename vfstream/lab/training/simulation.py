@@ -12,16 +12,18 @@ from pathlib import Path
 import numpy as np
 
 from vfstream.audio.augmentation import Environment, Rng
+from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE, Arrays, Samples
+from vfstream.audio.utterance import Utterance
 from vfstream.engine.attempt import MAX_PROMPTS
-from vfstream.engine.channel import ChannelClassifier
 from vfstream.engine.enrolment import check, with_augmentations
-from vfstream.engine.frontend import Tdnn, Utterance, extract_blocks
+from vfstream.engine.frontend import extract_blocks
 from vfstream.engine.outcome import Take
-from vfstream.engine.scoring import Ensemble, Sample
 from vfstream.errors import EnrolmentError
 from vfstream.lab import scoring
 from vfstream.lab.training.data import EnvironmentSampler, recordings
+from vfstream.scoring.channel import ChannelClassifier
+from vfstream.scoring.neural import Ensemble, Sample
 from vfstream.sources.files import read_audio
 
 SETS = ("digits/arabic", "digits/words", "speech/libri")

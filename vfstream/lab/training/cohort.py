@@ -1,0 +1,166 @@
+"""Trains `--system cohort` and `--model none`: each modality's UBM and projection, and each recipe's thresholds."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from sklearn.utils.extmath import randomized_svd
+
+from vfstream.audio.tdnn import Tdnn
+from vfstream.audio.units import Arrays, Floats, Indices, Mask
+from vfstream.audio.utterance import Utterance
+from vfstream.engine import enrolment
+from vfstream.errors import EnrolmentError
+from vfstream.lab.training.fusion import fit_scale
+from vfstream.lab.training.projections import fit_projections, speaker_means
+from vfstream.lab.training.simulation import Person, segments
+from vfstream.scoring.calibration import Projection
+from vfstream.scoring.cohort import (
+    BUILT_IN,
+    MODALITIES,
+    NETWORK,
+    RECIPES,
+    CohortCalibration,
+    CohortStack,
+    Evidence,
+    Recipe,
+    fuse,
+    split,
+    voiceprint,
+)
+from vfstream.scoring.experts import Expert, unit
+from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.streams import StreamExpert, columns, stream_features
+
+FILES = {"cohort": RECIPES, "builtin": (BUILT_IN,)}
+
+_SIZES = {"mfcc": (64, 80), "cms": (96, 80), "macv": (32, 40)}
+"""Components, and nuisance axes."""
+_CONCATENATED_SIZE = (64, 60)
+_FRAMES_A_COMPONENT = 300
+_EM_STEPS = 10
+_MARGIN, _BUILT_IN_MARGIN = 0.03, 0.02
+"""On the raw score's thresholds, beyond the default system's caution: the streams differ more from set to set."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Models:
+    """Every modality's, and the small network's projection."""
+
+    ensemble: Ensemble
+    ubms: Mapping[str, Floats]
+    usual_cepstra: Floats
+
+
+@dataclass(frozen=True)
+class Looks:
+    """A column for each look of each visit against each claim, as `fusion.Looks` has a row."""
+
+    evidence: Evidence
+    penalties: Floats
+    owner: Mask
+    look: Indices
+
+
+def fit_models(excerpts: Iterable[tuple[int, Utterance]], network: Expert) -> Models:
+    """From training speech in many environments, each excerpt with its speaker."""
+    rows = [(who, stream_features(one), network.vector(network.statistics(one))) for who, one in excerpts]
+    talkers, features, embeddings = zip(*(row for row in rows if len(row[1])), strict=True)
+    speakers, frames = np.array(talkers), np.vstack(features)
+    ubms, experts, projections = {}, dict[str, Expert](), []
+    for modality in MODALITIES:
+        components, axes = _SIZES.get(modality, _CONCATENATED_SIZE)
+        step = max(1, len(frames) // (components * _FRAMES_A_COMPONENT))
+        ubms[modality] = _fit_ubm(frames[::step, columns(modality)], components)
+        experts[modality] = expert = StreamExpert(modality, ubms[modality])
+        vectors = unit(np.array([expert.vector(expert.accumulate(own)) for own in features]))
+        projections.append(_fit_projection(modality, vectors, speakers, axes))
+    projections += fit_projections({NETWORK: np.array(embeddings)}, speakers)
+    cepstra = [own[:, columns("mfcc")] for own in features]
+    means = np.array([own.mean(axis=0) for own in cepstra])
+    centred = np.vstack([own - mean for own, mean in zip(cepstra, means, strict=True)])
+    usual = np.vstack([means.mean(axis=0), _whitening(means), _whitening(centred)]).astype(np.float32)
+    return Models(Ensemble(experts | {NETWORK: network}, projections), ubms, usual)
+
+
+def _fit_ubm(frames: Floats, components: int) -> Floats:
+    spread = frames.std(axis=0, dtype="f8")
+    mixture = GaussianMixture(
+        components,
+        covariance_type="diag",
+        max_iter=_EM_STEPS,
+        reg_covar=0.01,
+        init_params="random_from_data",
+        random_state=0,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the steps are counted out
+        mixture.fit(frames / spread)
+    return np.column_stack([mixture.weights_, mixture.means_ * spread, mixture.covariances_ * spread**2]).astype("f4")
+
+
+def _fit_projection(modality: str, vectors: Floats, speakers: Indices, count: int) -> Projection:
+    """Shrinks the main axes of one speaker's variation to the size of the last."""
+    _, sizes, axes = randomized_svd(vectors - speaker_means(vectors, speakers), count, n_iter=3, random_state=0)
+    return Projection(modality, vectors.mean(axis=0), axes, 1 - sizes[-1] / sizes)
+
+
+def _whitening(rows: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(np.cov(rows.T))
+    matrix: Floats = axes / np.sqrt(variances)
+    return matrix
+
+
+def looks_at(tdnn: Tdnn, models: Models, sites: Iterable[Sequence[Person]]) -> Looks:
+    """Every visit claims to be everyone at its site. Each lives alone, since other people only lower a score."""
+    visits = [visit for people in sites for visit in _visits(tdnn, models, people)]
+    terms = zip(*(visit.evidence for visit in visits), strict=True)
+    rest = (np.concatenate([getattr(visit, name) for visit in visits]) for name in ("penalties", "owner", "look"))
+    return Looks(Evidence(*(np.concatenate(term, axis=1) for term in terms)), *rest)
+
+
+def _visits(tdnn: Tdnn, models: Models, people: Sequence[Person]) -> Iterator[Looks]:
+    ensemble, enrolled = models.ensemble, {}
+    for index, person in enumerate(people):
+        try:
+            takes = enrolment.prepare_stored(tdnn, person.enrolment)
+            enrolled[index] = voiceprint(ensemble, models.usual_cepstra, takes)
+        except EnrolmentError as error:
+            log.warning("left out: %s", error)
+    stack = CohortStack(list(ensemble.experts), list(enrolled.values()), ())
+    for talker, person in enumerate(people):
+        for visit in person.visits:
+            if parts := list(map(ensemble.statistics, segments(tdnn, visit))):
+                looks = np.arange(len(parts))
+                each = [stack.compare(split(ensemble, parts[: look + 1])) for look in looks]
+                alone = [e._replace(cohort=np.zeros_like(e.versions[..., :1]), site=0 * e.site) for e in each]
+                terms = (np.stack(term, axis=2) for term in zip(*alone, strict=True))
+                yield Looks(
+                    Evidence(*(term.reshape(len(term), -1, *term.shape[3:]) for term in terms)),
+                    stack.penalties.repeat(len(parts)),
+                    np.equal(list(enrolled), talker).repeat(len(parts)),
+                    np.tile(looks, len(enrolled)),
+                )
+
+
+def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[Looks], basis: Floats) -> Arrays:
+    arrays: dict[str, Floats] = {}
+    owner, look = np.concatenate([looks.owner for looks in sets]), np.concatenate([looks.look for looks in sets])
+    for recipe in recipes:
+        ubms = {name: models.ubms[name] for name in recipe.modalities if name != NETWORK}
+        projections = [models.ensemble.projections[name] for name in recipe.modalities]
+        scale = fit_scale(np.concatenate([_scores(models, recipe, looks) for looks in sets]), owner, look)
+        margin = _BUILT_IN_MARGIN if recipe == BUILT_IN else _MARGIN
+        scale = replace(scale, thresholds=scale.thresholds + scale.slope * margin)
+        arrays |= CohortCalibration(recipe, ubms, projections, models.usual_cepstra, scale, basis).to_arrays()
+    return arrays
+
+
+def _scores(models: Models, recipe: Recipe, looks: Looks) -> Floats:
+    rows = [list(models.ensemble.experts).index(name) for name in recipe.modalities]
+    return fuse(recipe, Evidence(*(term[rows] for term in looks.evidence)), np.zeros(1, np.bool_), looks.penalties)

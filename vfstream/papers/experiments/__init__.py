@@ -1,1 +1,0 @@
-"""The two papers' experiments, and the training of their shipped models."""

@@ -1,0 +1,1 @@
+"""From speech to scores: the `System` interface, and the neural, cohort and cross match systems."""

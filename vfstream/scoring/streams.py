@@ -1,0 +1,121 @@
+"""The MFCC, CMS and MACV streams of a door, from samples to each stream's likelihood statistics, block by block.
+
+A person's mixture is the stream's universal background model (UBM) with its means adapted. So each frame is scored
+under the UBM's components once, and the sums give its log likelihood ratio under every person's mixture.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from vfstream.audio.detector import SpeechDetector
+from vfstream.audio.features import LongMacv, RunningMean, Spectra, mfcc
+from vfstream.audio.floor import BLOCK
+from vfstream.audio.units import HOP, STEP_HOPS, Floats
+from vfstream.audio.utterance import Utterance, join
+from vfstream.scoring.mixture import coefficients, expand
+from vfstream.scoring.neural import Statistics, total
+
+_WIDTH = 16
+_ORDER = ("mfcc", "cms", "macv")
+_RELEVANCE = 3
+_SHRINKAGE = 0.7
+"""At 0.5 a component counts by its frames, and at 1 all count alike. Between, the words said matter least."""
+
+
+def columns(modality: str) -> list[int]:
+    """Where a modality lies in a frame of `StreamFeatures`."""
+    return [_ORDER.index(name) * _WIDTH + index for name in modality.split("+") for index in range(_WIDTH)]
+
+
+class StreamFeatures:
+    """A frame of all three features for each 20 ms that the noise-floor detector takes for speech.
+
+    The front end must agree. The detector alone lets a room's clatter in, which makes all its voices alike.
+    """
+
+    def __init__(self) -> None:
+        self._detector = SpeechDetector()
+        self._spectra = Spectra()
+        self._mean = RunningMean(STEP_HOPS)
+        self._macv = LongMacv()
+
+    def push(self, part: Utterance) -> Floats:
+        """Only the last part may end inside a block."""
+        samples = part.samples[: len(part.speech) * HOP]
+        wanted = self._detector.push(samples) & part.speech
+        wanted[1::STEP_HOPS] = False
+        cepstra = mfcc(self._spectra.push(samples, wanted))
+        return np.hstack([cepstra, self._mean.subtract(cepstra), self._macv.push(samples, wanted)])
+
+
+def stream_features(utterance: Utterance) -> Floats:
+    return StreamFeatures().push(utterance)
+
+
+class StreamExpert:
+    """One modality's expert. Each row of `ubm` is a component: its weight, means and variances."""
+
+    def __init__(self, modality: str, ubm: Floats) -> None:
+        self._columns = columns(modality)
+        self._means, variances = np.hsplit(ubm[:, 1:], 2)
+        self._scales = variances**-0.5
+        self._coefficients = coefficients(self._means, variances, np.log(ubm[:, 0])).T.copy()
+
+    def statistics(self, utterance: Utterance) -> Floats:
+        return self.accumulate(utterance.once(stream_features))
+
+    def accumulate(self, features: Floats) -> Floats:
+        """For each component, its share of the frames' likelihood, and the sum of those frames about its mean."""
+        frames = features[:, self._columns]
+        shares = expand(frames) @ self._coefficients
+        # The floor keeps out denormal numbers, which are a hundred times slower.
+        shares = np.exp(np.maximum(shares - shares.max(axis=1, keepdims=True), -30))
+        shares /= shares.sum(axis=1, keepdims=True)
+        counts = shares.sum(axis=0)[:, None]
+        return np.hstack([counts, shares.T @ frames - counts * self._means])
+
+    def vector(self, statistics: Floats) -> Floats:
+        """The shifts of the adapted means. The product of two is, to first order, a log likelihood ratio."""
+        shifts: Floats = statistics[:, 1:] * self._scales / (statistics[:, :1] + _RELEVANCE) ** _SHRINKAGE
+        return shifts.ravel()
+
+
+class RunningStatistics:
+    """The streams' statistics of an answer that is still being spoken."""
+
+    def __init__(self, experts: Mapping[str, StreamExpert]) -> None:
+        self._experts = experts
+        self._restart()
+
+    def _restart(self) -> None:
+        self._features = StreamFeatures()
+        self._parts: list[Utterance] = []
+        self._sums: list[Statistics] = []
+
+    def follow(self, parts: Sequence[Utterance]) -> None:
+        """`parts` are the answer's blocks so far. Those that were counted before are not counted again."""
+        if list(map(id, parts[: len(self._parts)])) != list(map(id, self._parts)):
+            self._restart()
+        for part in parts[len(self._parts) :]:
+            if len(part.samples) % BLOCK:
+                return
+            self._push(part)
+
+    def finish(self, utterance: Utterance) -> Statistics | None:
+        """Counts the rest of the answer. None if nothing was followed, or something has been cut out of it since."""
+        statistics, hops = None, sum(len(part.speech) for part in self._parts)
+        if (
+            hops
+            and np.array_equal((counted := join(self._parts)).samples, utterance.samples[: hops * HOP])
+            and np.array_equal(counted.speech, utterance.speech[:hops])
+        ):
+            self._push(Utterance(utterance.samples[hops * HOP :], utterance.speech[hops:], utterance.energies[hops:]))
+            statistics = self._sums[0]
+        self._restart()
+        return statistics
+
+    def _push(self, part: Utterance) -> None:
+        features = self._features.push(part)
+        self._sums = [total([*self._sums, {name: e.accumulate(features) for name, e in self._experts.items()}])]
+        self._parts.append(part)
