@@ -42,7 +42,7 @@ SILENCE_SECONDS = 0.7
 """Assist ends a command after so much, by default."""
 CHUNK = RATE // 100
 """Assist sends 10 ms at a time."""
-LAYOUT = {"rate": RATE, "width": 2, "channels": 1}
+PCM_FORMAT = {"rate": RATE, "width": 2, "channels": 1}
 
 
 def command(path: Path, seconds: int, silence: float = SILENCE_SECONDS) -> Samples:
@@ -136,12 +136,12 @@ def cpu_seconds(pid: int) -> float:
 async def wait_after(samples: Samples, port: int, pid: int) -> tuple[float, float]:
     """Speaks in real time. Returns the time from `audio-stop` to the transcript, and the daemon's CPU time in it."""
     server = WyomingConnection(*await asyncio.open_connection("127.0.0.1", port))
-    await server.write(Event("audio-start", LAYOUT))
+    await server.write(Event("audio-start", PCM_FORMAT))
     began = time.perf_counter()
     for start in range(0, len(samples), CHUNK):
         await asyncio.sleep(began + start / RATE - time.perf_counter())
         chunk = (samples[start : start + CHUNK] * 32767).astype("<i2").tobytes()
-        await server.write(Event("audio-chunk", LAYOUT, chunk))
+        await server.write(Event("audio-chunk", PCM_FORMAT, chunk))
     cpu, stopped = cpu_seconds(pid), time.perf_counter()
     await server.write(Event("audio-stop"))
     reply = await server.read(60)

@@ -1,6 +1,6 @@
 """What enrolment refuses, repairs and warns about. docs/enrolment.md gives the figures.
 
-python -m benchmarks.enrolment RENDERED [--built-in] [--parts sound voices slips channels members] [--every N]
+python -m benchmarks.enrolment RENDERED [--built-in] [--parts healthy voices slips channels members] [--every N]
 
 Lines of digits are joined from the corpus's last three takes of each digit, and pass through the protocols' channels.
 """
@@ -119,13 +119,13 @@ def _read(render: ModuleType, path: Path) -> Samples:
     return samples
 
 
-def sound(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
+def healthy(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
     takes = site.enrolment(speaker)
     if refusal := site.refusal(takes):
         print(speaker.name, site.condition, refusal, file=sys.stderr)
-    yield "Sound: refused", bool(refusal)
+    yield "Healthy: refused", bool(refusal)
     if not takes[0].digits:
-        yield "Sound, from two sessions: refused", bool(site.refusal([takes[0], site.line(speaker, 3)]))
+        yield "Healthy, from two sessions: refused", bool(site.refusal([takes[0], site.line(speaker, 3)]))
 
 
 def voices(site: Site, speaker: Path, others: Sequence[Path]) -> Results:
@@ -193,7 +193,7 @@ def members(site: Site, speaker: Path, others: Sequence[Path]) -> Results:
             yield f"{who} adds takes at a door: refused", False
 
 
-PARTS = {part.__name__: part for part in (sound, voices, slips, channels, members)}
+PARTS = {part.__name__: part for part in (healthy, voices, slips, channels, members)}
 
 
 def _load_render(corpus: Corpus) -> ModuleType:

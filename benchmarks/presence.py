@@ -17,7 +17,7 @@ from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import RATE, Samples
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Talker
-from vfstream.engine.watch import Watch
+from vfstream.engine.watch import WatchScorer
 from vfstream.lab.lists import Label, read_protocol
 from vfstream.lab.scoring import cohorts_by_person, enrol_all
 from vfstream.models.loading import load_engine
@@ -48,14 +48,14 @@ def bursts(speech: Samples, seconds: float, period: float, count: int) -> Sample
     return joined + np.random.default_rng(0).normal(0, 5e-4, len(joined)).astype(np.float32)
 
 
-def changes(watch: Watch, samples: Samples) -> Iterator[tuple[float, Talker]]:
+def changes(watch: WatchScorer, samples: Samples) -> Iterator[tuple[float, Talker]]:
     for start in range(0, len(samples), BLOCK):
         for presence in watch.feed(samples[start : start + BLOCK]):
             yield (start + BLOCK) / RATE, presence.state
 
 
 def measure(engine: Engine, folder: Path) -> list[str]:
-    def branch(watch: Watch) -> Watch:
+    def branch(watch: WatchScorer) -> WatchScorer:
         """A copy that shares the models."""
         return deepcopy(watch, {id(shared): shared for shared in (engine.tdnn, engine.system, *experts)})
 

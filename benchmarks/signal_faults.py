@@ -1,4 +1,4 @@
-"""How often the signal check flags sound audio, and how often it names each fault.
+"""How often the signal check flags healthy audio, and how often it names each fault.
 
     python -m benchmarks.signal_faults FOLDER [EVERY]
 

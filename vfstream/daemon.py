@@ -9,11 +9,11 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from types import TracebackType
 from typing import Self
 
-from vfstream.access.events import Event
+from vfstream.access.events import DoorEvent
 from vfstream.config import Config
 from vfstream.door.door import Door
 from vfstream.door.services import Services
-from vfstream.door.store import DoorStore
+from vfstream.door.store_calls import DoorStore
 from vfstream.door.threads import SerialQueue, WorkerPool
 from vfstream.engine.engine import Engine
 from vfstream.errors import VfstreamError
@@ -67,8 +67,8 @@ class Daemon:
         await self.client.online.wait()
 
     @contextmanager
-    def events(self) -> Iterator[asyncio.Queue[Event]]:
-        queue: asyncio.Queue[Event] = asyncio.Queue(_MAX_EVENTS)
+    def events(self) -> Iterator[asyncio.Queue[DoorEvent]]:
+        queue: asyncio.Queue[DoorEvent] = asyncio.Queue(_MAX_EVENTS)
         self.services.watchers.append(queue)
         try:
             yield queue

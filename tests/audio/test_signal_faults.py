@@ -24,7 +24,7 @@ TIME = np.arange(48000) / 16000
 
 
 @pytest.mark.parametrize("name", SOUND)
-def test_sound_speech_is_not_flagged(name):
+def test_healthy_speech_is_not_flagged(name):
     assert [streamed(*SOUND[name](voice)) for voice in VOICES] == [None] * 3
 
 

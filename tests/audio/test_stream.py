@@ -31,8 +31,8 @@ def encoded(samples, subtype="PCM_16", rate=16000, container="WAV"):
     return file.getvalue()
 
 
-def through(payloads, layout=MONO):
-    stream = Stream(layout)
+def through(payloads, pcm_format=MONO):
+    stream = Stream(pcm_format)
     blocks = [block for payload in payloads if (block := stream.push(payload)) is not None]
     assert all(len(block) % BLOCK == 0 for block in blocks)
     return np.concatenate([*blocks, stream.end()])
@@ -53,8 +53,8 @@ def test_every_byte_has_the_value_that_libsndfile_gives(encoding):
 @pytest.mark.parametrize("encoding", SUBTYPES)
 def test_each_format_decodes(encoding, container):
     payload = encoded(SIGNAL, SUBTYPES[encoding], container=container)
-    layout = Format(encoding, 16000, 1) if container == "RAW" else MONO
-    assert np.abs(through([payload], layout) - SIGNAL).max() < 0.01
+    pcm_format = Format(encoding, 16000, 1) if container == "RAW" else MONO
+    assert np.abs(through([payload], pcm_format) - SIGNAL).max() < 0.01
 
 
 @given(st.integers(1, 7000), st.sampled_from([8000, 16000, 44100]))
@@ -78,11 +78,11 @@ def test_8_bits_widened_to_16_are_read_from_any_chunk(size):
 @pytest.mark.parametrize("level", [0.01, 1, 3])
 def test_24_bits_in_32_with_a_zero_top_byte(tmp_path, channels, level):
     words = np.outer(np.round(SIGNAL * level * 2**23), [0, 1][-channels:]).astype("<i4")
-    raw, layout = (words & 0xFFFFFF).tobytes(), Format("s32le", 16000, channels)
+    raw, pcm_format = (words & 0xFFFFFF).tobytes(), Format("s32le", 16000, channels)
     header = bytearray(encoded(words, "PCM_32")[:44])
     for header[34] in (24, 32):
         (path := tmp_path / "i2s.wav").write_bytes(header + raw)
-        for samples in read_audio(path), through([path.read_bytes()]), through(cut(raw, 641), layout):
+        for samples in read_audio(path), through([path.read_bytes()]), through(cut(raw, 641), pcm_format):
             assert np.array_equal(samples * 2**23, words[:, -1])
 
 

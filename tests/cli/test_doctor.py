@@ -36,7 +36,7 @@ def doctor(cli, mosquitto, tmp_path):
     return run
 
 
-def test_a_sound_installation_passes_and_its_people_are_checked(doctor, builtin_engine, model_path, tmp_path):
+def test_a_healthy_installation_passes_and_its_people_are_checked(doctor, builtin_engine, model_path, tmp_path):
     with People(Store(tmp_path / "store.db"), builtin_engine) as people:
         people.enrol("alice", [OWNER.speech()])
     status, found = doctor("--model", model_path, doors={"front": doctor.door(challenge="none")})

@@ -12,7 +12,7 @@ import pytest
 from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
 from vfstream.engine.outcome import Reason, Take, Verdict
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.store import Entry, Store
 from vfstream.store.vault import StoredVoiceprint
 
@@ -75,10 +75,10 @@ def test_a_joiner_a_cleaner_and_a_leaver(run):
     assert run("rights", "Alice B").splitlines()[1].split() == ["Alice", "B", *"-----"]
 
 
-@pytest.mark.parametrize("holder", [["alice"], ["staff", "--group"]])
-def test_granting_again_changes_only_the_limits_that_are_given(run, holder):
+@pytest.mark.parametrize("grantee", [["alice"], ["staff", "--group"]])
+def test_granting_again_changes_only_the_limits_that_are_given(run, grantee):
     def grant(*options, status=0):
-        return run("grant", *holder, "--door", "front", *options, status=status).splitlines()[0].partition("front")[2]
+        return run("grant", *grantee, "--door", "front", *options, status=status).splitlines()[0].partition("front")[2]
 
     start, until = " from 2090-01-01 00:00:00", " until 2090-03-01 00:00:00."
     grant("--hours", "sat", "--from", "2090-01-01", "--until", "2090-02-01")
@@ -164,5 +164,5 @@ def test_a_change_that_does_less_than_it_seems_to_says_so(run, cli, store):
 
 
 def test_the_last_day_of_the_calendar_can_be_shown_in_any_time_zone(run, store):
-    Access(store, Config(doors={"front": {}}, timezone="UTC")).grant("alice", "front", until="9999-12-31T23:59")
+    Admin(store, Config(doors={"front": {}}, timezone="UTC")).grant("alice", "front", until="9999-12-31T23:59")
     assert "front until 9999-12" in run("rights", "alice")

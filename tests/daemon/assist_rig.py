@@ -9,7 +9,7 @@ from rig import PATIENCE
 from tones import pcm
 from wyoming.event import Event, read_event, write_event
 
-LAYOUT = {"rate": 16000, "width": 2, "channels": 1}
+PCM_FORMAT = {"rate": 16000, "width": 2, "channels": 1}
 ABOUT = {
     "name": "stand-in",
     "attribution": {"name": "", "url": ""},
@@ -38,12 +38,12 @@ class Client:
 
     def start(self):
         self.send("transcribe", {"language": "en"})
-        self.send("audio-start", LAYOUT)
+        self.send("audio-start", PCM_FORMAT)
 
     def audio(self, samples, rate=16000):
         data = pcm(samples)
         for start in range(0, len(data), 2048):
-            self.send("audio-chunk", LAYOUT | {"rate": rate}, data[start : start + 2048])
+            self.send("audio-chunk", PCM_FORMAT | {"rate": rate}, data[start : start + 2048])
 
     def read(self):
         """None once the connection is closed."""

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import psutil
 import pytest
-from assist_rig import LAYOUT, TRANSCRIPT, Client, Recogniser, assist_door, command
+from assist_rig import PCM_FORMAT, TRANSCRIPT, Client, Recogniser, assist_door, command
 from rig import VOICES
 from servers import free_port, wait_until
 from tones import pcm, tone
@@ -18,7 +18,7 @@ from wyoming.info import Info
 from vfstream.cli.checks.audio import check_doors
 from vfstream.config import Config, load_config
 from vfstream.door import assist
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.sources import wyoming, wyoming_connection
 from vfstream.sources.blocking import record_door
 
@@ -100,7 +100,7 @@ def test_blocking_passes_only_enrolled_voices_and_no_partial_transcript(site, re
     port = start(block_strangers=True)
     assert command(port, tone("alice")).data == TRANSCRIPT
     site.people.delete("alice")
-    Access(site.store).suspend("carol")
+    Admin(site.store).suspend("carol")
     for samples in (tone("alice"), tone("carol"), tone("stranger"), tone("crash"), tone("bob", 0.2)):
         assert command(port, samples).data == {"text": ""}
     assert command(port, tone("bob"), rate=1).data == {"text": ""}
@@ -171,7 +171,7 @@ def test_broken_and_oversized_events_get_an_error(start, monkeypatch):
     monkeypatch.setattr(wyoming_connection, "MAX_HELD_BYTES", 1000)
     with Client(port) as client:
         client.start()
-        client.send("audio-chunk", LAYOUT, bytes(2000))
+        client.send("audio-chunk", PCM_FORMAT, bytes(2000))
         assert "commands in progress are larger than" in client.read().data["text"]
     monkeypatch.undo()
     assert command(port, tone("alice")).data == TRANSCRIPT
@@ -195,7 +195,7 @@ def test_many_large_commands_take_little_memory_and_give_it_back(site, recognise
             client.send("audio-stop")
             client.read()
 
-    events = [("audio-chunk", LAYOUT, bytes(2_000_000))] * 28 + [("other", {"lists": [[]] * 100_000})] * 3
+    events = [("audio-chunk", PCM_FORMAT, bytes(2_000_000))] * 28 + [("other", {"lists": [[]] * 100_000})] * 3
     with ThreadPoolExecutor(len(events)) as clients:
         list(clients.map(send, events))
         assert node.megabytes("VmHWM") < before + 200

@@ -8,7 +8,7 @@ from servers import wait_until
 
 from vfstream.config import load_config
 from vfstream.door import presentations
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 
 DOOR = {
     "cards": {"04:A2:1B:7C": "alice"},
@@ -28,7 +28,7 @@ def tasmota(controller, uid=4660123, size=26):
 
 
 def give_pass(site):
-    Access(site.store, load_config(site.path), "admin").give_pass("alice", "1d")
+    Admin(site.store, load_config(site.path), "admin").give_pass("alice", "1d")
 
 
 def scan(controller, uid="4a21b7c", access="Denied", **options):

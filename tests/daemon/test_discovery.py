@@ -7,7 +7,7 @@ from rig import InThread
 from servers import wait_until
 
 from vfstream.config import load_config
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 
 STATUS = "vfstream/node/one/status"
 
@@ -60,7 +60,7 @@ def test_buttons_follow_the_store(site, controller):
         stack.callback(InThread(load_config(site.path), site.engine).stop)
         wait_until(lambda: buttons() == [["alice", "bob", "carol"], ["bob", "dave"], []])
         site.people.delete("bob")
-        (access := Access(site.store)).grant("alice", "side")
+        (access := Admin(site.store)).grant("alice", "side")
         access.suspend("carol")
         wait_until(lambda: buttons() == [["alice"], ["dave"], ["alice"]])
     assert sorted(removals(controller, "back")) == ["button", "device_automation", "event"]

@@ -6,7 +6,7 @@ import time
 from servers import wait_until
 
 from vfstream.mqtt import delays
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 
 
 def door(name, **settings):
@@ -15,7 +15,7 @@ def door(name, **settings):
 
 def start(site, **doors):
     node = site.start(door("front", reader={"topic": "reader"}), doors)
-    access = Access(site.store, node.daemon.config, "admin")
+    access = Admin(site.store, node.daemon.config, "admin")
     access.add_card("alice", "A1"), access.add_card("alice", "A2"), access.add_card("bob", "B1")
     access.give_pass("alice", "1d")
     return node

@@ -4,7 +4,7 @@ from tones import ToneEngine, tone
 
 from vfstream.access.lockout import PIN_SECONDS
 from vfstream.engine.outcome import Take
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 
 PIN = "482913"
 SLOW = {"first_seconds": 900}
@@ -46,7 +46,7 @@ def test_a_stranger_without_a_name_gets_as_many_tries_as_with_one(site, controll
 
 def test_wrong_pins_hold_up_a_resident_for_seconds(site, controller):
     node = site.start({"claims": ["pin"]}, lockout=SLOW)
-    Access(site.store, node.daemon.config).set_pin("alice", PIN)
+    Admin(site.store, node.daemon.config).set_pin("alice", PIN)
     assert [controller.refused(None, pin=f"00000{n}") for n in range(5)] == ["unknown_speaker"] * 5
     refusal = controller.decision(controller.claim(None, pin=PIN))
     assert (refusal["reason"], refusal["wait_seconds"] <= PIN_SECONDS) == ("locked_out", True)

@@ -1,4 +1,4 @@
-"""Each claim gets its one decision, in good time, whatever fails; and only a sound match opens the door."""
+"""Each claim gets its one decision, in good time, whatever fails; and only a valid match opens the door."""
 
 import json
 import os
@@ -16,8 +16,7 @@ from servers import wait_until
 
 from vfstream.access.visit import Match
 from vfstream.config import load_config
-from vfstream.door import commit
-from vfstream.door import store as door_store
+from vfstream.door import commit, store_calls
 from vfstream.door.session import DoorSession
 from vfstream.mqtt.connection import Connection
 from vfstream.people import Attempt
@@ -98,7 +97,7 @@ def test_a_store_that_does_not_answer(site, controller, request, monkeypatch, ou
     prompt = controller.prompted()
     calls, submit = [], node.daemon.services.store._threads.submit
     with outage(site, request), monkeypatch.context() as patch:
-        patch.setattr(door_store, "CALL_SECONDS", 0.5)
+        patch.setattr(store_calls, "CALL_SECONDS", 0.5)
         patch.setattr(node.daemon.services.store._threads, "submit", lambda job: calls.append(job) or submit(job))
         controller.speak("alice")
         ids = [prompt["id"], *(controller.claim("bob") for _ in range(10))]
@@ -162,7 +161,7 @@ def test_a_failed_unlock_is_no_accept_and_shows_in_the_log_and_the_status(site, 
 
 
 @pytest.mark.parametrize("change", ["no attempt", "another verdict", "overdue", "old audio"])
-def test_an_unsound_match_opens_nothing(site, controller, monkeypatch, change):
+def test_an_invalid_match_opens_nothing(site, controller, monkeypatch, change):
     end_visit = DoorSession._end_visit
 
     def spoil(self, match: Match):

@@ -14,7 +14,7 @@ from vfstream.access.lockout import DAY, Lockout, Strike
 from vfstream.access.rules import Claim
 from vfstream.engine.outcome import Take
 from vfstream.mqtt.messages import sign
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.people.offer import Offer, current_offer
 
 LOCK = {"unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
@@ -36,7 +36,7 @@ def start(site):
 
     def start(*args, **settings):
         site.node = site.start(*args, **settings)
-        return Access(site.store, site.node.daemon.config, "admin")
+        return Admin(site.store, site.node.daemon.config, "admin")
 
     site.write = write
     return start

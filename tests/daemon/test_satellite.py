@@ -63,8 +63,8 @@ def test_it_describes_itself_as_a_recogniser(port):
 
 
 def test_a_port_that_is_taken_is_a_fault_until_it_is_free(site, controller):
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        site.start({"audio": {"source": "wyoming", "port": (port := holder.getsockname()[1])}})
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        site.start({"audio": {"source": "wyoming", "port": (port := taken.getsockname()[1])}})
         assert "already in use" in controller.problem(f"port {port}")["problem"]
     controller.problem('"ok"')
     assert command(port, tone("alice")).type == "transcript"

@@ -3,14 +3,14 @@
 import time
 
 from vfstream.access.lockout import HOUR
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.store.clock import SeenTime
 
 DOOR = {"claims": ["card"], "unlock": {"topic": "lock/front", "payload": "open"}}
 
 
 def give_pass(site):
-    access = Access(site.store)
+    access = Admin(site.store)
     access.add_card("alice", "A1"), access.give_pass("alice", "1d")
 
 

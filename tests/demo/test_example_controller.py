@@ -31,7 +31,7 @@ def test_only_a_signed_fresh_decision_on_its_own_claim_counts(mosquitto):
         accept = Decided("front", claim.id, "alice", True, Reason.MATCH, 9.0, 2.0, time.time(), time.time() + 600)
         reject = messages.decision(replace(accept, accepted=False, reason=Reason.NO_MATCH), KEY)
         expired = messages.decision(replace(accept, expires=time.time() - 1), KEY)
-        unsound = [
+        invalid = [
             messages.decision(accept, None),
             messages.decision(accept, b"another key, just as long"),
             messages.decision(replace(accept, id="an earlier claim"), KEY),
@@ -44,7 +44,7 @@ def test_only_a_signed_fresh_decision_on_its_own_claim_counts(mosquitto):
         ]
         await client.publish("vfstream/door/front/prompt", json.dumps({"id": "another", "digits": "11111"}))
         await client.publish("vfstream/door/front/prompt", json.dumps({"id": claim.id, "digits": "05286"}))
-        for payload in [*unsound, reject]:
+        for payload in [*invalid, reject]:
             await client.publish("vfstream/door/front/decision", payload)
         return json.loads(reject)
 

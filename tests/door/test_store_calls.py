@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from vfstream.door.store import DoorStore
+from vfstream.door.store_calls import DoorStore
 
 
 @pytest.mark.parametrize("steps", range(3))
 @pytest.mark.parametrize("call", [lambda store: store.call(int), lambda store: store.prepare(None, None)])
 def test_a_cancellation_that_comes_with_the_result_is_not_lost(monkeypatch, call, steps):
-    monkeypatch.setattr("vfstream.door.store.ThreadPoolExecutor.submit", lambda *_: job)
+    monkeypatch.setattr("vfstream.door.store_calls.ThreadPoolExecutor.submit", lambda *_: job)
     job = Future()
 
     async def caller(store):

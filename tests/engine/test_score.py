@@ -52,7 +52,7 @@ def test_compensation_brings_noisy_speech_closer_to_the_same_speech_in_quiet(eng
     assert with_it > without + 0.02
 
 
-def test_sound_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
+def test_healthy_neighbours_do_not_lower_the_bar_of_a_broken_enrolment():
     close = {"centre": 0.85, "versions": [0.85, 0.8], "cohort": 0.05, "cohort_weight": 0.95}
     assert score(**close) > 0.8
     assert score(**close, self_similarity=0.7) < 0.3
@@ -63,7 +63,7 @@ def test_a_likely_channel_fault_raises_the_bar_and_leaves_a_close_match_enough()
     assert score(fault_odds=20, centre=0.95, versions=[0.95, 0.9]) > 0.65
 
 
-def test_an_unusual_but_sound_voice_still_passes():
+def test_an_unusual_but_healthy_voice_still_passes():
     assert score(centre=0.8, versions=[0.8, 0.7], self_similarity=0.5, novelty=1.4) > 0.55
 
 
@@ -75,9 +75,9 @@ def test_a_stored_enrolment_at_a_wrong_rate_has_its_bar_raised(engine, protocol,
         takes = [replace(take, samples=change_speed(take.samples[:64000], speed)) for take in lists.takes(name)]
         people.append((engine.enrol(takes[:2], vetted=True).arrays, extract_utterance(engine.tdnn, takes[2].samples)))
 
-    def let_in(**sound):
+    def let_in(**health):
         pairs = permutations(people, 2)
-        scores = [engine.system.accumulator([arrays | sound], []).add(speech) for (arrays, _), (_, speech) in pairs]
+        scores = [engine.system.accumulator([arrays | health], []).add(speech) for (arrays, _), (_, speech) in pairs]
         return np.count_nonzero(np.array(scores) >= engine.system.bounds(0.001).accept)
 
     assert let_in() <= 1 < let_in(self_similarity=np.array(0.3), novelty=np.array(0.8), fault_odds=np.array(-6.0))

@@ -313,7 +313,7 @@ def test_adaptation_is_bounded_in_rate_and_size_and_can_be_undone(home, node):
     assert claim(home, "owner").score == enrolled
 
 
-def test_nothing_is_learnt_from_a_rejection_or_for_the_next_holder_of_a_name(home):
+def test_nothing_is_learnt_from_a_rejection_or_for_the_next_bearer_of_a_name(home):
     rejected = home.attempt("owner", prompt="52860")
     answer(rejected, STRANGER)
     accepted = wide_accept(home)

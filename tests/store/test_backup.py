@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from rows import adapt, add, contents
 
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.people.history import History
 from vfstream.store import Entry, Lockout, Store, StoreError
 from vfstream.store.backup import back_up, open_backup, restore
@@ -21,7 +21,7 @@ def restore_from(path, key_file, store):
 def access(store, tmp_path):
     """Alice has one right of each kind, in the store and in its backup."""
     add(store, "alice"), add(store, "bob", 2), adapt(store, "alice", 7)
-    access = Access(store)
+    access = Admin(store)
     for name in ("front", "back"):
         access.grant("alice", name), access.join(name, "alice"), access.grant(name, "lab", group=True)
     access.add_card("alice", "A1"), access.add_card("alice", "A2")
@@ -116,7 +116,7 @@ def test_a_restore_does_nothing_if_the_store_changes_what_was_listed(store, acce
 def test_an_empty_store_takes_everything_unless_it_came_into_use_meanwhile(access, saved, tmp_path):
     with Store(tmp_path / "empty.db") as empty, Store(tmp_path / "late.db") as late:
         restore(empty, saved, actor=None)
-        assert (Access(empty).people(), Access(empty).groups()) == (access.people(), access.groups())
+        assert (Admin(empty).people(), Admin(empty).groups()) == (access.people(), access.groups())
         assert contents(empty) == contents(saved)
         plan = plan_restore(late, saved)
         add(late, "dan")

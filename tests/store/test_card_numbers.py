@@ -6,7 +6,7 @@ from rows import add
 from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.store.schema import cards
 
 EITHER_WAY = pytest.mark.parametrize(("stored", "sent"), [("0004660123", "4660123"), ("4660123", "0004660123")])
@@ -15,7 +15,7 @@ EITHER_WAY = pytest.mark.parametrize(("stored", "sent"), [("0004660123", "466012
 @pytest.fixture
 def access(store):
     add(store, "alice"), add(store, "bob", 2)
-    return Access(store, Config.model_validate({"doors": {"front": {"cards": {"0077": "alice"}}}}), "keeper")
+    return Admin(store, Config.model_validate({"doors": {"front": {"cards": {"0077": "alice"}}}}), "keeper")
 
 
 def holder(store, card, **fixed):

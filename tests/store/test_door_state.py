@@ -67,16 +67,16 @@ def test_one_node_holds_a_door_until_it_lets_go_or_stops_renewing(reopen):
     nodes = {name: reopen() for name in "abcd"}
     won = at_once(lambda name: nodes[name].leases.acquire("front", name, 600), "abcd")
     assert sum(won) == 1
-    holder, leases = "abcd"[won.index(True)], nodes["a"].leases
+    lessee, leases = "abcd"[won.index(True)], nodes["a"].leases
     leases.release("front", "other")
     assert not leases.acquire("front", "other", 600)
-    assert leases.acquire("front", holder, 0.05)
+    assert leases.acquire("front", lessee, 0.05)
     wait_until(lambda: leases.acquire("front", "other", 600))
-    assert not leases.acquire("front", holder, 600)
+    assert not leases.acquire("front", lessee, 600)
     leases.release("front", "other")
-    assert leases.acquire("front", holder, 600)
+    assert leases.acquire("front", lessee, 600)
     assert leases.acquire("front", "other", 600, priority=True)
-    assert not leases.acquire("front", holder, 600, priority=True)
+    assert not leases.acquire("front", lessee, 600, priority=True)
 
 
 def test_a_transaction_is_all_or_nothing(store):

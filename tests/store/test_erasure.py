@@ -6,7 +6,7 @@ from test_released_formats import released  # noqa: F401
 
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.people.history import History
 from vfstream.store import Entry, LogFilter
 
@@ -21,13 +21,13 @@ def entries_of(store, person):
 
 def enrol_tom(store):
     add(store, "tom")
-    Access(store).add_card("tom", "04:A2")
+    Admin(store).add_card("tom", "04:A2")
     visit(store, "tom", "04A2", "accept"), visit(store, "tom", "04A2")
     return store.rights.require("tom").id
 
 
 @pytest.mark.parametrize("whom", ["deleted", "enrolled", "delete"])
-def test_an_earlier_holder_of_the_name_and_the_card_keeps_every_entry(store, whom):
+def test_an_earlier_bearer_of_the_name_and_the_card_keeps_every_entry(store, whom):
     first = enrol_tom(store)
     store.roster.delete("tom", actor=None)
     second, history, name = enrol_tom(store), History(store), "tom"
@@ -42,8 +42,8 @@ def test_an_earlier_holder_of_the_name_and_the_card_keeps_every_entry(store, who
     assert (store.roster.stamp("tom") is not None) == (whom == "enrolled")
 
 
-def test_a_later_holder_and_somebody_who_was_renamed_keep_every_entry(store):
-    add(store, "tom"), Access(store).rename("tom", "thomas")
+def test_a_later_bearer_and_somebody_who_was_renamed_keep_every_entry(store):
+    add(store, "tom"), Admin(store).rename("tom", "thomas")
     first = enrol_tom(store)
     store.roster.delete("tom", actor=None)
     others = enrol_tom(store), store.rights.require("thomas").id
@@ -54,7 +54,7 @@ def test_a_later_holder_and_somebody_who_was_renamed_keep_every_entry(store):
 
 def test_a_card_that_they_only_presented_stays_in_the_log(store):
     add(store, "tom"), add(store, "bob"), visit(store, card="B0B")
-    Access(store).add_card("bob", "B0B")
+    Admin(store).add_card("bob", "B0B")
     visit(store, "tom", "B0B")
     History(store).erase("tom", "delete")
     assert [entry.card for entry in store.audit.entries()].count("B0B") == 2
@@ -63,7 +63,7 @@ def test_a_card_that_they_only_presented_stays_in_the_log(store):
 @pytest.mark.parametrize("at_once", [False, True])
 def test_no_name_or_card_of_theirs_is_left_in_the_log_or_the_files(store, request, at_once):
     config = Config.model_validate({"doors": {"front": {"cards": {"FEEDF00D": "Philippa"}}}})
-    access, history = Access(store), History(store, "keeper", config)
+    access, history = Admin(store), History(store, "keeper", config)
     visit(store, card="0004660123"), visit(store, card="de:ad:be:ef"), visit(store, card="FEEDF00D", event="bypass")
     add(store, "Philippa"), add(store, "bob", 2)
     access.add_card("Philippa", "4660123"), access.add_card("Philippa", "DEADBEEF"), access.remove_card("DEADBEEF")

@@ -92,7 +92,7 @@ def test_a_store_of_format_1_opens_whole_and_takes_rights(released, reopen):
     assert store.rights.card_holders(["A1"]) == set()
 
 
-def test_the_migration_tells_apart_the_holders_of_a_name(released, reopen):
+def test_the_migration_tells_apart_the_bearers_of_a_name(released, reopen):
     rows = [
         (-5, "enrol", "Zoë"),
         (-4, "delete", "Zoë"),

@@ -14,7 +14,7 @@ from vfstream.access.lockout import Lockout
 from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
-from vfstream.people.access import Access, Card
+from vfstream.people.admin import Admin, Card
 from vfstream.people.history import History
 from vfstream.store import Entry, LogFilter, Store, backup
 from vfstream.store.audit import EVENTS
@@ -29,7 +29,7 @@ PIN = "482913"
 @pytest.fixture
 def access(store):
     add(store, "alice"), add(store, "bob", 2)
-    access = Access(store, CONFIG, "keeper")
+    access = Admin(store, CONFIG, "keeper")
     access.grant("alice", "front", hours="Mon-Fri 8-18", start="2027-07-01", until="2027-07-31T24:00")
     access.join("staff", "alice"), access.grant("staff", "front", hours="sat", group=True)
     access.add_card("alice", "04:A2"), access.set_pin("alice", PIN), access.give_pass("alice", "2d")
@@ -117,7 +117,7 @@ def test_a_new_enrolment_or_name_keeps_the_person(store, access):
     assert access.person("alice") == before
 
 
-def test_the_next_holder_of_a_name_inherits_nothing_and_the_log_keeps_them_apart(store, access):
+def test_the_next_bearer_of_a_name_inherits_nothing_and_the_log_keeps_them_apart(store, access):
     store.roster.delete("alice", actor=None)
     assert store.roster.was_used("alice")
     add(store, "alice", 7)
@@ -148,7 +148,7 @@ def test_rights_outlive_a_backup_also_into_a_store_with_another_key(store, acces
     backup.back_up(store, tmp_path / "backup", actor=None)
     with backup.open_backup(tmp_path / "backup", store.key_file) as source, Store(tmp_path / "other.db") as other:
         backup.restore(other, source, actor=None)
-        restored = Access(other, CONFIG)
+        restored = Admin(other, CONFIG)
         assert (restored.people(), restored.groups(), pin_holder(other)) == (*before, "alice")
         assert len(list(other.audit.entries(event="add_card", speaker="alice"))) == 1
 

@@ -18,7 +18,7 @@ from vfstream.access.lockout import Lockout, Strike
 from vfstream.access.rules import Claim
 from vfstream.demo.environment import DemoEnvironment
 from vfstream.demo.voices import hiss
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.web.server import serve
 
 TIMEOUT = 60
@@ -87,7 +87,7 @@ class Console:
 
     @property
     def access(self):
-        return Access(self.people.store, self.daemon.config, "test")
+        return Admin(self.people.store, self.daemon.config, "test")
 
     def claim(self, door_name, **fields):
         """As a reader or a controller would."""

@@ -238,7 +238,7 @@ def test_the_log_is_filtered_paged_exported_and_summed_up(page, console):
     expect(rows).to_have_count(0)
 
 
-def test_the_report_leads_to_the_erasure_of_one_holder_of_a_name(page, console):
+def test_the_report_leads_to_the_erasure_of_one_bearer_of_a_name(page, console):
     for person in ("1a2b" * 4, "3c4d" * 4):
         console.people.store.audit.record(Entry("accept", time.time(), HOSTILE, "front", person=person))
     open_page(page, console, "report")

@@ -68,7 +68,7 @@ class HealthChanged:
     problem: str | None
 
 
-Event = Prompted | Listening | Extended | Decided | PresenceChanged | HealthChanged
+DoorEvent = Prompted | Listening | Extended | Decided | PresenceChanged | HealthChanged
 
 DoorState = Literal["idle", "speaking", "listening", "watching"]
 

@@ -113,7 +113,7 @@ class Cancelled:
     """None is whichever visit is in progress."""
 
 
-Event = (
+VisitEvent = (
     Claimed | Admitted | PlaybackEnded | SpeechStarted | RightSoFar | StreamStopped | Scored | Tick | Failed | Cancelled
 )
 
@@ -246,7 +246,7 @@ class VisitStateMachine:
     def phase(self) -> Phase | None:
         return self.visit.phase if self.visit else None
 
-    def handle(self, event: Event, now: float) -> list[Action]:
+    def handle(self, event: VisitEvent, now: float) -> list[Action]:
         if isinstance(event, Claimed):
             return self._claimed(event, now)
         if (visit := self.visit) is None:

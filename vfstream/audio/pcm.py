@@ -74,11 +74,11 @@ def _byte_tables() -> dict[Encoding, Samples]:
 BYTE_TABLES = _byte_tables()
 
 
-def decode(data: bytes | bytearray, layout: Format) -> Samples:
+def decode(data: bytes | bytearray, pcm_format: Format) -> Samples:
     """(frames, channels), from the whole frames in `data`."""
-    count = len(data) // layout.frame_bytes * layout.channels
+    count = len(data) // pcm_format.frame_bytes * pcm_format.channels
     samples: Samples
-    match layout.encoding:
+    match pcm_format.encoding:
         case "s16le":
             samples = np.frombuffer(data, "<i2", count) * np.float32(2**-15)
         case "s24le":
@@ -93,7 +93,7 @@ def decode(data: bytes | bytearray, layout: Format) -> Samples:
                 raise VfstreamError("the audio holds NaN, infinite or huge samples; check audio.format")
         case encoding:
             samples = BYTE_TABLES[encoding][np.frombuffer(data, np.uint8, count)]
-    return samples.reshape(-1, layout.channels)
+    return samples.reshape(-1, pcm_format.channels)
 
 
 def is_wav(payload: bytes) -> bool:
@@ -120,15 +120,15 @@ def wav_sections(payload: bytes) -> Iterator[tuple[bytes, int, int]]:
 
 def read_wav(payload: bytes) -> tuple[Format, bytes]:
     """The format and the samples of a WAV chunk, by its real length: ESP32 satellites declare a wrong one."""
-    layout = None
+    pcm_format = None
     with suppress(struct.error):
         for name, position, size in wav_sections(payload):
             if name == b"fmt ":
-                layout = _wav_format(payload, position)
-            elif name == b"data" and layout:
+                pcm_format = _wav_format(payload, position)
+            elif name == b"data" and pcm_format:
                 end = position + size + size % 2
                 tagged = payload[end : end + 4] in (b"LIST", b"id3 ", b"ID3 ")
-                return layout, payload[position : position + size if tagged else None]
+                return pcm_format, payload[position : position + size if tagged else None]
     raise VfstreamError("a WAV chunk has a broken header")
 
 

@@ -20,7 +20,7 @@ class Stream:
 
     def __init__(self, raw: Format) -> None:
         self._raw = raw
-        self.layout: Format | None = None
+        self.pcm_format: Format | None = None
         """That of the first message."""
         self.frames = 0
         """Decoded so far, at the stream's own rate."""
@@ -32,53 +32,53 @@ class Stream:
     def push(self, payload: bytes) -> Samples | None:
         """Whole blocks, if the message completes any. After a VfstreamError the stream is of no further use."""
         refuse_container(payload)
-        layout, data = read_wav(payload) if is_wav(payload) else (self._raw, payload)
-        if layout != self.layout:
-            self._begin(layout)
+        pcm_format, data = read_wav(payload) if is_wav(payload) else (self._raw, payload)
+        if pcm_format != self.pcm_format:
+            self._begin(pcm_format)
         self._bytes += data
         if len(data) % self._frame_bytes:
             self._ragged = True
         if len(self._bytes) < self._wanted_bytes:
             return None
-        samples = self._convert(layout, last=False)
+        samples = self._convert(pcm_format, last=False)
         whole = len(samples) - len(samples) % BLOCK
         self._samples = samples[whole:].copy()
-        wanted = (BLOCK - len(self._samples)) * layout.rate // RATE - len(self._converter.waiting)
+        wanted = (BLOCK - len(self._samples)) * pcm_format.rate // RATE - len(self._converter.waiting)
         self._wanted_bytes = max(wanted, 1) * self._frame_bytes
         return samples[:whole] if whole else None
 
     @property
     def check(self) -> SignalCheck | None:
         """It sees the samples at the stream's own rate, from the first message on."""
-        return self._converter.check if self.layout else None
+        return self._converter.check if self.pcm_format else None
 
     def end(self) -> Samples:
         """What is left over when the stream stops."""
-        return self._convert(self.layout, last=True) if self.layout else _NOTHING
+        return self._convert(self.pcm_format, last=True) if self.pcm_format else _NOTHING
 
-    def _begin(self, layout: Format) -> None:
-        if self.layout is not None:
-            raise VfstreamError(f"the audio changed from {self.layout} to {layout}; do two devices send it?")
-        self._converter = MonoConverter(layout.rate, layout.channels)
-        self._frame_bytes = layout.frame_bytes
-        self._wanted_bytes = BLOCK * layout.rate // RATE * layout.frame_bytes
-        self.layout = layout
+    def _begin(self, pcm_format: Format) -> None:
+        if self.pcm_format is not None:
+            raise VfstreamError(f"the audio changed from {self.pcm_format} to {pcm_format}; do two devices send it?")
+        self._converter = MonoConverter(pcm_format.rate, pcm_format.channels)
+        self._frame_bytes = pcm_format.frame_bytes
+        self._wanted_bytes = BLOCK * pcm_format.rate // RATE * pcm_format.frame_bytes
+        self.pcm_format = pcm_format
 
-    def _convert(self, layout: Format, *, last: bool) -> Samples:
-        if self._ragged and layout.encoding == "s16le" and len(self._bytes) > 2 * layout.frame_bytes:
-            self._align(layout)
-        frames = decode(self._bytes, layout)
+    def _convert(self, pcm_format: Format, *, last: bool) -> Samples:
+        if self._ragged and pcm_format.encoding == "s16le" and len(self._bytes) > 2 * pcm_format.frame_bytes:
+            self._align(pcm_format)
+        frames = decode(self._bytes, pcm_format)
         del self._bytes[: len(frames) * self._frame_bytes]
         self.frames += len(frames)
         samples = self._converter.push(frames, last=last)
         return np.concatenate([self._samples, samples]) if len(self._samples) else samples
 
-    def _align(self, layout: Format) -> None:
+    def _align(self, pcm_format: Format) -> None:
         """Where chunks end in the middle of a sample, the first one that is received may also start in one.
 
         Samples that are read from the wrong byte are 256 times as loud, or noise at full scale. The exception is
         8 bits in 16, whose low byte is constant: those get quieter, and `SignExtender` restores them.
         """
-        loudness, shifted = (np.abs(decode(self._bytes[start:], layout)).mean() for start in (0, 1))
+        loudness, shifted = (np.abs(decode(self._bytes[start:], pcm_format)).mean() for start in (0, 1))
         if 3 * shifted < loudness and len(set(self._bytes[::2])) > 1:
             del self._bytes[0]

@@ -64,7 +64,7 @@ def enroll(
     from vfstream.api import read_take
     from vfstream.engine.enrolment import MAX_TAKES
     from vfstream.people import enrolment_prompts
-    from vfstream.people.access import Access
+    from vfstream.people.admin import Admin
     from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
     from vfstream.sources.blocking import record_microphone
 
@@ -116,7 +116,7 @@ def enroll(
             typer.echo(
                 f"Enrolled {name} from free speech. A door that prompts for digits needs an enrolment of digits."
             )
-        if settings.config and not Access(people.store, settings.config).person(name).doors:
+        if settings.config and not Admin(people.store, settings.config).person(name).doors:
             typer.echo(f"No door lets {name} in yet; `vfstream grant`, or a door's `allow`, gives them one.", err=True)
 
 

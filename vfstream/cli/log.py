@@ -23,7 +23,7 @@ app = typer.Typer()
 @app.command()
 def log(
     speaker: Annotated[_Names, typer.Option(metavar="NAME", help="Only this name. Filters can be repeated.")] = None,
-    person: Annotated[str | None, typer.Option(metavar="ID", help="Only this one of a name's holders.")] = None,
+    person: Annotated[str | None, typer.Option(metavar="ID", help="Only this one of a name's bearers.")] = None,
     door: Annotated[_Names, typer.Option(metavar="NAME", help="Only this door.")] = None,
     event: Annotated[_Names, typer.Option(metavar="NAME", help="Such as accept, reject, enrol or grant.")] = None,
     reason: Annotated[_Names, typer.Option(metavar="NAME", help="Such as no_match or locked_out.")] = None,

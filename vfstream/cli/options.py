@@ -17,7 +17,7 @@ from vfstream.errors import VfstreamError
 if TYPE_CHECKING:
     from vfstream.config import Config
     from vfstream.people import People
-    from vfstream.people.access import Access
+    from vfstream.people.admin import Admin
     from vfstream.store import Store
 
 ACCEPTED = 0
@@ -98,11 +98,11 @@ class Settings:
         return Store(self.location, key_file=self.key_file, create=create, restoring=restoring)
 
     @contextmanager
-    def open_access(self) -> Iterator["Access"]:
-        from vfstream.people.access import Access
+    def open_access(self) -> Iterator["Admin"]:
+        from vfstream.people.admin import Admin
 
         with self.open_store() as store:
-            yield Access(store, self.config, actor())
+            yield Admin(store, self.config, actor())
 
     def open_people(
         self, model: str | None, system: str | None, calibration: Path | None, *, create: bool = False

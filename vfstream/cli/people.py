@@ -84,7 +84,7 @@ def rename(
     name: str,
     new_name: str,
     reuse_name: Annotated[
-        bool, typer.Option("--reuse-name", help="Take over what the config gives an earlier holder of the new name.")
+        bool, typer.Option("--reuse-name", help="Take over what the config gives an earlier bearer of the new name.")
     ] = False,
     store: StoreOption = None,
     config: ConfigOption = None,
@@ -96,7 +96,7 @@ def rename(
 
 @app.command()
 def confirm_name(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Give a person what the config lists for an earlier holder of their name."""
+    """Give a person what the config lists for an earlier bearer of their name."""
     with Settings(store, config).open_access() as access:
         print_notes(f"The config's lists and cards for {name} now mean this person.", access.confirm_name(name))
 

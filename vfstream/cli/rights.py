@@ -14,7 +14,7 @@ from vfstream.cli.options import ConfigOption, JsonOption, Settings, StoreOption
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
-    from vfstream.people.access import Access, DoorRight, UnknownCard
+    from vfstream.people.admin import Admin, DoorRight, UnknownCard
 
 PRESENT_SECONDS = 60
 
@@ -229,7 +229,7 @@ def _describe(right: "DoorRight", zone: tzinfo | None) -> str:
     return " ".join(filter(None, [right.door, right.hours, *dates, origin]))
 
 
-def _presented(access: "Access", door: str) -> "UnknownCard":
+def _presented(access: "Admin", door: str) -> "UnknownCard":
     """The daemon logs the card as it refuses it, so this works from any machine that shares the store."""
     access.check_door(door)
     before, deadline = set(access.unknown_cards(door=door)), time.monotonic() + PRESENT_SECONDS

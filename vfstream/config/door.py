@@ -15,12 +15,12 @@ from vfstream.errors import VfstreamError
 from vfstream.scoring.system import check_false_accept_rate
 from vfstream.text import MAX_NAME_LENGTH, canonical, is_name
 
-_LAYOUT = {"rate", "format", "channels"}
+_PCM_KEYS = {"rate", "format", "channels"}
 _SOURCE_KEYS = {
-    "mqtt": {"topic", "always", *_LAYOUT},
+    "mqtt": {"topic", "always", *_PCM_KEYS},
     "hermes": {"site", "always"},
     "microphone": {"device", "rate", "channels", "always"},
-    "pipe": {"command", "path", "always", *_LAYOUT},
+    "pipe": {"command", "path", "always", *_PCM_KEYS},
     "rtsp": {"url", "password_file", "always"},
     "panel": {"rate"},
     "wyoming": {"host", "port", "allow_from"},
@@ -80,7 +80,7 @@ class AudioConfig(Section):
     """A stream that sends nothing for this long has stopped."""
 
     @property
-    def layout(self) -> Format:
+    def pcm_format(self) -> Format:
         return Format(self.format, self.rate, self.channels)
 
     def conflicts(self) -> Conflicts:

@@ -8,7 +8,7 @@ from vfstream.access.events import Decided
 from vfstream.demo.environment import DOOR, DemoEnvironment
 from vfstream.demo.visits import Echo
 from vfstream.demo.voices import NEIGHBOUR
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.web.server import serve
 
 MINUTES = 60
@@ -24,7 +24,7 @@ async def serve_console(environment: DemoEnvironment, echo: Echo, port: int) -> 
     logging.getLogger("vfstream.door").setLevel(logging.ERROR)  # until its panel is opened, the door reports a fault
     async with environment.running({}, doors=doors, web=web) as daemon, serve(daemon) as console:
         await asyncio.to_thread(daemon.people.enrol, _NEIGHBOUR, NEIGHBOUR.enrolment())
-        await asyncio.to_thread(Access(daemon.people.store, daemon.config, "demo").grant, _NEIGHBOUR, DOOR)
+        await asyncio.to_thread(Admin(daemon.people.store, daemon.config, "demo").grant, _NEIGHBOUR, DOOR)
         with daemon.events() as events, suppress(TimeoutError):
             echo("Open this link, enrol, choose the door, and then try it under your own name and the neighbour's:\n")
             echo(f"  {console.url}enrol#token={tokens['console']}&panel={tokens['panel']}\n")

@@ -37,7 +37,7 @@ class Controller:
         card: str | None = None,
         pin: str | None = None,
     ) -> dict[str, Any]:
-        """Claims, passes each prompt to `show`, and returns the decision. TimeoutError if no sound one comes."""
+        """Claims, passes each prompt to `show`, and returns the decision. TimeoutError if no valid one comes."""
         await self._client.subscribe([(f"{self._topic}/prompt", 0), (f"{self._topic}/decision", 0)])
         # An id that nobody can foresee, and that is used once, makes a recorded accept worthless.
         claim = {"id": secrets.token_hex(16), "speaker": speaker, "card": card, "time": datetime.now(UTC).isoformat()}

@@ -118,7 +118,7 @@ class AssistProxy:
 
     async def _identify(self, events: asyncio.Queue[Event]) -> Verdict:
         attempt = await asyncio.wrap_future(self._loader.submit(self._new_attempt))
-        stream, parts = Stream(self._source.audio.layout), []
+        stream, parts = Stream(self._source.audio.pcm_format), []
         while (event := await events.get()).type != "audio-stop":
             if event.type == "audio-chunk" and (blocks := stream.push(wav_chunk(event))) is not None:
                 parts.append(blocks)

@@ -7,7 +7,7 @@ from vfstream.access.rules import Rules
 from vfstream.audio.units import RATE, Samples
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.services import Services
-from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, split_into_jobs
+from vfstream.door.threads import MAX_UNSCORED_SECONDS, SerialQueue, split_into_jobs
 from vfstream.engine.outcome import Presence, Talker
 from vfstream.errors import explain
 from vfstream.mqtt.homeassistant import PRESENCE_EXPIRES_SECONDS
@@ -44,7 +44,7 @@ class PresenceMonitor:
         if self._source.fault:  # nobody is verified on audio that the door reports as wrong
             self._restart(Talker.UNSURE)
             return
-        if self._queued - self._scored > MAX_BACKLOG_SECONDS * RATE:
+        if self._queued - self._scored > MAX_UNSCORED_SECONDS * RATE:
             self._publisher.dropped("backlog", "dropped audio, which arrives faster than it can be scored")
             self._restart(Talker.UNSURE)
             return

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from dataclasses import dataclass, field
 
-from vfstream.access.events import Event
+from vfstream.access.events import DoorEvent
 from vfstream.door.presentations import Presentations
-from vfstream.door.store import DoorStore
+from vfstream.door.store_calls import DoorStore
 from vfstream.door.threads import SerialQueue, WorkerPool
 from vfstream.errors import VfstreamError
 from vfstream.metrics import Metrics
@@ -27,10 +27,10 @@ class Services:
     adaptation: SerialQueue
     """On a thread of its own: each job takes a second."""
     metrics: Metrics
-    watchers: list[asyncio.Queue[Event]] = field(default_factory=list)
+    watchers: list[asyncio.Queue[DoorEvent]] = field(default_factory=list)
     presentations: Presentations = field(default_factory=Presentations)
 
-    def notify(self, event: Event) -> None:
+    def notify(self, event: DoorEvent) -> None:
         """A watcher that falls behind loses its oldest events."""
         for queue in self.watchers:
             if queue.full():

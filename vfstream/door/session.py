@@ -15,7 +15,6 @@ from vfstream.access.visit import (
     Admitted,
     Cancelled,
     EndAnswer,
-    Event,
     Extend,
     Failed,
     Listen,
@@ -25,6 +24,7 @@ from vfstream.access.visit import (
     Prompt,
     Reject,
     Tick,
+    VisitEvent,
     VisitStateMachine,
 )
 from vfstream.config.door import DoorConfig
@@ -61,7 +61,7 @@ class DoorSession:
         self._source = source
         self._committer = Committer(rules, door.unlock, services, publisher, source)
         self._unprompted = bool(rules.claims) and not rules.prompted
-        self._events: deque[Event] = deque()
+        self._events: deque[VisitEvent] = deque()
         self._wake = asyncio.Event()
         self._closed = False
         self._worker: AttemptWorker | None = None
@@ -93,7 +93,7 @@ class DoorSession:
             stack.enter_context(self._source.opened())
         return [topic, *filter(None, [self._playback_topic])]
 
-    def put(self, event: Event) -> None:
+    def put(self, event: VisitEvent) -> None:
         self._events.append(event)
         self._wake.set()
 
@@ -133,7 +133,7 @@ class DoorSession:
         if self.machine.visit is None:  # a visit's strikes may yet be taken back
             self._publisher.lockouts(ends)
 
-    def _report(self, claim: Claim, event: Event) -> None:
+    def _report(self, claim: Claim, event: VisitEvent) -> None:
         """The worker of a visit that was cut short must not speak for the next."""
         if self.machine.visit and self.machine.visit.claim is claim:
             self.put(event)
@@ -179,7 +179,7 @@ class DoorSession:
         name = presentation_name(self._rules.door, claim)
         return self._services.people.store.leases.acquire(name, claim.id, REPEAT_SECONDS)
 
-    async def _handle(self, event: Event) -> None:
+    async def _handle(self, event: VisitEvent) -> None:
         for action in self.machine.handle(event, time.monotonic()):
             match action:
                 case Admit():

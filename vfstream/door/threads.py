@@ -14,7 +14,7 @@ from vfstream.audio.units import Samples
 
 log = logging.getLogger(__name__)
 
-MAX_BACKLOG_SECONDS = 90
+MAX_UNSCORED_SECONDS = 90
 """The most audio that one answer may hold, or a watched stream have waiting."""
 
 _JOB_SAMPLES = 6 * BLOCK

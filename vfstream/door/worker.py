@@ -10,16 +10,16 @@ from functools import partial
 
 from vfstream.access.visit import (
     NEXT_DIGIT_SECONDS,
-    Event,
     Failed,
     Listen,
     RightSoFar,
     Scored,
     SpeechStarted,
     StreamStopped,
+    VisitEvent,
 )
 from vfstream.audio.units import RATE, Samples
-from vfstream.door.threads import MAX_BACKLOG_SECONDS, SerialQueue, WorkerPool, split_into_jobs
+from vfstream.door.threads import MAX_UNSCORED_SECONDS, SerialQueue, WorkerPool, split_into_jobs
 from vfstream.engine.outcome import Again, Progress, Reason, Verdict
 from vfstream.errors import explain
 from vfstream.people import Attempt
@@ -51,7 +51,7 @@ class AttemptWorker:
     """It decides nothing, and tells the state machine through `report`, in the event loop."""
 
     def __init__(
-        self, attempt: Attempt, source: AudioSource, pool: WorkerPool, report: Callable[[Event], None]
+        self, attempt: Attempt, source: AudioSource, pool: WorkerPool, report: Callable[[VisitEvent], None]
     ) -> None:
         self.attempt = attempt
         self._progress = attempt.progress
@@ -100,7 +100,7 @@ class AttemptWorker:
         self._listening.close()
 
     def on_audio(self, samples: Samples, now: float) -> None:
-        room = MAX_BACKLOG_SECONDS * RATE - self._answer.samples
+        room = MAX_UNSCORED_SECONDS * RATE - self._answer.samples
         if now > self._answer.until or self._answer.scored or room < 0:
             return
         lag = now - len(samples) / RATE - self._answer.reached
@@ -111,7 +111,7 @@ class AttemptWorker:
         for part in split_into_jobs(samples[:room]):
             self._put(partial(self.attempt.feed, part), now)
         if len(samples) > room:
-            self.on_fault(f"an answer holds more than {MAX_BACKLOG_SECONDS} s of audio")
+            self.on_fault(f"an answer holds more than {MAX_UNSCORED_SECONDS} s of audio")
 
     def on_stop(self) -> None:
         digits = self._answer.digits
@@ -127,7 +127,9 @@ class AttemptWorker:
         self._answer.reached += seconds
         self._put(partial(self.attempt.skip, seconds), time.monotonic())
 
-    def _put(self, step: Callable[[], Event | Verdict | Again | None], arrived: float, *, always: bool = False) -> None:
+    def _put(
+        self, step: Callable[[], VisitEvent | Verdict | Again | None], arrived: float, *, always: bool = False
+    ) -> None:
         self._queue.put(partial(self._run, self._answer, step, arrived, always))
 
     def _next_prompt(self, answer: _Answer, digits: str) -> None:
@@ -135,7 +137,7 @@ class AttemptWorker:
         self.attempt.prompt(digits)
 
     def _run(
-        self, answer: _Answer, step: Callable[[], Event | Verdict | Again | None], arrived: float, always: bool
+        self, answer: _Answer, step: Callable[[], VisitEvent | Verdict | Again | None], arrived: float, always: bool
     ) -> None:
         """On a worker thread. Most blocks bring no event, and do not wake the event loop."""
         if self._closed or (answer.scored and not always):
@@ -170,7 +172,7 @@ class AttemptWorker:
         """Only a door that heard something can say that nobody spoke."""
         return self._source.silence(self._began) if verdict.reason is Reason.NO_SPEECH else verdict.detail
 
-    def _deliver(self, event: Event) -> None:
+    def _deliver(self, event: VisitEvent) -> None:
         if self._closed:
             return
         if isinstance(event, Scored) and isinstance(event.outcome, Verdict) and (problem := self._fault(event.outcome)):

@@ -7,10 +7,10 @@ import numpy as np
 
 from vfstream.audio.units import STEP_HOPS, Floats
 from vfstream.audio.utterance import Span, Utterance
-from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Layout
+from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Topology
 
 _FIRST_STATES = 8
-_FIRST_LAYOUT = Layout(np.full(DIGITS, _FIRST_STATES))
+_FIRST_TOPOLOGY = Topology(np.full(DIGITS, _FIRST_STATES))
 _ROUNDS = 6
 _LENGTH_COST = 6.0
 """For a word e times longer or shorter than the mean."""
@@ -38,17 +38,17 @@ def digit_model(strings: Sequence[Utterance]) -> DigitModel:
     """From utterances with spans, and their augmentations if they have any."""
     every = [span for utterance in strings for span in utterance.spans]
     hops = [np.median([span.stop - span.start for span in every if span.digit == digit]) for digit in range(DIGITS)]
-    layout = Layout(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
+    topology = Topology(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
     versions = zip(*((utterance, *utterance.augmentations) for utterance in strings), strict=True)
     enrolled, *augmented = (np.concatenate([part.phonetic_features for part in version]) for version in versions)
     conditions = [[enrolled], augmented[:-1], augmented[-1:]] if augmented else [[enrolled]]
 
     def train(aligned: Sequence[Alignment]) -> DigitModel:
         states = np.concatenate([a.states(len(u.phonetic_features)) for a, u in zip(aligned, strings, strict=True)])
-        return DigitModel.train(layout, states, conditions)
+        return DigitModel.train(topology, states, conditions)
 
     edges = [np.array(utterance.spans)[:, 1:].T / STEP_HOPS for utterance in strings]
-    first = train([layout.evenly(_said(u), *edge) for u, edge in zip(strings, edges, strict=True)])
+    first = train([topology.evenly(_said(u), *edge) for u, edge in zip(strings, edges, strict=True)])
     return train([first.align(first.emissions(u.phonetic_features), _said(u)) for u in strings])
 
 
@@ -63,7 +63,7 @@ def _refine(phonetic_features: Sequence[Floats], aligned: list[Alignment]) -> tu
         for index, own in enumerate(phonetic_features):
             rest = [i for i in range(len(phonetic_features)) if i != index]
             states = np.concatenate([aligned[i].states(len(phonetic_features[i])) for i in rest])
-            model = DigitModel.train(_FIRST_LAYOUT, states, [[np.concatenate([phonetic_features[i] for i in rest])]])
+            model = DigitModel.train(_FIRST_TOPOLOGY, states, [[np.concatenate([phonetic_features[i] for i in rest])]])
             scores = model.emissions(own)
             aligned[index] = model.align(scores, aligned[index].said)
             fit += float(scores[np.arange(len(own)), aligned[index].states(len(own))].sum())
@@ -90,4 +90,4 @@ def _guess(phonetic_features: Floats, said: str, trust: float) -> Alignment:
     for choice in reversed(choices):
         cuts.insert(0, int(choice[cuts[0]]))
     starts, stops = zip(*((speech[start], speech[stop - 1] + 1) for start, stop in pairwise(cuts)), strict=True)
-    return _FIRST_LAYOUT.evenly(said, starts, stops)
+    return _FIRST_TOPOLOGY.evenly(said, starts, stops)

@@ -32,7 +32,7 @@ from vfstream.scoring.system import LOOK_SECONDS, MAX_FALSE_ACCEPT_RATE, System,
 
 MAX_PROMPTS = 4
 """The last is given only while the evidence favours the owner and is still rising."""
-PROMPT_DIGITS = range(4, 11)
+PROMPT_LENGTHS = range(4, 11)
 MAX_SPEECH_SECONDS = 9.0
 """Of free speech. Still unsure by then is a rejection."""
 
@@ -65,7 +65,7 @@ class RecordedAnswer:
         return cls(answer.end(), len(blocks), answer.speech_seconds)
 
 
-class Attempt:
+class AttemptScorer:
     """Made by `Engine.attempt`. Not for several threads at once."""
 
     def __init__(
@@ -139,8 +139,8 @@ class Attempt:
 
     def prompt(self, digits: str) -> None:
         """Expect the answer to the next prompt, after an `Again`."""
-        if not (digits.isascii() and digits.isdigit() and len(digits) in PROMPT_DIGITS):
-            raise VfstreamError(f"a prompt is {PROMPT_DIGITS[0]} to {PROMPT_DIGITS[-1]} digits, not {digits!r}")
+        if not (digits.isascii() and digits.isdigit() and len(digits) in PROMPT_LENGTHS):
+            raise VfstreamError(f"a prompt is {PROMPT_LENGTHS[0]} to {PROMPT_LENGTHS[-1]} digits, not {digits!r}")
         if self._verdict is not None:
             return
         if self._answer:

@@ -35,7 +35,7 @@ def _speech(phonetic_features: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Topology:
     """Numbers the states: digit by digit, and last the gap, which stands for whatever lies between digits."""
 
     counts: Indices
@@ -117,8 +117,8 @@ class DigitModel:
     """How often each state is speech: the closure of a stop is not."""
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.counts)
+    def topology(self) -> Topology:
+        return Topology(self.counts)
 
     def to_arrays(self) -> Arrays:
         return {_PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
@@ -132,17 +132,17 @@ class DigitModel:
         return _PREFIX + "counts" in arrays
 
     @classmethod
-    def train(cls, layout: Layout, states: Indices, conditions: Sequence[Sequence[Floats]]) -> "DigitModel":
+    def train(cls, topology: Topology, states: Indices, conditions: Sequence[Sequence[Floats]]) -> "DigitModel":
         """From each step's state and, for each condition, one or more versions of the steps' phonetic features."""
-        member = (states == np.arange(layout.gap)[:, None]).astype(np.float32)
+        member = (states == np.arange(topology.gap)[:, None]).astype(np.float32)
         average = member / np.maximum(member.sum(axis=1, keepdims=True), 1)
         versions = [unit(np.array(phonetic_features)[..., 1:]) for phonetic_features in conditions]
         every = np.concatenate(versions)
-        errors = np.concatenate((every - member.T @ (average @ every.mean(axis=0)))[:, states < layout.gap])
+        errors = np.concatenate((every - member.T @ (average @ every.mean(axis=0)))[:, states < topology.gap])
         variances, axes = np.linalg.eigh(errors.T @ errors)
         whitening = axes / np.sqrt(_WHITENING * variances / variances.mean() + 1 - _WHITENING)
         directions = unit(np.array([average @ version.mean(axis=0) @ whitening for version in versions]))
-        return cls(layout.counts, whitening, directions, average @ _speech(conditions[0][0])[:, 0])
+        return cls(topology.counts, whitening, directions, average @ _speech(conditions[0][0])[:, 0])
 
     def _cosines(self, phonetic_features: Floats) -> Floats:
         whitened = unit(phonetic_features[:, 1:] @ self.whitening)
@@ -173,7 +173,7 @@ class DigitModel:
 
     def align(self, scores: Floats, said: str, trellis: Floats | None = None) -> Alignment:
         """From emissions, and their trellis if a decoder has made it already. Too few steps are shared evenly."""
-        chain = self.layout.chain(said)
+        chain = self.topology.chain(said)
         if len(scores) < len(chain):
             return Alignment(said, chain, np.arange(len(chain)) * len(scores) // len(chain))
         return Alignment(
@@ -186,7 +186,7 @@ class DigitModel:
         first = np.maximum(np.append(starts[0] - _OUTER_STEPS, stops[:-1] - _OVERLAP_STEPS), 0)
         last = np.minimum(np.append(starts[1:] + _OVERLAP_STEPS, stops[-1] + _OUTER_STEPS), len(scores))
         steps = np.minimum(first + np.arange((last - first).max())[:, None], len(scores) - 1)
-        alone, positions, said = self.layout.alone(), np.arange(len(starts)), list(map(int, aligned.said))
+        alone, positions, said = self.topology.alone(), np.arange(len(starts)), list(map(int, aligned.said))
         trellis = Viterbi((len(starts), *alone.shape)).push(scores[steps][..., alone])
         totals = np.maximum(trellis[last - first - 1, positions][:, np.arange(DIGITS), self.counts + 1], -1e3)
         own = totals[positions, said]

@@ -11,13 +11,13 @@ from vfstream.audio.units import RATE, Arrays
 from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
 from vfstream.engine.alignment import digit_model
-from vfstream.engine.attempt import Attempt, RecordedAnswer
+from vfstream.engine.attempt import AttemptScorer, RecordedAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Take
 from vfstream.engine.vetting import Vetter, VettingModels
 from vfstream.engine.voiceprint import Voiceprint
-from vfstream.engine.watch import Watch
+from vfstream.engine.watch import WatchScorer
 from vfstream.errors import EnrolmentError, VfstreamError
 from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_COHORT, System
 
@@ -68,12 +68,12 @@ class Engine:
         prompt: str | None = None,
         rate: int = RATE,
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
-    ) -> Attempt:
+    ) -> AttemptScorer:
         """One candidate is a claim, and several an identification. The `cohort` is the site's other people."""
         if prompt is None:
             self._allow_free_speech()
         cohort, check = cohort[:MAX_COHORT], self.new_speech_check()
-        return Attempt(self.tdnn, self.system, candidates, cohort, prompt, rate, false_accept_rate, check)
+        return AttemptScorer(self.tdnn, self.system, candidates, cohort, prompt, rate, false_accept_rate, check)
 
     def watch(
         self,
@@ -82,9 +82,9 @@ class Engine:
         *,
         rate: int = RATE,
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
-    ) -> Watch:
+    ) -> WatchScorer:
         self._allow_free_speech()
-        return Watch(self.tdnn, self.system, candidates, cohort[:MAX_COHORT], rate, false_accept_rate)
+        return WatchScorer(self.tdnn, self.system, candidates, cohort[:MAX_COHORT], rate, false_accept_rate)
 
     def _allow_free_speech(self) -> None:
         if self.system.needs_digits:

@@ -55,7 +55,7 @@ class PromptCheck:
 
     def __init__(self, model: DigitModel, prompt: str) -> None:
         self.model, self._prompt = model, prompt
-        self._chain = model.layout.chain(prompt)
+        self._chain = model.topology.chain(prompt)
         self._decoder = Viterbi(self._chain.shape)
         self._scores: list[Floats] = []
         self._trellis: list[Floats] = []
@@ -76,7 +76,7 @@ class PromptCheck:
     def read(self, count: int, playback_steps: int = 0) -> Reading:
         """As the prompt's first `count` digits. The first `playback_steps` may be the door's own voice."""
         scores, said = np.concatenate(self._scores), self._prompt[:count]
-        states = len(self.model.layout.chain(said))
+        states = len(self.model.topology.chain(said))
         rivals = 0 if _almost_counts(self._prompt) else _RIVALS
         plain = self._judge(scores, self.model.align(scores, said, np.concatenate(self._trellis)[:, :states]), rivals)
         if plain.ok or len(scores) < states or (_counts(self._prompt) and not playback_steps):
@@ -99,12 +99,12 @@ class PromptCheck:
 
     def _digit_steps(self, scores: Floats, aligned: Alignment) -> float:
         """The mean speech in a digit."""
-        inside = aligned.states(len(scores)) != self.model.layout.gap
+        inside = aligned.states(len(scores)) != self.model.topology.gap
         return float(self.model.speech(scores)[inside].sum()) / len(aligned.said)
 
     def _corrected(self, scores: Floats, said: str, playback_steps: int) -> Reading | None:
         """Finds the one stretch before a digit that is best left out, and reads the rest."""
-        chain = self.model.layout.chain(said)
+        chain = self.model.topology.chain(said)
         gaps = np.flatnonzero(chain == chain[0])[:-1]
         emissions = np.repeat(scores[:, None, chain], len(gaps), axis=1)
         emissions[:, np.arange(len(gaps)), gaps] *= _FILLER
@@ -136,7 +136,7 @@ class PromptCheck:
         speech = self.model.speech(scores)
         if speech[-_FRESH_START_PAUSE_STEPS:].sum() < _MARGIN_STEPS:
             return True
-        alone = self.model.layout.alone()
+        alone = self.model.topology.alone()
         emissions = scores[:, alone]
         emissions[:, np.arange(DIGITS), self.model.counts + 1] *= _FILLER
         totals = Viterbi(alone.shape).push(emissions)[-1, np.arange(DIGITS), self.model.counts + 1]

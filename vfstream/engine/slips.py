@@ -29,7 +29,7 @@ _FIT_WEIGHT = 6.0
 _MANY_SLIPS = 32.0
 """Off the sum over a line's places. A line of quite other digits fits badly too, and that must not excuse it."""
 _SLIP_MARK = 8.2
-"""A lower mark catches more slips, and has more sound lines recorded again."""
+"""A lower mark catches more slips, and has more correct lines recorded again."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,10 @@ class _Edits:
 
     def __init__(self, model: DigitModel, line: Utterance, said: str) -> None:
         self._model, self._said = model, list(map(int, said))
-        chain = model.layout.chain(said)
+        chain = model.topology.chain(said)
         scores = model.emissions(line.phonetic_features)
         self._scores = scores = np.pad(scores, [(0, max(0, len(chain) - len(scores))), (0, 0)], "edge")
-        gaps = chain == model.layout.gap
+        gaps = chain == model.topology.gap
         self._before = Viterbi(chain.shape).push(scores[:, chain])[:, gaps]
         after = Viterbi(chain.shape).push(scores[::-1, chain[::-1]])[::-1, ::-1][:, gaps]
         self._after = after - scores[:, -1:] - self._before[-1, -1]
@@ -106,7 +106,7 @@ class _Edits:
         return float(gains.max()), range(int(entries[: stop + 1, gap].argmax()) + 1, int(stop))
 
     def _substitutions(self) -> Floats:
-        alone, digits = self._model.layout.alone(), np.arange(DIGITS)
+        alone, digits = self._model.topology.alone(), np.arange(DIGITS)
         paths = np.full((len(self._said), *alone.shape), -np.inf)
         gains = np.full(paths.shape[:2], -np.inf)
         for emissions, before, after in zip(self._scores[:, alone[:, 1:]], self._before, self._after, strict=True):

@@ -46,7 +46,7 @@ class _Run(NamedTuple):
     seconds: float
 
 
-class Watch:
+class WatchScorer:
     """Made by `Engine.watch`. Its memory does not grow with the stream."""
 
     def __init__(

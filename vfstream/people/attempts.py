@@ -8,7 +8,7 @@ from functools import partial
 from typing import overload
 
 from vfstream.audio.units import Samples, as_samples
-from vfstream.engine import attempt
+from vfstream.engine.attempt import AttemptScorer
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Again, Presence, Progress, Reason, Talker, Verdict
 from vfstream.people.candidates import CandidateLoader, Candidates, Names
@@ -21,7 +21,7 @@ class Attempt:
     """One try at being recognised. An accept stands only if the person is still enrolled and the log has it."""
 
     def __init__(
-        self, inner: attempt.Attempt, candidates: Candidates, store: Store, log: Callable[[Verdict], None] | None
+        self, inner: AttemptScorer, candidates: Candidates, store: Store, log: Callable[[Verdict], None] | None
     ) -> None:
         self._inner = inner
         self._stamps = candidates.stamps

@@ -21,7 +21,7 @@ from vfstream.config import Config
 from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import iso
-from vfstream.people.access import Access, DoorRight, PersonRights
+from vfstream.people.admin import Admin, DoorRight, PersonRights
 from vfstream.store import Entry, LogFilter, Store, erasure
 from vfstream.store.audit import EVENTS, Position
 from vfstream.text import canonical
@@ -113,8 +113,8 @@ class History:
         return Report(visits, [Advice(name, why) for name in sorted(by_person) if (why := _advice(by_person[name]))])
 
     def export(self, name: str, file: IO[bytes]) -> None:
-        """A zip of all that the store holds about one person, unencrypted. A name's earlier holders are left out."""
-        rights = Access(self._store, self._config).person(name)
+        """A zip of all that the store holds about one person, unencrypted. A name's earlier bearers are left out."""
+        rights = Admin(self._store, self._config).person(name)
         stamp = self._store.roster.require(name)
         person = self._store.roster.person(name)
         if (takes := self._store.vault.takes(stamp)) is None:
@@ -135,7 +135,7 @@ class History:
                     log.write(part.encode())
 
     def erase(self, name: str, whom: erasure.Whom = "deleted") -> int:
-        """Takes one holder of the name out of the log, and returns the number of entries."""
+        """Takes one bearer of the name out of the log, and returns the number of entries."""
         doors = self._config.doors.values() if self._config else ()
         cards = [card for door in doors for card in (door.cards or {}).items()]
         return erasure.erase(self._store, name, whom, actor=self._actor, listed_cards=cards)

@@ -74,7 +74,7 @@ class People:
     ) -> Person:
         """`consent` is the statement that the person agreed to. A refusal leaves the store as it was.
 
-        What a config gives an earlier holder of the name passes to this person only with `reuse_name`.
+        What a config gives an earlier bearer of the name passes to this person only with `reuse_name`.
         Warnings go to the log. To see them before anything is stored, use `drafts`.
         """
         draft = self.drafts.enrolment(name, takes, replace=replace, reuse_name=reuse_name)
@@ -95,7 +95,7 @@ class People:
         self._voiceprints.forget_changed()
 
     def erase(self, name: str, *, enrolled: bool = False, actor: str | None = None) -> int:
-        """Takes the name's deleted holder out of the audit log, or its `enrolled` one. Returns how many entries."""
+        """Takes the name's deleted bearer out of the audit log, or its `enrolled` one. Returns how many entries."""
         return erasure.erase(self.store, name, "enrolled" if enrolled else "deleted", actor=actor or self._actor)
 
     def attempt(

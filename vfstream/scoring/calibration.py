@@ -127,7 +127,7 @@ def _stranger(e: Evidence) -> Floats:
 def _ceiling(e: Evidence, similarity: Floats) -> Floats:
     """Far more self-similarity and novelty than usual means a broken channel, also of a kind that has no name.
 
-    It takes more similarity to reach the same score then. A few sound voices look like that too, so an owner who falls
+    It takes more similarity to reach the same score then. A few real voices look like that too, so an owner who falls
     short is left in doubt, and gets further prompts.
     """
     excess = e.self_similarity - _USUAL_SELF_SIMILARITY + _BROKEN_NOVELTY * (e.novelty - _USUAL_NOVELTY) - _BROKEN_FROM

@@ -59,7 +59,7 @@ class ChannelClassifier:
         self._tdnn = Tdnn(arrays)
 
     def log_odds(self, samples: Samples) -> Floats:
-        """Of each `Channel` against a sound one. No fault is found in silence, NaN or less than a second."""
+        """Of each `Channel` against a healthy one. No fault is found in silence, NaN or less than a second."""
         if len(samples) < RATE or not 0 < (peak := np.abs(samples).max()) < np.inf:
             return np.full(len(Channel), -10, np.float32)
         frames, loud = spectrum(samples / peak)

@@ -38,7 +38,7 @@ _LEAST_STEADINESS = 0.3
 _RIVAL_MARGIN = 0.1
 _RIVAL_WEIGHT = 0.6
 _OPINION_SLOPE = 4
-# What sound audio stays under, and the weight of any excess.
+# What healthy audio stays under, and the weight of any excess.
 _USUAL_SITE = 0.2
 _USUAL_LIKENESS = 0.12
 _USUAL_SHIFT, _SHIFT_WEIGHT = 1.5, 0.4
@@ -123,7 +123,7 @@ class CohortCalibration:
 
 
 def channel_penalty(cepstra: Floats, usual: Floats) -> float:
-    """For an enrolment whose MFCC are unlike any voice's through a sound microphone. All voices are then alike.
+    """For an enrolment whose MFCC are unlike any voice's through a healthy microphone. All voices are then alike.
 
     `usual` is the training speech's mean, and then the matrices that whiten its utterances' means and its frames.
     An echo or a notch shifts the mean. Aliasing or a muffled microphone takes the variance out of some directions.
@@ -157,7 +157,7 @@ class Evidence(NamedTuple):
     steadiness: Floats
     """Between pieces of the enrolment. What a language or a channel adds to all voices raises it too."""
     likeness: Floats
-    """Between the slow enrolment and the fast one, which a sound channel keeps well apart."""
+    """Between the slow enrolment and the fast one, which a healthy channel keeps well apart."""
 
 
 def normalised(e: Evidence, in_cohort: Mask) -> Floats:

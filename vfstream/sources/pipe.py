@@ -41,7 +41,7 @@ class ReopeningSource(AudioSource, ABC):
     def feed_frames(self, data: bytes) -> None:
         """For raw bytes that are cut anywhere. A visit may start with any chunk, so each must start with a frame."""
         data = self._rest + data
-        whole = len(data) - len(data) % self.audio.layout.frame_bytes
+        whole = len(data) - len(data) % self.audio.pcm_format.frame_bytes
         self._rest = data[whole:]
         self.feed(data[:whole])
 

@@ -302,7 +302,7 @@ class AudioSubscription:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._chunk_at = 0.0
-        self._stream = Stream(source.audio.layout)
+        self._stream = Stream(source.audio.pcm_format)
 
     def feed(self, chunk: bytes, now: float) -> None:
         self._chunk_at = now
@@ -313,9 +313,9 @@ class AudioSubscription:
         except VfstreamError as error:
             self._source.fail(str(error))
             return
-        if samples is not None and (layout := self._stream.layout):
+        if samples is not None and (pcm_format := self._stream.pcm_format):
             if self.newest is None:
-                self.rate, self.pace = layout.rate, Pace()
+                self.rate, self.pace = pcm_format.rate, Pace()
             self.newest, self.received, self._check = samples, True, self._stream.check
             self.pace.mark(self._stream.frames, now)
             self._source.note_level(samples)
@@ -344,7 +344,7 @@ class AudioSubscription:
         if self._timer:
             self._timer.cancel()
         self._timer = self.newest = None
-        self._stream = Stream(self._source.audio.layout)
+        self._stream = Stream(self._source.audio.pcm_format)
 
     def _check_gap(self) -> None:
         # One timer for each gap_seconds is far cheaper than one for each chunk.

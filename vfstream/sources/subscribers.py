@@ -9,7 +9,7 @@ from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
 from vfstream.sources.source import AudioSource, AudioSubscription
 
-MAX_BACKLOG_SECONDS = 120
+MAX_UNREAD_SECONDS = 120
 
 _CHECK_SECONDS = 0.8
 _SOUND_CHECKS = 5
@@ -67,7 +67,7 @@ class Recording(Monitor):
     def on_audio(self, samples: Samples, now: float) -> None:
         super().on_audio(samples, now)
         self._backlog += len(samples)
-        if self._backlog > MAX_BACKLOG_SECONDS * RATE:
+        if self._backlog > MAX_UNREAD_SECONDS * RATE:
             self.on_fault("the door sends audio faster than it can be recorded")
         if not self._failed:
             self._blocks.put_nowait(samples)

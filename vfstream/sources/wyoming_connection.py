@@ -127,7 +127,7 @@ class AbandonedError(Exception):
 
 def wav_chunk(event: Event) -> bytes:
     """An `audio-chunk` as a WAV chunk, which is how an audio source takes audio that states its own format."""
-    rate, width, channels = layout = [event.data.get(key) for key in ("rate", "width", "channels")]
+    rate, width, channels = pcm_format = [event.data.get(key) for key in ("rate", "width", "channels")]
     if not (
         isinstance(rate, int)
         and isinstance(width, int)
@@ -136,7 +136,7 @@ def wav_chunk(event: Event) -> bytes:
         and 2 <= width <= 4
         and 1 <= channels <= MAX_CHANNELS
     ):
-        raise WyomingError(f"audio whose rate, width and channels are {layout!r:.60} is not supported")
+        raise WyomingError(f"audio whose rate, width and channels are {pcm_format!r:.60} is not supported")
     with wave.open(file := io.BytesIO(), "wb") as wav:
         wav.setparams((channels, width, rate, 0, "NONE", ""))
         wav.writeframes(event.payload or b"")

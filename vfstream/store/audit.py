@@ -24,8 +24,8 @@ EVENTS = (
     *("export", "erase", "backup", "restore", "bypass", "clock"),
 )
 
-_HOLDER = select(people.c.id).where(people.c.name == bindparam("holder")).scalar_subquery()
-_INSERT = insert(audit).values(person=func.coalesce(bindparam("known", type_=audit.c.person.type), _HOLDER))
+_BEARER = select(people.c.id).where(people.c.name == bindparam("bearer")).scalar_subquery()
+_INSERT = insert(audit).values(person=func.coalesce(bindparam("known", type_=audit.c.person.type), _BEARER))
 _SAMPLE_ROWS = 20_000
 _WITHDRAWN_SECONDS = 60  # longer than all the deadlines of a commit; weeks later, a claim's id may be used again
 
@@ -86,7 +86,7 @@ class Audit:
     def record(self, entry: Entry) -> None:
         row = {key: _storable(value) for key, value in entry._asdict().items()}
         with self._database.write() as connection:
-            connection.execute(_INSERT, {"known": row.pop("person"), "holder": row["speaker"]} | row)
+            connection.execute(_INSERT, {"known": row.pop("person"), "bearer": row["speaker"]} | row)
 
     def record_decision(
         self,

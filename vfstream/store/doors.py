@@ -26,7 +26,7 @@ _LOCKED = _ALL.where(lockouts.c.until > bindparam("moment"))
 _SET = update(lockouts).where(_IS_SUBJECT)
 _REMOVE = delete(lockouts).where(_IS_SUBJECT)
 _LATEST = select(*(select(func.max(table.c.time)).scalar_subquery() for table in (audit, claims)))
-_RELEASE = delete(leases).where(leases.c.door == bindparam("of_door"), leases.c.holder == bindparam("of_holder"))
+_RELEASE = delete(leases).where(leases.c.door == bindparam("of_door"), leases.c.holder == bindparam("of_lessee"))
 _CLOSE = (
     update(claims)
     .where(claims.c.digest == bindparam("of_digest"), claims.c.node.is_not(None))
@@ -133,15 +133,15 @@ class Leases:
             | (leases.c.expires > database.now + MAX_LEASE_SECONDS),
         ).execution_options(preserve_rowcount=True)
 
-    def acquire(self, door: str, holder: str, seconds: float, *, priority: bool = False) -> bool:
+    def acquire(self, door: str, lessee: str, seconds: float, *, priority: bool = False) -> bool:
         """Take or renew the right to serve a door or a scan. False while another's lease of as much priority runs."""
-        lease = {"door": door, "holder": holder, "seconds": seconds, "priority": priority}
+        lease = {"door": door, "holder": lessee, "seconds": seconds, "priority": priority}
         with self._database.write() as connection:
             return connection.execute(self._take, lease).rowcount == 1
 
-    def release(self, door: str, holder: str) -> None:
+    def release(self, door: str, lessee: str) -> None:
         with self._database.write() as connection:
-            connection.execute(_RELEASE, {"of_door": door, "of_holder": holder})
+            connection.execute(_RELEASE, {"of_door": door, "of_lessee": lessee})
 
     def prune(self) -> None:
         with self._database.write() as connection:

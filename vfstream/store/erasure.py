@@ -19,7 +19,7 @@ from vfstream.store.store import Store
 from vfstream.text import canonical, printable
 
 Whom = Literal["deleted", "enrolled", "delete"]
-"""A holder of the name who is deleted already, the present one, or the present one together with their deletion."""
+"""A bearer of the name who is deleted already, the present one, or the present one together with their deletion."""
 
 _LABEL = re.compile(r"(.+) \(deleted ([0-9a-f]{4,})\)")
 _RENAMED = "was "
@@ -72,7 +72,7 @@ def erase(
 
 
 def _deleted(connection: Connection, label: str) -> tuple[str, str | None]:
-    """The name, and the id of its one deleted holder if it has had any."""
+    """The name, and the id of its one deleted bearer if it has had any."""
     name, start = match.groups() if (match := _LABEL.fullmatch(label)) else (label, "")
     gone = audit.c.person.not_in(select(people.c.id)) & audit.c.person.startswith(start)
     found = sorted(connection.scalars(select(audit.c.person).where(audit.c.speaker == name, gone).distinct()))

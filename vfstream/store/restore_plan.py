@@ -86,8 +86,8 @@ def _bring_back(store: Store, backup: Store, step: Step) -> Step:
     name, saved = step.name, step.values
     changes = _since(store, backup, LogFilter(events=_REMOVALS, person=saved["id"]))
     events = {entry.event for entry in changes}
-    last_holder = store.roster.last_holder(name)
-    known = last_holder is None or ("delete" in events and _log_reaches_back(store, backup, saved["id"]))
+    last_bearer = store.roster.last_bearer(name)
+    known = last_bearer is None or ("delete" in events and _log_reaches_back(store, backup, saved["id"]))
     doors = {entry.door for entry in changes}
     numbers = {key for entry in changes if entry.card for key in padded_keys(entry.card)}
     left = [entry for entry in changes if entry.event == "leave_group"]
@@ -108,7 +108,7 @@ def _bring_back(store: Store, backup: Store, step: Step) -> Step:
             if known and row["key"] not in numbers and not store.rights.card_holders([row["number"]])
         ],
     }
-    listed = saved["listed"] and last_holder in (None, saved["id"])
+    listed = saved["listed"] and last_bearer in (None, saved["id"])
     before = _describe(step.rights, pin=saved["pin"] is not None, listed=saved["listed"])
     after = _describe(rights, pin=pin, listed=listed)
     lost = [right for right in before if right not in after] + (["their pass"] if saved["pass_until"] else [])

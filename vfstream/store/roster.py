@@ -189,7 +189,7 @@ class Roster:
             if self.stamp(new) is not None:
                 raise VfstreamError(f"{new} is enrolled already; choose another name")
             person = self._set_free(connection, stamp.name)
-            listed = reuse_name or self.last_holder(new) in (None, person)
+            listed = reuse_name or self.last_bearer(new) in (None, person)
             self._vault.rename(stamp.name, new)
             connection.execute(update(people).where(people.c.name == new).values(listed=listed))
             connection.execute(delete(lockouts).where(_lockouts_of(new)))
@@ -198,17 +198,17 @@ class Roster:
         self._audit.relabel(person, new)
 
     def was_used(self, name: str) -> bool:
-        """Whether the name is free because its holder was deleted or renamed."""
-        return self.last_holder(name) is not None and self.stamp(name) is None
+        """Whether the name is free because its bearer was deleted or renamed."""
+        return self.last_bearer(name) is not None and self.stamp(name) is None
 
-    def last_holder(self, name: str) -> str | None:
-        """The id of the last former holder whom a config could mean, or "" if it could mean none of them."""
+    def last_bearer(self, name: str) -> str | None:
+        """The id of the last former bearer whom a config could mean, or "" if it could mean none of them."""
         with self._database.read() as connection:
             person: str | None = connection.scalar(_FORMER, {"digest": _digest(name)})
         return person
 
     def _set_free(self, connection: Connection, name: str) -> str:
-        """Remembers that the name has had a holder, and returns their id."""
+        """Remembers that the name has had a bearer, and returns their id."""
         person, listed = connection.execute(select(people.c.id, people.c.listed).where(people.c.name == name)).one()
         if listed:
             connection.execute(delete(former_names).where(former_names.c.digest == _digest(name)))

@@ -70,7 +70,7 @@ former_names = Table(
     "former_names",
     metadata,
     Column("digest", LargeBinary, primary_key=True),  # of a name that a deletion or a renaming has set free
-    Column("person", Text, nullable=False),  # the id of the last holder whom a config could mean
+    Column("person", Text, nullable=False),  # the id of the last bearer whom a config could mean
 )
 
 grants = Table(

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
-from vfstream.access.events import Decided, DoorView, Event, PresenceChanged
+from vfstream.access.events import Decided, DoorEvent, DoorView, PresenceChanged
 from vfstream.door.door import Door
 from vfstream.web.auth import DAEMON
 from vfstream.web.messages import Show
@@ -34,7 +34,7 @@ class _LiveView:
                     for name in self._daemon.doors.keys() & show.doors:
                         self.monitors.enter_context(self._daemon.doors[name].monitor())
 
-    async def forward_events(self, events: asyncio.Queue[Event]) -> None:
+    async def forward_events(self, events: asyncio.Queue[DoorEvent]) -> None:
         while True:
             match await events.get():
                 case Decided(door=door, score=score, speech_seconds=seconds):

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from vfstream.access.events import Decided, Event
+from vfstream.access.events import Decided, DoorEvent
 from vfstream.access.rules import Claim
 from vfstream.access.visit import Phase
 from vfstream.daemon import Daemon
@@ -92,7 +92,7 @@ class _Panel:
             elif message.type == "cancel" and self._in_use and (visit := door.session.visit) and _is_own(visit.id):
                 door.session.cancel(visit.id)
 
-    async def read_events(self, events: asyncio.Queue[Event]) -> None:
+    async def read_events(self, events: asyncio.Queue[DoorEvent]) -> None:
         """Also those of the visits that a card reader or another controller starts."""
         while True:
             if (event := await events.get()).door == self._name:

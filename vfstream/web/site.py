@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 from pydantic_core import to_json
 
-from vfstream.people.access import Access
+from vfstream.people.admin import Admin
 from vfstream.people.history import History
 from vfstream.people.times import parse_time
 from vfstream.store import LogFilter
@@ -21,7 +21,7 @@ class Site:
         self.query = request.query
         self.actor = actor(request)
         self.people = daemon.people
-        self.access = Access(self.people.store, daemon.config, self.actor)
+        self.access = Admin(self.people.store, daemon.config, self.actor)
         self.history = History(self.people.store, self.actor, daemon.config)
 
     @property

@@ -79,16 +79,16 @@ def _mapping(value: object) -> dict[str, object]:
 
 
 def _read(files: TokenFiles) -> tuple[Tokens, list[str]]:
-    holders: dict[bytes, list[Role]] = {}
+    roles_by_digest: dict[bytes, list[Role]] = {}
     problems = []
     for role, path in files.items():
         try:
-            holders.setdefault(_digest(path), []).append(role)
+            roles_by_digest.setdefault(_digest(path), []).append(role)
         except VfstreamError as error:
             problems.append(str(error))
-    for _, *others in holders.values():
+    for _, *others in roles_by_digest.values():
         problems += [f"web.panels.{door} needs a token of its own, and {files[door]} is in use" for door in others]
-    return {digest: roles[0] for digest, roles in holders.items() if len(roles) == 1}, problems
+    return {digest: roles[0] for digest, roles in roles_by_digest.items() if len(roles) == 1}, problems
 
 
 def _digest(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from assist_rig import ABOUT, LAYOUT, Recogniser, Server, assist_door
+from assist_rig import ABOUT, PCM_FORMAT, Recogniser, Server, assist_door
 from home_assistant_rig import blueprint, noting
 from rig import VOICES
 from servers import free_port, wait_until
@@ -22,8 +22,8 @@ class Synthesiser(Server):
         if event.type == "describe":
             send("info", {"tts": [ABOUT | {"voices": [ABOUT | {"languages": ["en"]}]}]})
         elif event.type == "synthesize":
-            send("audio-start", LAYOUT)
-            send("audio-chunk", LAYOUT, pcm(tone("carol", 0.2)))
+            send("audio-start", PCM_FORMAT)
+            send("audio-chunk", PCM_FORMAT, pcm(tone("carol", 0.2)))
             send("audio-stop")
 
     @property
@@ -48,7 +48,7 @@ class WyomingSatellite(Server):
     def speak(self, samples):
         """After its wake word."""
         self.send("run-pipeline", {"start_stage": "asr", "end_stage": "tts"})
-        self.send("audio-chunk", LAYOUT, pcm(samples))
+        self.send("audio-chunk", PCM_FORMAT, pcm(samples))
         self.send("audio-stop")
 
 

@@ -1,4 +1,4 @@
-"""Examples for the channel classifier: every kind of voice through sound channels, and speech through broken ones."""
+"""Examples for the channel classifier: every kind of voice through healthy channels, and speech through broken ones."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

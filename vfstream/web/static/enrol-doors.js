@@ -6,7 +6,7 @@ import { $, element } from "./page.js";
 import { NO_STORE_DOORS, obstacle, storeDoors } from "./rights.js";
 import { rightWords } from "./words.js";
 
-const doorsOf = (holder) => [...new Set(holder.doors.map(({ door }) => door))];
+const doorsOf = (grantee) => [...new Set(grantee.doors.map(({ door }) => door))];
 const load = (name) => session.request(withQuery("person", { name }));
 
 // Resolves once the choice is saved, or at once if there is nothing to choose. `show` is called if there is.

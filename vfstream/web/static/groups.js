@@ -32,7 +32,7 @@ function draw() {
 }
 
 function groupCard(group) {
-  const holder = { name: group.name, group: true };
+  const grantee = { name: group.name, group: true };
   const setMember = (person, member) => change("groups/member", { name: person, group: group.name, member });
   const addMember = () => ask({ title: `Add someone to ${group.name}`, fields: [nameField("Person", "name")], confirm: "Add", submit: (given) => setMember(given.name, true) });
   const text = "Its members lose the doors that they have through it, and stay enrolled.";
@@ -42,7 +42,7 @@ function groupCard(group) {
     leave.ariaLabel = leave.title = `Remove ${person} from ${group.name}`;
     return element("li", "", personLink(person), leave);
   };
-  const doors = element("ul", "rows loaded", ...group.doors.map((right) => rightRow(holder, right)));
+  const doors = element("ul", "rows loaded", ...group.doors.map((right) => rightRow(grantee, right)));
   doors.dataset.empty = "No door yet.";
   const shown = group.members.length < group.total ? `${group.members.length} of ` : "";
   return element(
@@ -51,7 +51,7 @@ function groupCard(group) {
     element("div", "heading", element("h2", "", name(group.name)), element("p", "quiet", shown + count(group.total, "member"))),
     doors,
     element("ul", "members", ...group.members.map(member)),
-    element("div", "actions", button("Add a door", group.name, () => askForDoor(holder, group.doors)), button("Add a member", group.name, addMember), button("Delete", group.name, remove, "danger")),
+    element("div", "actions", button("Add a door", group.name, () => askForDoor(grantee, group.doors)), button("Add a member", group.name, addMember), button("Delete", group.name, remove, "danger")),
   );
 }
 

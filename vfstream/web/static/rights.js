@@ -20,38 +20,38 @@ export function obstacle(person, door) {
   return `Needs ${claims.map((kind) => ({ card: "a card", pin: "a PIN" })[kind]).join(" or ")}`;
 }
 
-// `holder` is { name, group }, where `group` says whether the name is a group's.
-export function rightRow(holder, right, problem = "") {
-  const inherited = !holder.group && right.group;
-  const about = [name(right.door), !right.now && !holder.group && badge("Not now"), problem && badge(problem, "warn"), facts(rightWords(right))];
+// `grantee` is { name, group }, where `group` says whether the name is a group's.
+export function rightRow(grantee, right, problem = "") {
+  const inherited = !grantee.group && right.group;
+  const about = [name(right.door), !right.now && !grantee.group && badge("Not now"), problem && badge(problem, "warn"), facts(rightWords(right))];
   if (right.fixed) return row(about, badge("Fixed in the config"));
   if (inherited) return row(about, badge(`Through ${right.group}`));
-  const subject = holder.group ? `${right.door} of ${holder.name}` : right.door;
+  const subject = grantee.group ? `${right.door} of ${grantee.name}` : right.door;
   return row(
     about,
-    storeDoors.includes(right.door) && button("Change", subject, () => askForRight(holder, right)),
-    button("Remove", subject, () => change("rights/revoke", { ...holder, door: right.door }), "danger"),
+    storeDoors.includes(right.door) && button("Change", subject, () => askForRight(grantee, right)),
+    button("Remove", subject, () => change("rights/revoke", { ...grantee, door: right.door }), "danger"),
   );
 }
 
-// A holder without a name is a new group, and the dialog asks for one. `held` is the rights of their own that they have.
-export function askForDoor(holder, held = []) {
+// A grantee without a name is a new group, and the dialog asks for one. `held` is the rights of their own that they have.
+export function askForDoor(grantee, held = []) {
   const free = storeDoors.filter((door) => !held.some((right) => right.door === door));
-  if (free.length) return askForRight(holder, {}, free);
-  const text = storeDoors.length ? `${holder.name} has every door that can be given here. Use Change to set other hours or dates.` : NO_STORE_DOORS;
+  if (free.length) return askForRight(grantee, {}, free);
+  const text = storeDoors.length ? `${grantee.name} has every door that can be given here. Use Change to set other hours or dates.` : NO_STORE_DOORS;
   ask({ title: "No door to add", text, confirm: "Close" });
 }
 
-function askForRight(holder, right, doors) {
+function askForRight(grantee, right, doors) {
   const { door, hours = "", start, until } = right;
   const timeOf = (moment) => (moment && !isMidnight(moment) ? moment.slice(11, 16) : "");
   const hoursField = field("Hours", "hours", { value: hours || (door ? "any" : ""), placeholder: "Any hour", hint: "Such as: mon-fri 08:00-18:00, sat 22:00-02:00" });
   suggestions($("input", hoursField))(USUAL_HOURS);
   const dates = (label, key, date, moment) => sideBySide(field(`${label} day`, key, { type: "date", value: date ?? "" }), field(`${key === "start" ? "Starts" : "Ends"} that day at`, `${key}Time`, { type: "time", value: timeOf(moment) }));
   ask({
-    title: door ? `Change ${door} for ${holder.name}` : holder.name ? `Give ${holder.name} a door` : "A new group",
+    title: door ? `Change ${door} for ${grantee.name}` : grantee.name ? `Give ${grantee.name} a door` : "A new group",
     fields: [
-      ...(holder.name ? [] : [field("Name", "name", { required: true, maxLength: 100 })]),
+      ...(grantee.name ? [] : [field("Name", "name", { required: true, maxLength: 100 })]),
       ...(door ? [] : [choice("Door", "door", doors.map((each) => [each]))]),
       hoursField,
       dates("First", "start", start?.slice(0, 10), start),
@@ -68,9 +68,9 @@ function askForRight(holder, right, doors) {
       // An empty field lifts a limit only if the dialog has shown that limit.
       const unlimited = (word) => (door ? word : null);
       return change("rights/grant", {
-        name: holder.name ?? given.name,
-        group: holder.group,
-        new_group: !holder.name,
+        name: grantee.name ?? given.name,
+        group: grantee.group,
+        new_group: !grantee.name,
         door: door ?? given.door,
         hours: given.hours.trim() || unlimited("any"),
         start: given.start ? `${given.start}T${given.startTime || "00:00"}` : unlimited("now"),

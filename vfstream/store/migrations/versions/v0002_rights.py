@@ -69,23 +69,23 @@ def _grant() -> list[sa.schema.SchemaItem]:
 
 
 def _attribute_entries(connection: sa.Connection) -> None:
-    """A name's entries up to each deletion are one person's, and those after the last are its present holder's."""
+    """A name's entries up to each deletion are one person's, and those after the last are its present bearer's."""
     op.execute("UPDATE audit SET person = (SELECT id FROM people WHERE name = audit.speaker) WHERE speaker IS NOT NULL")
     first = connection.scalar(sa.text("SELECT coalesce(min(id), 0) FROM audit"))
     deleted = "event = 'delete' OR (event = 'restore' AND detail = 'removed')"
     previous: dict[str, int] = defaultdict(lambda: first - 1)
-    holders = {}
+    bearers = {}
     for row, name, time in connection.execute(
         sa.text(f"SELECT id, speaker, time FROM audit WHERE {deleted} ORDER BY id")
     ).all():
         if name is not None:
-            holders[name] = hashlib.sha256(f"{name} {time!r}".encode()).hexdigest()[:16]  # the same in a backup
+            bearers[name] = hashlib.sha256(f"{name} {time!r}".encode()).hexdigest()[:16]  # the same in a backup
             theirs = "UPDATE audit SET person = :person WHERE speaker = :name AND id > :after AND id <= :last"
             connection.execute(
-                sa.text(theirs), {"person": holders[name], "name": name, "after": previous[name], "last": row}
+                sa.text(theirs), {"person": bearers[name], "name": name, "after": previous[name], "last": row}
             )
             previous[name] = row
-    for name, person in holders.items():
+    for name, person in bearers.items():
         former = {"digest": hashlib.sha256(name.encode()).digest(), "person": person}
         connection.execute(sa.text("INSERT INTO former_names (digest, person) VALUES (:digest, :person)"), former)
 

@@ -79,7 +79,7 @@ class LockoutState(NamedTuple):
     until: float | None
 
 
-class Access:
+class Admin:
     """Every call blocks. Without a config it cannot check a door's name, or show the config's own lists and cards."""
 
     def __init__(self, store: Store, config: Config | None = None, actor: str | None = None) -> None:
@@ -181,7 +181,7 @@ class Access:
         return notes
 
     def confirm_name(self, name: str) -> Notes:
-        """The config's lists and cards for this name, which was somebody else's, now mean its present holder."""
+        """The config's lists and cards for this name, which was somebody else's, now mean its present bearer."""
         self._rights.change(name, "confirm_name", {"listed": True}, actor=self._actor)
         return []
 
