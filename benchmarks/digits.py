@@ -15,7 +15,7 @@ from benchmarks.answers import passes
 from benchmarks.corpus import Corpus
 from vfstream.audio.augmentation import Environment
 from vfstream.audio.units import RATE, Samples
-from vfstream.engine.alignment import align_strings, digit_model, spans
+from vfstream.engine.alignment import align_lines, digit_model, spans
 from vfstream.engine.engine import Engine
 from vfstream.engine.enrolment import with_augmentations
 from vfstream.engine.frontend import extract_blocks, extract_utterance
@@ -43,7 +43,7 @@ def connected(engine: Engine, folder: Path) -> str:
         utterances = [
             (said, whole) for said, audio in recordings(half) if (whole := extract_utterance(engine.tdnn, audio))
         ]
-        aligned = align_strings([whole.phonetic_features for _, whole in utterances], [said for said, _ in utterances])
+        aligned = align_lines([whole.phonetic_features for _, whole in utterances], [said for said, _ in utterances])
         found = [replace(whole, spans=spans(a)) for (_, whole), a in zip(utterances, aligned, strict=True)]
         model = digit_model([with_augmentations(engine.tdnn, utterance, seed) for seed, utterance in enumerate(found)])
         for said, audio in recordings(1 - half):

@@ -50,7 +50,7 @@ def wrapped(gain: float) -> Change:
     return lambda samples: ((gain * samples + 1) % 2 - 1, RATE)
 
 
-SOUND: dict[str, Change] = {
+HEALTHY: dict[str, Change] = {
     "at -50 dB": sent("s16le", "s16le", gain=0.003),
     "clipped by 3.5 dB": clipped(1.5),
     "clipped by 6 dB": clipped(2),
@@ -114,8 +114,10 @@ def main(folder: str, every: str = "40") -> None:
         found["as recorded"][streamed(samples, rate)] += 1
         spent, seconds = spent + time.process_time() - began, seconds + len(samples) / rate
         if index % int(every) == 0 and rate == RATE:
-            for name, change in (SOUND | FAULTY).items():
-                found[name][(streamed if name in SOUND else find_fault)(*change(samples / np.abs(samples).max()))] += 1
+            for name, change in (HEALTHY | FAULTY).items():
+                found[name][
+                    (streamed if name in HEALTHY else find_fault)(*change(samples / np.abs(samples).max()))
+                ] += 1
     for name, counts in found.items():
         faults = "; ".join(f"{n} {fault.partition(': ')[2][:32]}" for fault, n in counts.most_common() if fault)
         print(f"{name:20} {1 - counts[None] / counts.total():7.2%} of {counts.total():5} flagged  {faults}")

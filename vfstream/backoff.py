@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 FIRST_SECONDS = 0.2
-MAX_SECONDS = 5.0
+MAX_BACKOFF_SECONDS = 5.0
 
 
 async def repeat_with_backoff(job: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -16,7 +16,7 @@ async def repeat_with_backoff(job: Callable[[], Awaitable[None]]) -> NoReturn:
     while True:
         began = time.monotonic()
         await job()
-        if time.monotonic() - began > MAX_SECONDS:
+        if time.monotonic() - began > MAX_BACKOFF_SECONDS:
             delay = FIRST_SECONDS
         await asyncio.sleep(delay * random.uniform(0.5, 1))
-        delay = min(2 * delay, MAX_SECONDS)
+        delay = min(2 * delay, MAX_BACKOFF_SECONDS)

@@ -69,11 +69,11 @@ class Daemon:
     @contextmanager
     def events(self) -> Iterator[asyncio.Queue[DoorEvent]]:
         queue: asyncio.Queue[DoorEvent] = asyncio.Queue(_MAX_EVENTS)
-        self.services.watchers.append(queue)
+        self.services.observers.append(queue)
         try:
             yield queue
         finally:
-            self.services.watchers.remove(queue)
+            self.services.observers.remove(queue)
 
     async def reload(self, new: Config) -> None:
         """Doors whose settings are unchanged go on undisturbed. After a VfstreamError nothing has changed."""

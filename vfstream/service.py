@@ -29,10 +29,10 @@ _M_ARENA_MAX = -8
 
 AfterReload = Callable[[Config | None], None]
 """Given the config as it was read, or None if it was refused."""
-Console = Callable[[Daemon], AbstractAsyncContextManager[AfterReload]]
+ServeConsole = Callable[[Daemon], AbstractAsyncContextManager[AfterReload]]
 
 
-def serve(read_config: Callable[[], Config], console: Console, health_file: Path | None = None) -> None:
+def serve(read_config: Callable[[], Config], console: ServeConsole, health_file: Path | None = None) -> None:
     """Until SIGTERM or SIGINT. SIGHUP reads the config again. `console` runs if the config has `web`."""
     threads_before = set(threading.enumerate())
     with asyncio.Runner() as runner:
@@ -48,7 +48,7 @@ def serve(read_config: Callable[[], Config], console: Console, health_file: Path
                 os._exit(0)
 
 
-async def _serve(read_config: Callable[[], Config], console: Console, health_file: Path | None) -> None:
+async def _serve(read_config: Callable[[], Config], console: ServeConsole, health_file: Path | None) -> None:
     glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
     if glibc:  # before any thread starts, or each that runs the network keeps about 10 MB of its own
         glibc.mallopt(_M_ARENA_MAX, 1)
@@ -83,7 +83,7 @@ async def _reload(daemon: Daemon, read_config: Callable[[], Config], after_reloa
     try:
         await daemon.reload(accepted := await asyncio.to_thread(read_config))
         log.info("reloaded; serving %s", _doors(daemon))
-    except Exception as error:  # whatever it is, it must neither stop the doors nor keep a token alive
+    except Exception as error:  # whatever it is, it must neither stop the doors nor leave a revoked token valid
         log.error("the old config stays in force:\n%s", explain(error))
         accepted = None
     if after_reload:

@@ -47,7 +47,7 @@ def enrolment(bench: Bench) -> Iterator[Timing]:
     prompts = ",".join(row.prompt for row in rows)
     yield Timing(
         "`enroll`, digits",
-        {"3 strings": seconds("enroll", "a", *(r.path for r in rows), "--prompts", prompts, *options)},
+        {"3 lines": seconds("enroll", "a", *(r.path for r in rows), "--prompts", prompts, *options)},
     )
     paths, longer = [row.path for row in bench.enrolment(FREE_SPEECH)[:3]], []
     for path in paths:

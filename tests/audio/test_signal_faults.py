@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from media import encoded, muxed
 
-from benchmarks.signal_faults import FAULTY, SOUND, streamed
+from benchmarks.signal_faults import FAULTY, HEALTHY, streamed
 from vfstream.audio import faults
 from vfstream.audio.faults import SignalCheck, find_fault
 from vfstream.audio.mono import MonoConverter
@@ -23,9 +23,9 @@ SPEECH = VOICES[0]
 TIME = np.arange(48000) / 16000
 
 
-@pytest.mark.parametrize("name", SOUND)
+@pytest.mark.parametrize("name", HEALTHY)
 def test_healthy_speech_is_not_flagged(name):
-    assert [streamed(*SOUND[name](voice)) for voice in VOICES] == [None] * 3
+    assert [streamed(*HEALTHY[name](voice)) for voice in VOICES] == [None] * 3
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_prompts_are_read_as_people_type_them():
     assert parse_prompts(" 5 2 8-6-0, \u0660\u0661\uff12,", None) == ["52860", "012"]
 
 
-def test_the_terminal_asks_again_for_a_cough_and_for_a_slip(builtin_engine, capsys):
+def test_the_terminal_asks_again_for_a_cough_and_for_a_misreading(builtin_engine, capsys):
     first, second, third = OWNER.enrolment()
     microphone = FakeMicrophone(with_pauses(OWNER.say("01"), first, OWNER.say(second.digits[::-1], 1), third, second))
     with People(Store(), builtin_engine) as people:

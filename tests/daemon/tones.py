@@ -125,7 +125,7 @@ class ToneWatch:
     def __init__(self, candidates):
         self._names = {int(person.arrays["pitch"]): name for name, person in candidates.items()}
 
-    def doubt(self):
+    def reset(self):
         return [Presence(Talker.UNSURE)]
 
     def feed(self, samples):

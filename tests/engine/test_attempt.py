@@ -104,7 +104,7 @@ def test_counting_never_passes_whatever_the_prompt(start):
         assert start(prompt).feed(counting) == Again(prompt_ok=False)
 
 
-def test_a_slip_gets_another_prompt_and_three_are_the_most(start):
+def test_a_wrong_digit_gets_another_prompt_and_three_are_the_most(start):
     assert visit(start(), [OWNER.say("41739"), OWNER.say(PROMPTS[1])]).accepted
     attempt = start()
     assert visit(attempt, [OWNER.say("63925")] * 3).reason is Reason.WRONG_PROMPT

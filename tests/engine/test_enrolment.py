@@ -54,8 +54,8 @@ def test_stored_takes_do_not_build_without_most_of_them_or_without_their_digits(
             builtin_engine.enrol(stored, vetted=True)
 
 
-def test_digits_need_three_whole_strings(builtin_engine):
-    with pytest.raises(EnrolmentError, match="3 strings"):
+def test_digits_need_three_whole_lines(builtin_engine):
+    with pytest.raises(EnrolmentError, match="3 lines"):
         builtin_engine.enrol(OWNER.enrolment()[:2])
     with pytest.raises(EnrolmentError, match="each of the ten digits once"):
         builtin_engine.enrol([*OWNER.enrolment()[:2], OWNER.say("0123456788")])

@@ -29,7 +29,7 @@ def test_the_owners_takes_are_added_and_audited_and_the_person_stays_the_same(pe
     assert attempt.finish().accepted
 
 
-def test_no_other_voice_slip_or_excess_is_added(people):
+def test_no_other_voice_misreading_or_excess_is_added(people):
     own, before = OWNER.say(LINE), people.store.roster.stamp("zoë")
     for takes, cause in [
         ([STRANGER.say(LINE)], "enrolled voice"),

@@ -86,7 +86,7 @@ class Console:
         self._loop.call_soon_threadsafe(function, *args)
 
     @property
-    def access(self):
+    def admin(self):
         return Admin(self.people.store, self.daemon.config, "test")
 
     def claim(self, door_name, **fields):

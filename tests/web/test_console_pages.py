@@ -152,10 +152,10 @@ def test_an_administrator_takes_a_person_from_joining_to_leaving(page, console):
     front = page.locator("#doors li", has_text="front")
     expect(front).to_contain_text("Needs a card or a PIN")
     expect(front).to_contain_text("from Mar 1, 2020, 8:30 AM · until the end of Mar 31, 2099")
-    granted = console.access.person(HOSTILE).doors
+    granted = console.admin.person(HOSTILE).doors
     press(page, "Change: front")
     answer_dialog(page, "Save")
-    assert console.access.person(HOSTILE).doors == granted
+    assert console.admin.person(HOSTILE).doors == granted
 
     with page.expect_response("**/cards/unknown"):
         press(page, "Add a card")
@@ -282,7 +282,7 @@ def test_the_live_view_shows_what_is_true_now(page, console):
     expect(page.locator("#decisions li").first).to_contain_text(f"{HOSTILE}front · voice matched")
     press(page, "Assign: 0099")
     answer_dialog(page, "Assign", name=HOSTILE)
-    wait_until(lambda: console.access.person(HOSTILE).cards)
+    wait_until(lambda: console.admin.person(HOSTILE).cards)
     assert page.locator("main b, main i").count() == 0
 
     with pytest.MonkeyPatch.context() as patch:

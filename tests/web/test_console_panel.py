@@ -58,12 +58,12 @@ def test_a_pin_makes_the_claim_and_only_what_can_work_is_offered(console, caplog
     with console.socket(*PANEL) as panel:
         first = panel.next("door")
         assert [first[key] for key in ("names", "pin", "anyone", "card")] == [[], None, False, False]
-        pin = console.access.set_pin("alice")
-        console.access.grant("alice", "front")
+        pin = console.admin.set_pin("alice")
+        console.admin.grant("alice", "front")
         assert offer(panel, anyone=True)["pin"][0] == 6
         assert panel.visit(None, OWNER, pin=pin + "0") == "no_entry"
         assert panel.visit(None, OWNER, pin=pin) == "welcome"
-        console.access.suspend("alice")
+        console.admin.suspend("alice")
         offer(panel, anyone=False, pin=None)
     assert "alice" not in str(panel.seen)
     assert pin not in caplog.text + str([entry._replace(time=0, score=0) for entry in console.audit()])
@@ -106,7 +106,7 @@ def test_a_panel_that_sends_no_audio_is_the_doors_fault_and_costs_no_strike(cons
     wait_until(lambda: "panel sends no audio" in str(front.publisher.problem))
     console.claim("front", speaker="alice")
     wait_until(lambda: console.audit(reason="audio_fault"))
-    assert not any(lockout.failures for lockout in console.access.lockouts())
+    assert not any(lockout.failures for lockout in console.admin.lockouts())
     with console.socket(*PANEL) as panel:
         wait_until(lambda: panel.socket.send(pcm(hiss(160))) or front.publisher.problem is None)
 

@@ -15,7 +15,7 @@ def changes(page, console):
     console.enrol("alice")
     console.reload(front=store_door())
     for number in ("A1", "A2", "A3"):
-        console.access.add_card("alice", number)
+        console.admin.add_card("alice", number)
     page.add_init_script("window.clock = 0; performance.now = () => clock")
     page.goto(f"{console.url}person?name=alice#token={console.tokens['console']}")
     expect(page.locator("#cards li")).to_have_count(3)
@@ -38,7 +38,7 @@ def point_at(page, name):
 
 
 def cards(console):
-    return [card.number for card in console.access.person("alice").cards]
+    return [card.number for card in console.admin.person("alice").cards]
 
 
 def test_a_second_press_does_not_undo_the_first(page, changes):
@@ -81,7 +81,7 @@ def test_a_button_takes_no_press_while_the_daemon_is_slow_to_answer(page, consol
 
 def test_a_row_that_has_just_moved_under_the_pointer_takes_no_press(page, console, changes):
     place = point_at(page, "Remove: card A1")
-    console.access.remove_card("A1")
+    console.admin.remove_card("A1")
     expect(page.locator("#cards li")).to_have_count(2)
     assert page.evaluate("([x, y]) => document.elementFromPoint(x, y).ariaLabel", place) == "Remove: card A2"
     page.mouse.click(*place)
@@ -121,20 +121,20 @@ def test_times_on_the_first_and_last_day_are_not_taken_for_daily_hours(page, con
         page.locator(f"dialog [name={name}]").fill("")
     press(page, "Save")
     expect(page.locator("#doors li", has_text="front")).to_contain_text("At any hour")
-    assert console.access.person("alice").doors[-1][:4] == ("front", "", None, None)
+    assert console.admin.person("alice").doors[-1][:4] == ("front", "", None, None)
 
 
 def test_adding_what_exists_already_lifts_no_limit(page, console, changes):
     press(page, "Add a door")
-    console.access.grant("alice", "front", hours="sat")
+    console.admin.grant("alice", "front", hours="sat")
     press(page, "Save")
     expect(page.get_by_role("dialog")).to_have_count(0)
-    assert console.access.person("alice").doors[-1].hours == "sat"
+    assert console.admin.person("alice").doors[-1].hours == "sat"
 
-    console.access.join("staff", "alice")
+    console.admin.join("staff", "alice")
     page.get_by_role("link", name="Groups").press("Enter")
     press(page, "New group")
     page.get_by_label("Name", exact=True).fill(" staff")
     press(page, "Save")
     expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("a group staff already")
-    assert console.access.group("staff").doors == []
+    assert console.admin.group("staff").doors == []

@@ -21,9 +21,9 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
     title = open_panel(page, console)
     expect(title).to_have_text("Nobody can use this door now")
     expect(page.get_by_role("button")).to_have_count(0)
-    console.access.grant(HOSTILE, "front")
-    console.access.add_card(HOSTILE, "77")
-    pin = console.access.set_pin(HOSTILE)
+    console.admin.grant(HOSTILE, "front")
+    console.admin.add_card(HOSTILE, "77")
+    pin = console.admin.set_pin(HOSTILE)
     expect(page.locator("#message")).to_have_text("Enter your PIN Or present your card", use_inner_text=True)
     assert fits(page, height=True)
     for key in ("1", "Delete a digit", *pin, "OK"):
@@ -39,7 +39,7 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
     expect(title).to_have_text("Enter your PIN")
     assert console.audit(event="reject")[-1].reason == "cancelled"
 
-    console.access.give_pass(HOSTILE, "1d")
+    console.admin.give_pass(HOSTILE, "1d")
     page.evaluate("""() => {
       window.titles = [];
       const title = document.querySelector("#title");
@@ -69,7 +69,7 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
 def test_names_are_sorted_found_and_forgotten(page, console):
     for name in NAMES:
         console.enrol(name)
-    console.access.set_pin("ann")
+    console.admin.set_pin("ann")
     console.reload(front=door(claims=["name", "pin"]))
     page.set_viewport_size(PHONE_ON_ITS_SIDE)
     page.clock.install()
@@ -113,7 +113,7 @@ def test_the_panel_recovers_untouched(page, console):
     page.evaluate("unplugMicrophone()")
     assert not page.get_by_text("Listening").is_visible()
     expect(title).to_contain_text("Please try again")
-    assert not any(lockout.failures for lockout in console.access.lockouts())
+    assert not any(lockout.failures for lockout in console.admin.lockouts())
     expect(title).to_have_text("The microphone is off")
     page.evaluate("unplugged = false")
     expect(title).to_have_text("Who is there?")

@@ -1,4 +1,4 @@
-"""What doors report to whoever watches in the same process. Times are seconds since the epoch."""
+"""What doors report to observers in the same process. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
 from typing import Literal

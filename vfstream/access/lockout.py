@@ -24,7 +24,7 @@ PERSON_KINDS: tuple[Kind, ...] = ("person", "holder")
 DOOR_KINDS: tuple[Kind, ...] = ("door", "pin")
 
 _DOOR_FACTOR = 6
-"""A door bears this many times a person's strikes, so that no one person can lock it."""
+"""Locking a door takes this many times the strikes that lock a person, so that no one person can do it."""
 _KEPT_WAITS = 100
 """A strike is kept for this many of the longest waits, which by default is about a day."""
 
@@ -75,7 +75,7 @@ class Ending:
     scored: int = 0
     """How many of its answers, from the first, could have opened the door."""
     fault: bool = False
-    """The door cut it short, through no doing of the person's."""
+    """A fault of the door ended it, not the person."""
 
 
 def tries_used(kind: Kind, number: int, *, named: bool) -> int:
@@ -115,7 +115,7 @@ class Policy:
         tries = [strike.time for strike in strikes for _ in range(strike.tries)]
         daily = self.answers_per_day or max(DOOR_TRIES, _DOOR_FACTOR * self.failures)
         daily = int(daily * self.growth) if kind == "door" else daily // 2
-        # With a third held back, a burst of failures costs an hour and not a day.
+        # An hour may use two thirds of the allowance, so a burst of failures costs an hour and not a day.
         ends += [tries[-most] + span for most, span in ((daily, DAY), (daily * 2 // 3, HOUR)) if len(tries) >= most]
         return max(ends) - now
 
@@ -136,7 +136,7 @@ class Policy:
         return self._summed(kind, strikes, now)
 
     def _of(self, kind: Kind) -> "Policy":
-        """What many people share fades faster, so that an occasional passer-by cannot keep it locked."""
+        """A door's strikes are forgiven faster than a person's, so that occasional passers-by cannot lock it."""
         if kind == "door":
             return replace(self, failures=self.failures * _DOOR_FACTOR, decay_seconds=self.decay_seconds / 2)
         return Policy(self.failures, PIN_SECONDS, PIN_SECONDS, 2 * PIN_SECONDS) if kind == "pin" else self
@@ -144,7 +144,8 @@ class Policy:
     def _backoff(self, kind: Kind, strikes: tuple[Strike, ...], door: str) -> tuple[int, float]:
         """The count, and when its wait ends.
 
-        Whoever can provoke faults would get any number of prompts, so at their door they count too, to a door's limit.
+        Prompts that a fault cut short count at their own door, against a door's higher limit. Otherwise whoever can
+        provoke faults would get any number of prompts.
         """
         policy = self._of(kind)
         count, end = policy._count(s for s in strikes if not s.fault)
@@ -157,7 +158,7 @@ class Policy:
         for strike in strikes:
             if strike.backoff:
                 count, last = max(0, count - int((strike.time - last) / self.decay_seconds)), strike.time
-                # The count stops at the longest wait, so a long attack fades as soon as a short one.
+                # The count is capped where the wait is longest, so forgiving it takes no longer after a long attack.
                 count += count < self.failures or self._delay(count) < self.max_seconds
         return count, last + self._delay(count) if count >= self.failures else 0.0
 

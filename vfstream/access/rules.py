@@ -128,7 +128,7 @@ class Rules:
         return any(grant.door == self.door and grant.holds(now, self.zone) for grant in member.grants)
 
     def refusal(self, claim: Claim, member: Member | None, now: float) -> Reason | None:
-        """Why the claim is not worth a prompt. `member` is the person whom it names."""
+        """Why the claim is rejected without a prompt. `member` is the person whom it names."""
         if claim.kind not in self.claims:
             return Reason.NOT_ALLOWED
         if claim.kind == "anyone":
@@ -146,7 +146,7 @@ class Rules:
 
 
 def new_prompt() -> str:
-    """Five different digits that nobody can foresee, and that counting up or down does not answer."""
+    """Five different digits that nobody can foresee, and that are not passed by counting up or down."""
     while True:
         digits = secrets.SystemRandom().sample(range(10), PROMPT_DIGITS)
         if {(second - first) % 10 for first, second in pairwise(digits)} not in ({1}, {9}):

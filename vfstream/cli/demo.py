@@ -98,9 +98,7 @@ def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:
         typer.echo("You are enrolled as the owner, in a throwaway store. The stranger's voice is synthetic.")
     else:
         people.enrol(name, OWNER.enrolment())
-        typer.echo(
-            "The owner is enrolled from three strings of digits, in a throwaway store. All voices are synthetic."
-        )
+        typer.echo("The owner is enrolled from three lines of digits, in a throwaway store. All voices are synthetic.")
 
 
 def _report(only_owner_accepted: bool, mic: bool) -> None:

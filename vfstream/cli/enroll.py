@@ -37,7 +37,7 @@ def enroll(
     name: Annotated[str, typer.Argument(help="The name that claims will use.")],
     files: Annotated[list[Path] | None, typer.Argument(help="Recordings of this person.", show_default=False)] = None,
     prompts: Annotated[
-        str | None, typer.Option(metavar="D,D,D", help="The digits said in each file: three strings of all ten.")
+        str | None, typer.Option(metavar="D,D,D", help="The digits said in each file: three lines of all ten.")
     ] = None,
     mic: Annotated[bool, typer.Option("--mic", help="Record from this machine's microphone.")] = False,
     device: Annotated[str | None, typer.Option(metavar="NAME", help="A microphone from `vfstream devices`.")] = None,

@@ -50,7 +50,7 @@ _SYSTEM = typer.Option(
 )
 SystemOption = Annotated[str, _SYSTEM]
 SystemOverride = Annotated[str | None, _SYSTEM]
-"""For commands that read a config, which then has the say where the option is absent."""
+"""For commands that read a config, whose value applies where the option is absent."""
 CalibrationOption = Annotated[
     Path | None,
     typer.Option(
@@ -98,7 +98,7 @@ class Settings:
         return Store(self.location, key_file=self.key_file, create=create, restoring=restoring)
 
     @contextmanager
-    def open_access(self) -> Iterator["Admin"]:
+    def open_admin(self) -> Iterator["Admin"]:
         from vfstream.people.admin import Admin
 
         with self.open_store() as store:

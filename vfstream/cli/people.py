@@ -90,22 +90,22 @@ def rename(
     config: ConfigOption = None,
 ) -> None:
     """Give a person another name. Their voice, rights and log entries follow."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"Renamed {name} to {new_name}.", access.rename(name, new_name, reuse_name=reuse_name))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"Renamed {name} to {new_name}.", admin.rename(name, new_name, reuse_name=reuse_name))
 
 
 @app.command()
 def confirm_name(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Give a person what the config lists for an earlier bearer of their name."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"The config's lists and cards for {name} now mean this person.", access.confirm_name(name))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"The config's lists and cards for {name} now mean this person.", admin.confirm_name(name))
 
 
 @app.command()
 def consent(name: str, statement: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Record what an enrolled person has agreed to."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"Recorded the consent of {name}.", access.record_consent(name, statement))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"Recorded the consent of {name}.", admin.record_consent(name, statement))
 
 
 @app.command()
@@ -160,14 +160,14 @@ def lockouts(as_json: JsonOption = False, store: StoreOption = None, config: Con
     from vfstream.mqtt.messages import iso
     from vfstream.people.times import local_time
 
-    with Settings(store, config).open_access() as access:
-        rows = access.lockouts()
+    with Settings(store, config).open_admin() as admin:
+        rows = admin.lockouts()
     if as_json:
         fields = [{"kind": k, "name": n, "failures": f, "until": u and iso(u)} for k, n, f, u in rows]
         typer.echo(json.dumps(fields, indent=2))
     elif rows:
         cells = (
-            (kind, name, str(count), local_time(until, access.zone) if until else "-")
+            (kind, name, str(count), local_time(until, admin.zone) if until else "-")
             for kind, name, count, until in rows
         )
         print_table(("KIND", "NAME", "FAILURES", "LOCKED UNTIL"), cells)
@@ -186,13 +186,13 @@ def clear_lockout(
     """Forget the failed visits of a person or a door."""
     if not (name or door or everything):
         raise VfstreamError("give a person's name, --door NAME or --all")
-    with Settings(store, config).open_access() as access:
-        cleared = access.clear_lockout(person=name, door=door, everything=everything)
+    with Settings(store, config).open_admin() as admin:
+        cleared = admin.clear_lockout(person=name, door=door, everything=everything)
         for kind, subject in cleared:
             typer.echo(
                 f"Cleared the {kind} {subject}." if kind in ("person", "door") else f"Cleared {subject} ({kind})."
             )
         if not cleared:
             typer.echo("There was nothing to clear.")
-        if any(state.until for state in access.lockouts()):
+        if any(state.until for state in admin.lockouts()):
             typer.echo("Other lockouts still hold; `vfstream lockouts` shows them.")

@@ -43,14 +43,14 @@ def grant(
     """Give a person or a group a door. If they have it, only the hours or dates that you give change."""
     settings = Settings(store, config)
     settings.note_zone(start, until)
-    with settings.open_access() as access:
+    with settings.open_admin() as admin:
         for each in door:
-            access.check_door(each)
+            admin.check_door(each)
         for each in door:
-            notes = access.grant(name, each, hours=hours, start=start, until=until, group=is_group)
-            rights = access.group(name).doors if is_group else [r for r in access.person(name).doors if not r.group]
+            notes = admin.grant(name, each, hours=hours, start=start, until=until, group=is_group)
+            rights = admin.group(name).doors if is_group else [r for r in admin.person(name).doors if not r.group]
             given = next(right for right in rights if right.door == each and not right.fixed)
-            print_notes(f"{name} has {_describe(given._replace(group=None), access.zone)}.", notes)
+            print_notes(f"{name} has {_describe(given._replace(group=None), admin.zone)}.", notes)
 
 
 @app.command()
@@ -62,24 +62,24 @@ def revoke(
     config: ConfigOption = None,
 ) -> None:
     """Take doors from a person or a group."""
-    with Settings(store, config).open_access() as access:
+    with Settings(store, config).open_admin() as admin:
         for each in list[str | None](door or ()) or [None]:
-            notes = access.revoke(name, each, group=is_group)
+            notes = admin.revoke(name, each, group=is_group)
             print_notes(f"{name} has no grant for {'any door' if each is None else each}.", notes)
 
 
 @app.command()
 def suspend(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Refuse a person at every door, and keep their rights."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"Suspended {name}.", access.suspend(name))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"Suspended {name}.", admin.suspend(name))
 
 
 @app.command()
 def resume(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """End a suspension."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"{name} is not suspended.", access.resume(name))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"{name} is not suspended.", admin.resume(name))
 
 
 @app.command("pass")
@@ -97,10 +97,10 @@ def card_only_pass(
         raise VfstreamError("give --until TIME or --end")
     settings = Settings(store, config)
     settings.note_zone(until)
-    with settings.open_access() as access:
-        notes = access.end_pass(name) if until is None else access.give_pass(name, until)
-        last = access.person(name).pass_until
-        print_notes(f"{name} has {f'a pass until {local_time(last, access.zone)}' if last else 'no pass'}.", notes)
+    with settings.open_admin() as admin:
+        notes = admin.end_pass(name) if until is None else admin.give_pass(name, until)
+        last = admin.person(name).pass_until
+        print_notes(f"{name} has {f'a pass until {local_time(last, admin.zone)}' if last else 'no pass'}.", notes)
 
 
 @app.command()
@@ -114,8 +114,8 @@ def rights(
     from vfstream.people.history import rights_fields
     from vfstream.people.times import local_time
 
-    with Settings(store, config).open_access() as access:
-        people = access.people() if name is None else [access.person(name)]
+    with Settings(store, config).open_admin() as admin:
+        people = admin.people() if name is None else [admin.person(name)]
     if as_json:
         typer.echo(json.dumps(list(map(rights_fields, people)), indent=2))
         return
@@ -124,10 +124,10 @@ def rights(
         states = [
             "suspended" if person.suspended else "",
             "" if person.listed else "name not confirmed",
-            f"pass until {local_time(person.pass_until, access.zone)}" if person.pass_until else "",
+            f"pass until {local_time(person.pass_until, admin.zone)}" if person.pass_until else "",
         ]
         cards = [f"{each.number} (config)" if each.fixed_at else each.number for each in person.cards]
-        doors = " | ".join(_describe(right, access.zone) for right in person.doors)
+        doors = " | ".join(_describe(right, admin.zone) for right in person.doors)
         cells = (", ".join(filter(None, states)), ", ".join(person.groups), ", ".join(dict.fromkeys(cards)))
         rows.append([cell or "-" for cell in (person.name, *cells, "yes" if person.has_pin else "", doors)])
     print_table(("NAME", "STATE", "GROUPS", "CARDS", "PIN", "DOORS"), rows)
@@ -145,19 +145,19 @@ def add_card(
     """Give a person a card, by its number or by presenting it at a door."""
     if (number is None) == (door is None):
         raise VfstreamError("give the card's number, or --door NAME to present it there")
-    with Settings(store, config).open_access() as access:
-        name = access.person(name).name
+    with Settings(store, config).open_admin() as admin:
+        name = admin.person(name).name
         if number is None:
-            number = _presented(access, door or "").number
+            number = _presented(admin, door or "").number
             confirm(f"Give {name} the card {number}?", yes=yes)
-        print_notes(f"{name} has the card {number}.", access.add_card(name, number))
+        print_notes(f"{name} has the card {number}.", admin.add_card(name, number))
 
 
 @card.command("remove")
 def remove_card(number: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Take a card out of the store."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"Removed the card {number}.", access.remove_card(number))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"Removed the card {number}.", admin.remove_card(number))
 
 
 @pin.command("set")
@@ -168,40 +168,40 @@ def set_pin(
     config: ConfigOption = None,
 ) -> None:
     """Give a person a PIN. It is never an argument, since other users can read a command line."""
-    with Settings(store, config).open_access() as access:
-        name = access.person(name).name
-        given = access.set_pin(name, _read_pin() if choose else None)
+    with Settings(store, config).open_admin() as admin:
+        name = admin.person(name).name
+        given = admin.set_pin(name, _read_pin() if choose else None)
         done = f"Set the PIN of {name}." if choose else f"The PIN of {name}, which cannot be shown again: {given}"
-        print_notes(done, access.pin_notes(name))
+        print_notes(done, admin.pin_notes(name))
 
 
 @pin.command("remove")
 def remove_pin(name: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Take a person's PIN away."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"{name} has no PIN.", access.remove_pin(name))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"{name} has no PIN.", admin.remove_pin(name))
 
 
 @group.command("add")
 def join_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
     """Put people in a group, which exists from then on."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"Put in {group}: {', '.join(names)}.", access.join(group, *names))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"Put in {group}: {', '.join(names)}.", admin.join(group, *names))
 
 
 @group.command("remove")
 def leave_group(group: str, names: list[str], store: StoreOption = None, config: ConfigOption = None) -> None:
     """Take people out of a group."""
-    with Settings(store, config).open_access() as access:
+    with Settings(store, config).open_admin() as admin:
         for name in names:
-            print_notes(f"{name} has left {group}.", access.leave(group, name))
+            print_notes(f"{name} has left {group}.", admin.leave(group, name))
 
 
 @group.command("delete")
 def delete_group(group: str, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Delete a group and its grants. Its members stay enrolled."""
-    with Settings(store, config).open_access() as access:
-        print_notes(f"Deleted the group {group}.", access.delete_group(group))
+    with Settings(store, config).open_admin() as admin:
+        print_notes(f"Deleted the group {group}.", admin.delete_group(group))
 
 
 @group.command("list")
@@ -209,14 +209,14 @@ def list_groups(as_json: JsonOption = False, store: StoreOption = None, config: 
     """Show the groups, with their doors and members."""
     from vfstream.people.history import door_fields
 
-    with Settings(store, config).open_access() as access:
-        groups = access.groups()
+    with Settings(store, config).open_admin() as admin:
+        groups = admin.groups()
     if as_json:
         typer.echo(json.dumps([each._asdict() | {"doors": door_fields(each.doors)} for each in groups], indent=2))
         return
     rows = []
     for name, members, doors in groups:
-        described = " | ".join(_describe(right._replace(group=None), access.zone) for right in doors)
+        described = " | ".join(_describe(right._replace(group=None), admin.zone) for right in doors)
         rows.append((name, described or "-", ", ".join(members) or "-"))
     print_table(("GROUP", "DOORS", "MEMBERS"), rows)
 
@@ -229,13 +229,13 @@ def _describe(right: "DoorRight", zone: tzinfo | None) -> str:
     return " ".join(filter(None, [right.door, right.hours, *dates, origin]))
 
 
-def _presented(access: "Admin", door: str) -> "UnknownCard":
+def _presented(admin: "Admin", door: str) -> "UnknownCard":
     """The daemon logs the card as it refuses it, so this works from any machine that shares the store."""
-    access.check_door(door)
-    before, deadline = set(access.unknown_cards(door=door)), time.monotonic() + PRESENT_SECONDS
+    admin.check_door(door)
+    before, deadline = set(admin.unknown_cards(door=door)), time.monotonic() + PRESENT_SECONDS
     typer.echo(f"Present the card at {door} within {PRESENT_SECONDS} s.", err=True)
     while time.monotonic() < deadline:
-        if new := [each for each in access.unknown_cards(door=door) if each not in before]:
+        if new := [each for each in admin.unknown_cards(door=door) if each not in before]:
             return new[-1]
         time.sleep(_POLL_SECONDS)
     raise VfstreamError(f"no unknown card was presented at {door}; check that the daemon runs, and `vfstream log`")

@@ -11,7 +11,7 @@ from vfstream.cli.options import CalibrationOption, ModelOption
 app = typer.Typer()
 
 
-class Part(StrEnum):
+class TrainingStep(StrEnum):
     NETWORKS = "networks"
     FRONTEND = "frontend"
     CHANNEL = "channel"
@@ -24,7 +24,7 @@ def train(
     clips: Annotated[Path, typer.Argument(help="A folder with train/, noise/, digits/ and speech/.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the models.")],
     part: Annotated[
-        list[Part] | None, typer.Option(help="What to train; may be repeated. Default: papers and calibration.")
+        list[TrainingStep] | None, typer.Option(help="What to train; may be repeated. Default: papers and calibration.")
     ] = None,
     model: ModelOption = None,
 ) -> None:
@@ -35,18 +35,18 @@ def train(
     from vfstream.lab.training.pipeline import Training
     from vfstream.models.loading import open_network
 
-    parts = part or [Part.PAPERS, Part.CALIBRATION]
-    network = open_network(model) if Part.CALIBRATION in parts else None
+    parts = part or [TrainingStep.PAPERS, TrainingStep.CALIBRATION]
+    network = open_network(model) if TrainingStep.CALIBRATION in parts else None
     training = Training(clips, out, lambda line: typer.echo(line, err=True))
-    if Part.NETWORKS in parts:
+    if TrainingStep.NETWORKS in parts:
         training.networks()
-    if Part.FRONTEND in parts:
+    if TrainingStep.FRONTEND in parts:
         training.front_end()
-    if Part.CHANNEL in parts:
+    if TrainingStep.CHANNEL in parts:
         training.channel()
-    if Part.PAPERS in parts:
+    if TrainingStep.PAPERS in parts:
         training.papers()
-    if Part.CALIBRATION in parts:
+    if TrainingStep.CALIBRATION in parts:
         training.calibrations(network)
 
 

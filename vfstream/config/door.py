@@ -52,7 +52,7 @@ def _fraction(rate: float) -> float:
         raise ValueError(str(error)) from None
 
 
-Person = Annotated[str, AfterValidator(_name)]
+PersonName = Annotated[str, AfterValidator(_name)]
 FalseAcceptRate = Annotated[float, AfterValidator(_fraction)]
 
 
@@ -114,12 +114,12 @@ class ReaderConfig(Section):
 
 class DoorConfig(Section):
     audio: AudioConfig = AudioConfig()
-    allow: Annotated[tuple[Person, ...] | None, BeforeValidator(_everyone)] = ()
+    allow: Annotated[tuple[PersonName, ...] | None, BeforeValidator(_everyone)] = ()
     """None is everyone who is enrolled. Without the key, the store's grants count."""
     mode: Literal["door", "background", "assist"] = "door"
     challenge: Literal["digits", "none"] = "digits"
     claims: Annotated[tuple[ClaimKind, ...] | None, BeforeValidator(_listed)] = None
-    cards: dict[str, Person] | None = Field(default=None, repr=False)
+    cards: dict[str, PersonName] | None = Field(default=None, repr=False)
     answer_seconds: float = Field(default=10.0, gt=0, le=60)
     false_accept_rate: FalseAcceptRate | None = None
     hmac_key_file: File | None = None

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from vfstream.config.root import Config
-from vfstream.config.section import MAX_PROBLEMS, Key
+from vfstream.config.section import MAX_PROBLEMS, KeyPath
 from vfstream.errors import VfstreamError
 
 MAX_BYTES = 4 << 20
@@ -54,13 +54,13 @@ class _Tree:
     """
 
     def __init__(self) -> None:
-        self.lines: dict[Key, int] = {}
-        self.problems: list[tuple[int, Key, str]] = []
-        self.empty: set[Key] = set()
+        self.lines: dict[KeyPath, int] = {}
+        self.problems: list[tuple[int, KeyPath, str]] = []
+        self.empty: set[KeyPath] = set()
         self._values = 0
         self._characters = 0
 
-    def read(self, node: yaml.Node, key: Key = (), depth: int = 0) -> object:
+    def read(self, node: yaml.Node, key: KeyPath = (), depth: int = 0) -> object:
         self._count(node)
         if depth > MAX_DEPTH:
             raise _LimitError(node, f"more than {MAX_DEPTH} levels")
@@ -87,7 +87,7 @@ class _Tree:
         if len(self.problems) > MAX_PROBLEMS:
             raise _TooManyProblemsError
 
-    def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, object]:
+    def _mapping(self, node: yaml.MappingNode, key: KeyPath, depth: int) -> dict[str, object]:
         merged: dict[str, object] = {}
         own: dict[str, object] = {}
         for name, value in node.value:

@@ -27,8 +27,8 @@ SERVICE_CREDENTIALS = Path("/run/credentials/vfstream.service")
 MAX_PROBLEMS = 100
 """No more are listed."""
 
-Key = tuple[str | int, ...]
-Conflicts = list[tuple[Key, str]]
+KeyPath = tuple[str | int, ...]
+Conflicts = list[tuple[KeyPath, str]]
 
 
 class Section(BaseModel):

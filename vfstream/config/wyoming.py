@@ -12,7 +12,7 @@ ASSIST_FALSE_ACCEPT_RATE = 0.01
 """The default of `mode: assist`, which opens nothing."""
 ASSIST_KEYS = frozenset({"speech_to_text", "speech_to_text_seconds", "tag_transcript", "block_strangers"})
 
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+IpNetwork = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Address(NamedTuple):
@@ -40,7 +40,7 @@ def _host(value: object) -> str:
         raise ValueError("write an IP address of this machine, or 0.0.0.0 for all of them") from None
 
 
-def _network(value: object) -> Network:
+def _network(value: object) -> IpNetwork:
     try:
         return ipaddress.ip_network(str(value), strict=False)
     except ValueError:
@@ -50,14 +50,14 @@ def _network(value: object) -> Network:
 Server = Annotated[Address, PlainValidator(_server)]
 ListenHost = Annotated[str, PlainValidator(_host)]
 Networks = Annotated[
-    tuple[Annotated[Network, PlainValidator(_network)], ...],
+    tuple[Annotated[IpNetwork, PlainValidator(_network)], ...],
     Field(fail_fast=True),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     Field(max_length=100),
 ]
 
 
-def listening_conflicts(host: str, port: int | None, allow_from: tuple[Network, ...]) -> Conflicts:
+def listening_conflicts(host: str, port: int | None, allow_from: tuple[IpNetwork, ...]) -> Conflicts:
     found: Conflicts = [] if port else [(("port",), "required for `source: wyoming`")]
     if not (allow_from or ipaddress.ip_address(host).is_loopback):
         found.append((("host",), "Wyoming has no logins, so list Home Assistant's address in `allow_from`"))

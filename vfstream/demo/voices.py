@@ -40,7 +40,7 @@ class Voice:
         return Take(_with_noise_floor(np.concatenate(parts)), digits, f"{self.name} saying {digits}")
 
     def enrolment(self) -> list[Take]:
-        """Three strings of all ten digits."""
+        """Three lines of all ten digits."""
         return [self.say(digits, take) for take, digits in enumerate(ENROLMENT_DIGITS)]
 
     def speech(self, part: int = 0) -> Take:

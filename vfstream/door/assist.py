@@ -147,7 +147,7 @@ class AssistProxy:
         if speaker is None and self._door.block_strangers:
             return Event("transcript", {"text": ""})
         if self._door.tag_transcript and text.strip():
-            # Nobody can dictate a tag of their own.
+            # A speaker's tag must not come from the spoken words.
             tagged = f"[speaker: {speaker or 'unknown'}] {text.strip().translate(_BRACKETS)}"
             return Event("transcript", transcript.data | {"text": tagged})
         return transcript

@@ -41,7 +41,7 @@ class Presentations:
         return new
 
     def turned_away(self, door: str, claim: Claim, now: float) -> None:
-        """The claim got no visit, through no fault of its card. If that is still there, it gets another turn.
+        """The claim got no visit, through no fault of its card. If the card stays, it makes a new claim.
 
         The wait for that starts now, so that it outlasts the lease on this presentation.
         """

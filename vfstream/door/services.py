@@ -27,12 +27,12 @@ class Services:
     adaptation: SerialQueue
     """On a thread of its own: each job takes a second."""
     metrics: Metrics
-    watchers: list[asyncio.Queue[DoorEvent]] = field(default_factory=list)
+    observers: list[asyncio.Queue[DoorEvent]] = field(default_factory=list)
     presentations: Presentations = field(default_factory=Presentations)
 
     def notify(self, event: DoorEvent) -> None:
-        """A watcher that falls behind loses its oldest events."""
-        for queue in self.watchers:
+        """A observer that falls behind loses its oldest events."""
+        for queue in self.observers:
             if queue.full():
                 queue.get_nowait()
             queue.put_nowait(event)

@@ -88,7 +88,7 @@ class DoorSession:
         if self._playback_topic:
             stack.enter_context(client.subscribed(self._playback_topic, self._playback_ended))
         if self._rules.claims:
-            stack.enter_context(self._services.store.lockouts_watched(self._rules.door, self._lockouts_read))
+            stack.enter_context(self._services.store.observe_lockouts(self._rules.door, self._lockouts_read))
         if self._unprompted:  # speech may follow the claim at once
             stack.enter_context(self._source.opened())
         return [topic, *filter(None, [self._playback_topic])]
@@ -134,7 +134,7 @@ class DoorSession:
             self._publisher.lockouts(ends)
 
     def _report(self, claim: Claim, event: VisitEvent) -> None:
-        """The worker of a visit that was cut short must not speak for the next."""
+        """Drops events from the worker of a visit that has ended."""
         if self.machine.visit and self.machine.visit.claim is claim:
             self.put(event)
 
@@ -232,7 +232,7 @@ class DoorSession:
                 await self._committer.commit(outcome, worker.attempt if worker else None)
             else:
                 if worker and outcome.ending and not self._rules.prompted and worker.attempt.progress.score is not None:
-                    # Free speech is scored as it comes, so it has had its chance before any fault or Cancel.
+                    # Free speech is scored as it comes, so it counts as a try even after a fault or Cancel.
                     outcome = replace(outcome, ending=replace(outcome.ending, scored=1))
                 await self._committer.reject(outcome)
                 if worker:

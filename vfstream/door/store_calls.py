@@ -54,7 +54,7 @@ class DoorStore:
         self._overdue: list[Future[Any]] = []
         self._unrecorded: dict[tuple[str, str], _Rejection] = {}
         self._recording = asyncio.Lock()
-        self._watchers: dict[str, Callable[[dict[Subject, float]], None]] = {}
+        self._observers: dict[str, Callable[[dict[Subject, float]], None]] = {}
         self._check_now = asyncio.Event()
 
     def __enter__(self) -> Self:
@@ -93,20 +93,20 @@ class DoorStore:
                 await self.record_backlog()
                 self._clock_problem = await self.call(self._check_store)
                 locked = await self.call(partial(strikes.locked_by_door, self._store))
-                for door, watcher in self._watchers.items():
-                    watcher(locked.get(door, {}))
+                for door, observer in self._observers.items():
+                    observer(locked.get(door, {}))
                 if not self._unrecorded:
                     self._set_problem(None)
 
     @contextmanager
-    def lockouts_watched(self, door: str, watcher: Callable[[dict[Subject, float]], None]) -> Iterator[None]:
+    def observe_lockouts(self, door: str, observer: Callable[[dict[Subject, float]], None]) -> Iterator[None]:
         """It is told again and again what is locked out at the door, and until when, whichever node caused that."""
-        self._watchers[door] = watcher
+        self._observers[door] = observer
         self._check_now.set()
         try:
             yield
         finally:
-            del self._watchers[door]
+            del self._observers[door]
 
     async def register(self, rules: Rules, claim: Claim) -> Claimed | None:
         """Uses up the claim's id, and looks up its person. None if a node has had the id before."""

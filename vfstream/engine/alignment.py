@@ -1,4 +1,4 @@
-"""Finds the digits in a person's enrolment strings, with no model to start from, and makes the model."""
+"""Finds the digits in a person's enrolment lines, with no model to start from, and makes the model."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -23,33 +23,33 @@ def spans(aligned: Alignment) -> tuple[Span, ...]:
     return tuple(map(Span, map(int, aligned.said), starts.tolist(), stops.tolist()))
 
 
-def align_strings(phonetic_features: Sequence[Floats], strings: Sequence[str]) -> list[Alignment]:
-    """Each string is aligned to a model of the others, so that it cannot confirm its own mistakes.
+def align_lines(phonetic_features: Sequence[Floats], prompts: Sequence[str]) -> list[Alignment]:
+    """Each line is aligned to a model of the others, so that it cannot confirm its own mistakes.
 
     Which first guess suits depends on how the person pauses, so several are tried and the best fit is kept.
     """
     guesses = [
-        [_guess(*pair, trust) for pair in zip(phonetic_features, strings, strict=True)] for trust in (1, 0.25, 0)
+        [_guess(*pair, trust) for pair in zip(phonetic_features, prompts, strict=True)] for trust in (1, 0.25, 0)
     ]
     return max((_refine(phonetic_features, guess) for guess in guesses), key=lambda result: result[0])[1]
 
 
-def digit_model(strings: Sequence[Utterance]) -> DigitModel:
+def digit_model(lines: Sequence[Utterance]) -> DigitModel:
     """From utterances with spans, and their augmentations if they have any."""
-    every = [span for utterance in strings for span in utterance.spans]
+    every = [span for utterance in lines for span in utterance.spans]
     hops = [np.median([span.stop - span.start for span in every if span.digit == digit]) for digit in range(DIGITS)]
     topology = Topology(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
-    versions = zip(*((utterance, *utterance.augmentations) for utterance in strings), strict=True)
+    versions = zip(*((utterance, *utterance.augmentations) for utterance in lines), strict=True)
     enrolled, *augmented = (np.concatenate([part.phonetic_features for part in version]) for version in versions)
     conditions = [[enrolled], augmented[:-1], augmented[-1:]] if augmented else [[enrolled]]
 
     def train(aligned: Sequence[Alignment]) -> DigitModel:
-        states = np.concatenate([a.states(len(u.phonetic_features)) for a, u in zip(aligned, strings, strict=True)])
+        states = np.concatenate([a.states(len(u.phonetic_features)) for a, u in zip(aligned, lines, strict=True)])
         return DigitModel.train(topology, states, conditions)
 
-    edges = [np.array(utterance.spans)[:, 1:].T / STEP_HOPS for utterance in strings]
-    first = train([topology.evenly(_said(u), *edge) for u, edge in zip(strings, edges, strict=True)])
-    return train([first.align(first.emissions(u.phonetic_features), _said(u)) for u in strings])
+    edges = [np.array(utterance.spans)[:, 1:].T / STEP_HOPS for utterance in lines]
+    first = train([topology.evenly(_said(u), *edge) for u, edge in zip(lines, edges, strict=True)])
+    return train([first.align(first.emissions(u.phonetic_features), _said(u)) for u in lines])
 
 
 def _said(utterance: Utterance) -> str:
@@ -77,7 +77,7 @@ def _guess(phonetic_features: Floats, said: str, trust: float) -> Alignment:
     speech = np.flatnonzero(phonetic_features[:, 0] > 0)
     count = len(speech)
     pause = np.log(np.diff(speech, prepend=speech[0] - 1, append=speech[-1] + 1))
-    doubt = np.append(1 - np.tanh(phonetic_features[speech, 0] / 4), 0)
+    weak_speech = np.append(1 - np.tanh(phonetic_features[speech, 0] / 4), 0)
     length = np.arange(count + 1) - np.arange(count + 1)[:, None]
     unusual = np.log(np.maximum(length, 1) * len(said) / count) ** 2
     cost = np.where(length >= min(_FIRST_STATES, count // len(said)), _LENGTH_COST * unusual, np.inf)
@@ -85,7 +85,7 @@ def _guess(phonetic_features: Floats, said: str, trust: float) -> Alignment:
     for _ in said:
         totals = best[:, None] + cost
         choices.append(totals.argmin(axis=0))
-        best = totals.min(axis=0) - trust * (pause + doubt)
+        best = totals.min(axis=0) - trust * (pause + weak_speech)
     cuts = [count]
     for choice in reversed(choices):
         cuts.insert(0, int(choice[cuts[0]]))

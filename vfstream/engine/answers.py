@@ -164,7 +164,7 @@ class DigitAnswer:
         return self._caught_up().read(count, self._playback_steps)
 
     def _conclude(self, reading: Reading) -> Segment | None:
-        """Only the digits of a right answer count as speech, or a recording could lend its voice to a stranger's."""
+        """Only the digits of a right answer count as speech, or a recording played beside them would be scored."""
         whole = self.so_far()
         kept = np.delete(np.arange(len(whole.phonetic_features)), reading.left_out)
         if reading.ok and not reading.ends_with_digit:  # Adaptation reads the samples again.

@@ -290,7 +290,7 @@ class AttemptScorer:
         self._answer = None
         self._passed.append(segment.prompt_ok)
         if not segment.prompt_ok:
-            # Scored apart, only to turn a plain stranger away without two more prompts.
+            # Scored apart, only to reject a clear impostor without two more prompts.
             if not any(self._passed):
                 self._score = _best(self._new_accumulator().add(segment.utterance))[1]
                 if self._score < self._bounds.reject:

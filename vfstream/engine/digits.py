@@ -181,7 +181,7 @@ class DigitModel:
         )
 
     def read(self, scores: Floats, aligned: Alignment) -> DigitFit:
-        """Tries all ten digits in the whole room that each one's neighbours leave it."""
+        """Tries all ten digits in each place, over all the steps between its neighbours."""
         starts, stops = aligned.bounds()
         first = np.maximum(np.append(starts[0] - _OUTER_STEPS, stops[:-1] - _OVERLAP_STEPS), 0)
         last = np.minimum(np.append(starts[1:] + _OVERLAP_STEPS, stops[-1] + _OUTER_STEPS), len(scores))

@@ -26,7 +26,7 @@ __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "E
 MAX_ADAPTATION_TAKES = 6
 
 _WIDE_MARGIN = 10
-"""An adaptation take needs no second opinion if it would pass at a false accept rate this many times lower."""
+"""An adaptation take that passes at a false accept rate this many times lower is not checked against other visits."""
 _RECIPE = 3
 """Raise it when a change of code gives the same recordings another voiceprint."""
 
@@ -92,8 +92,8 @@ class Engine:
 
     def _build(self, utterances: Sequence[Utterance], learnt: Sequence[Utterance]) -> Voiceprint:
         arrays = dict(self.system.enrol(utterances, learnt))
-        if strings := [utterance for utterance in (*utterances, *learnt) if utterance.spans]:
-            arrays |= digit_model(strings).to_arrays()
+        if lines := [utterance for utterance in (*utterances, *learnt) if utterance.spans]:
+            arrays |= digit_model(lines).to_arrays()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise EnrolmentError("a model gave values that are not finite, so nothing was stored")
         return Voiceprint(arrays)

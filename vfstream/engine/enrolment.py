@@ -10,18 +10,18 @@ from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.frontend import BadSamplesError, extract_aligned, extract_utterance
+from vfstream.engine.lines import Line, read_lines
 from vfstream.engine.outcome import Take
-from vfstream.engine.slips import Line, read_lines
 from vfstream.errors import EnrolmentError
 
-STRINGS = 3
+LINES = 3
 MAX_TAKES = 20
 MAX_TAKE_SECONDS = 120
 
 _MIN_TAKE_SECONDS = 1.0
-_MIN_STRING_SECONDS = 1.8
+_MIN_LINE_SECONDS = 1.8
 _MIN_VETTED_SECONDS = 0.3
-_MAX_STRING_SECONDS = 30
+_MAX_LINE_SECONDS = 30
 
 
 class MixedVoicesError(EnrolmentError):
@@ -39,15 +39,15 @@ def labels(takes: Sequence[Take]) -> str:
 def check_count(takes: Sequence[Take]) -> None:
     if not 0 < len(takes) <= MAX_TAKES:
         raise EnrolmentError(f"an enrolment takes 1 to {MAX_TAKES} recordings, not {len(takes)}")
-    if 0 < (strings := sum(bool(take.digits) for take in takes)) < STRINGS:
-        raise EnrolmentError(f"enrolment with digits needs {STRINGS} strings of ten digits, not {strings}")
+    if 0 < (count := sum(bool(take.digits) for take in takes)) < LINES:
+        raise EnrolmentError(f"enrolment with digits needs {LINES} lines of ten digits, not {count}")
 
 
 def check_form(take: Take) -> None:
     if len(take.samples) > MAX_TAKE_SECONDS * RATE:
         raise refusal(take, f"longer than {MAX_TAKE_SECONDS} s: cut it to about 30 s of speech")
     if take.digits and sorted(take.digits) != list("0123456789"):
-        raise refusal(take, f"an enrolment string has each of the ten digits once, not {take.digits!r}")
+        raise refusal(take, f"an enrolment line has each of the ten digits once, not {take.digits!r}")
 
 
 def check(tdnn: Tdnn, take: Take, *, vetted: bool = False) -> Utterance:
@@ -59,11 +59,11 @@ def check(tdnn: Tdnn, take: Take, *, vetted: bool = False) -> Utterance:
         raise refusal(take, f"{error}; record it again") from None
     if utterance is None or utterance.speech_seconds < 0.1:
         raise refusal(take, "silent, or no speech in it: check the microphone, and speak close to it")
-    needed = _MIN_STRING_SECONDS if take.digits else _MIN_TAKE_SECONDS
+    needed = _MIN_LINE_SECONDS if take.digits else _MIN_TAKE_SECONDS
     if utterance.speech_seconds < (_MIN_VETTED_SECONDS if vetted else needed):
         advice = "say all ten digits, without hurrying" if take.digits else "speak for longer"
         raise refusal(take, f"too short, with {utterance.speech_seconds:.1f} s of speech: {advice}")
-    if take.digits and utterance.speech_seconds > _MAX_STRING_SECONDS * (1 + vetted):
+    if take.digits and utterance.speech_seconds > _MAX_LINE_SECONDS * (1 + vetted):
         raise refusal(take, "holds far more speech than ten digits: record the digits alone")
     return utterance
 
@@ -96,8 +96,8 @@ def usable(tdnn: Tdnn, stored: Sequence[Take]) -> tuple[list[Take], list[Utteran
             takes.append(take)
         except EnrolmentError as error:
             refusals.append(error)
-    lacks_strings = any(take.digits for take in stored) and sum(bool(take.digits) for take in takes) < STRINGS
-    if refusals and (len(refusals) > len(takes) or lacks_strings):
+    lacks_lines = any(take.digits for take in stored) and sum(bool(take.digits) for take in takes) < LINES
+    if refusals and (len(refusals) > len(takes) or lacks_lines):
         raise refusals[0]
     return takes, utterances
 

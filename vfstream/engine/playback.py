@@ -21,7 +21,10 @@ _PAUSE_SECONDS = 0.45
 _ECHO_SECONDS = 0.5
 _OTHER_WORDS = 0.75
 _OTHER_DIGITS = 0.5
-"""Marks for another voice, from the reject bound (0) to the accept bound (1). Right digits may be the owner's."""
+"""Scores under which it is another voice, from the reject bound (0) to the accept bound (1).
+
+The one for right digits is lower, since those may be the owner's answer.
+"""
 
 
 class AnswerAfterPlayback(DigitAnswer):
@@ -99,8 +102,8 @@ class AnswerAfterPlayback(DigitAnswer):
             return None
         return answer
 
-    def _is_other(self, utterance: Utterance, mark: float = _OTHER_WORDS) -> bool:
-        return self._score(utterance) < self._bounds.reject + mark * (self._bounds.accept - self._bounds.reject)
+    def _is_other(self, utterance: Utterance, threshold: float = _OTHER_WORDS) -> bool:
+        return self._score(utterance) < self._bounds.reject + threshold * (self._bounds.accept - self._bounds.reject)
 
     def _discard(self) -> None:
         self._first = False

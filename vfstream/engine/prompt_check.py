@@ -16,7 +16,7 @@ from vfstream.scoring.viterbi import Viterbi
 
 _END_SLACK = 3.0
 
-_PASS_MARK = -3.1
+_PASS_THRESHOLD = -3.1
 _WORST_MEAN_FIT = -1.3
 _WORST_CORRECTED_FIT = -1.5
 _STRAY_OUTSIDE_STEPS = 45
@@ -91,7 +91,7 @@ class PromptCheck:
         fit = self.model.read(scores, aligned)
         word = _WORD * self._digit_steps(scores, aligned)
         ends_with_digit = bool(fit.stray_steps[-1] < word)
-        # A recording that goes on can be cut into digits in more ways, and each way has its own rivals.
+        # A recording that goes on can be cut into digits in more ways, and in each way other strings may fit better.
         ok = fit.stray_steps[:-1].max() < word and passes(fit) and fit.ranks_within(rivals * ends_with_digit)
         # With a wrong digit left out, the right one must be there: no other digit fits silence any better.
         ok = ok and not (left_out and fit.fits.min() < _WORST_CORRECTED_FIT)
@@ -164,9 +164,9 @@ def passes(digit_fit: DigitFit) -> bool:
     worst, second = np.sort(np.append(digit_fit.margins, np.inf))[:2]
     outside, between = max(digit_fit.stray_steps[[0, -1]]), digit_fit.stray_steps[1:-1].max(initial=0)
     mean_fit = digit_fit.fits.mean()
-    mark = 0.12 * min(worst, 20) + 0.05 * min(second, 30) + 2 * digit_fit.fits.min() - 2.6 * mean_fit
+    score = 0.12 * min(worst, 20) + 0.05 * min(second, 30) + 2 * digit_fit.fits.min() - 2.6 * mean_fit
     return bool(
-        mark - 0.1 * between - 0.08 * outside > _PASS_MARK
+        score - 0.1 * between - 0.08 * outside > _PASS_THRESHOLD
         and mean_fit > _WORST_MEAN_FIT
         and outside < _STRAY_OUTSIDE_STEPS
         and between < _STRAY_BETWEEN_STEPS

@@ -11,9 +11,9 @@ from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Arrays, Floats
 from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
-from vfstream.engine.enrolment import STRINGS, labels, refusal
+from vfstream.engine.enrolment import LINES, labels, refusal
+from vfstream.engine.lines import Line
 from vfstream.engine.outcome import Take
-from vfstream.engine.slips import Line
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.voices import refuse_mixed_voices
 from vfstream.errors import EnrolmentError
@@ -65,7 +65,7 @@ class Vetter:
         enrolment.check_count(takes)
         utterances = self._check_together(takes, 0 if any(take.digits for take in takes) else MIN_FREE_SECONDS)
         lines = enrolment.find_digits(takes, utterances)
-        _refuse_slips(takes, lines)
+        _refuse_misread(takes, lines)
         return utterances, lines
 
     def prepare(self, takes: Sequence[Take]) -> list[Utterance]:
@@ -75,7 +75,7 @@ class Vetter:
     def anchor_takes(self, stored: Sequence[Take]) -> list[Take]:
         """The first of a person's takes, with which added ones are compared."""
         if stored[0].digits or self._system.needs_digits:
-            return [take for take in stored if take.digits][:STRINGS]
+            return [take for take in stored if take.digits][:LINES]
         free = list(takewhile(lambda take: not take.digits, stored))
         ends = accumulate(len(take.samples) for take in free)
         return [take for take, end in zip(free, ends, strict=True) if end <= _ANCHOR_SECONDS * RATE] or free[:1]
@@ -103,7 +103,7 @@ class Vetter:
         for take, utterance in zip(takes, said, strict=True):
             if not passes([utterance], MAX_FALSE_ACCEPT_RATE):
                 raise refusal(take, "does not sound like the enrolled voice: record it again")
-        _refuse_slips(every, lines)
+        _refuse_misread(every, lines)
 
     def resemblances(self, takes: Sequence[Take], members: Mapping[str, Voiceprint]) -> list[Resemblance]:
         """The members whom a door might take this voice for, the closest first."""
@@ -165,12 +165,12 @@ def _refuse_noise(takes: Sequence[Take], utterances: Sequence[Utterance]) -> Non
         )
 
 
-def _refuse_slips(takes: Sequence[Take], lines: Mapping[int, Line]) -> None:
-    for index, line in sorted(lines.items(), key=lambda item: -item[1].doubt):
-        if line.has_slip:
+def _refuse_misread(takes: Sequence[Take], lines: Mapping[int, Line]) -> None:
+    for index, line in sorted(lines.items(), key=lambda item: -item[1].misread_score):
+        if line.is_misread:
             digits = takes[index].digits
             raise refusal(
                 takes[index],
-                f"disagrees with the other strings, most at the digit {digits[line.place]}: "
+                f"disagrees with the other lines, most at the digit {digits[line.place]}: "
                 f"record it again, saying exactly {' '.join(digits)}",
             )

@@ -2,7 +2,7 @@
 
 Each take is cut into pieces, which the experts turn into vectors. Two groups of pieces are compared by their mean
 cosine across the groups, over the mean cosine within them. That ratio is near 1 for one voice however noisy the audio
-and however short the pieces, so its marks depend little on the experts' scale.
+and however short the pieces, so its thresholds depend little on the experts' scale.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _PRIOR_PAIRS = 6
 """A group with few pieces is taken to be about as steady as both groups together."""
 
 
-class _Marks(NamedTuple):
+class _Thresholds(NamedTuple):
     """The ratios below which there are two voices."""
 
     line: float
@@ -38,8 +38,8 @@ class _Marks(NamedTuple):
     """The same in digits, where one voice's pieces may group by their words."""
 
 
-_NEURAL = _Marks(0.62, 0.54, 0.52, 0.42)
-_BUILT_IN = _Marks(0.62, 0.52, 0.47, 0.32)
+_NEURAL = _Thresholds(0.62, 0.54, 0.52, 0.42)
+_BUILT_IN = _Thresholds(0.62, 0.52, 0.47, 0.32)
 
 
 def refuse_mixed_voices(ensemble: Ensemble, takes: Sequence[Take], utterances: Sequence[Utterance]) -> None:
@@ -47,9 +47,11 @@ def refuse_mixed_voices(ensemble: Ensemble, takes: Sequence[Take], utterances: S
     vectors = [[ensemble.embed([ensemble.statistics(piece)]) for piece in _pieces(whole)] for whole in utterances]
     owners = np.repeat(range(len(takes)), [len(pieces) for pieces in vectors])
     every = np.concatenate(vectors)
-    marks = _NEURAL if "onnx" in ensemble.projections else _BUILT_IN
+    thresholds = _NEURAL if "onnx" in ensemble.projections else _BUILT_IN
     only_digits = all(take.digits for take in takes)
-    by_take, by_piece = (marks.line, marks.digit_pieces) if only_digits else (marks.take, marks.speech_pieces)
+    by_take, by_piece = (
+        (thresholds.line, thresholds.digit_pieces) if only_digits else (thresholds.take, thresholds.speech_pieces)
+    )
 
     def odd_pieces(among: Mask) -> Mask | None:
         odd = _odd_take(every[among], owners[among], by_take)
@@ -73,24 +75,24 @@ def _pieces(utterance: Utterance) -> list[Utterance]:
     return [utterance.steps(range(*edges)) for edges in pairwise([0, *cuts, len(spoken)])]
 
 
-def _odd_take(vectors: Floats, owners: Indices, mark: float) -> Mask | None:
+def _odd_take(vectors: Floats, owners: Indices, threshold: float) -> Mask | None:
     distinct = np.unique(owners)
-    return _odd(vectors, [owners == owner for owner in distinct if len(distinct) > 1], mark)
+    return _odd(vectors, [owners == owner for owner in distinct if len(distinct) > 1], threshold)
 
 
-def _odd_group(vectors: Floats, mark: float) -> Mask | None:
+def _odd_group(vectors: Floats, threshold: float) -> Mask | None:
     """Tries each cut along the direction in which the pieces differ most. Returns the smaller group."""
     if not np.isfinite(centred := vectors - vectors.mean(axis=0)).all():
         return None  # building the voiceprint refuses it
     rank = np.linalg.eigh(centred @ centred.T)[1][:, -1].argsort().argsort()
     cuts = range(_MIN_PIECES, len(rank) - _MIN_PIECES + 1)
-    return _odd(vectors, [rank < cut if 2 * cut < len(rank) else rank >= cut for cut in cuts], mark)
+    return _odd(vectors, [rank < cut if 2 * cut < len(rank) else rank >= cut for cut in cuts], threshold)
 
 
-def _odd(vectors: Floats, groups: Sequence[Mask], mark: float) -> Mask | None:
+def _odd(vectors: Floats, groups: Sequence[Mask], threshold: float) -> Mask | None:
     cosines = vectors @ vectors.T
     ratios = [_ratio(cosines, group) for group in groups]
-    return groups[int(np.argmin(ratios))] if ratios and min(ratios) < mark else None
+    return groups[int(np.argmin(ratios))] if ratios and min(ratios) < threshold else None
 
 
 def _ratio(cosines: Floats, group: Mask) -> float:

@@ -1,6 +1,6 @@
 """Background verification: who is talking now, from the speech since a voice was last verified.
 
-Marks are on a scale from the reject bound (0) to the accept bound (1), and were set on simulated streams.
+Thresholds are on a scale from the reject bound (0) to the accept bound (1), and were set on simulated streams.
 """
 
 import logging
@@ -28,12 +28,12 @@ _LAPSE_SECONDS = 4.0
 _KEPT_SPEECH_SECONDS = 6.0
 _KEPT_SECONDS = 60.0
 
-_STAY_MARK = 0.6
-_SUITED_MARK = 0.75
-_NEWEST_MARK = 0.5
+_STAY_THRESHOLD = 0.6
+_WELL_THRESHOLD = 0.75
+_NEWEST_THRESHOLD = 0.5
 _OTHER_SPEECH_SECONDS = 2.0
-_OTHER_MARKS = ((3, 7, 15), (0.1, 0.25, 0.37))
-"""By the seconds that the speech is spread over: the longer a doubt has lasted, the less evidence ends it."""
+_OTHER_THRESHOLDS = ((3, 7, 15), (0.1, 0.25, 0.37))
+"""Seconds that the speech is spread over, and the score under which it is somebody else's. That rises with time."""
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class WatchScorer:
         self._stretches: deque[tuple[float, Utterance]] = deque()
         """Since a voice was last verified, newest first, each with the time at which it ended."""
         self._now = self._spoke_at = self._verified_at = self._speech_seconds = 0.0
-        self._suited = False
+        self._scored_well = False
         """Whether a candidate has scored well on this stream, so that a poor score is not the microphone's doing."""
         self._presence = Presence(Talker.SILENT)
 
@@ -83,10 +83,10 @@ class WatchScorer:
         except Exception as error:
             if self._presence.state is not Talker.UNSURE:
                 log.warning("cannot tell who is talking: %s", error)
-            changes += self.doubt()
+            changes += self.reset()
         return changes
 
-    def doubt(self) -> list[Presence]:
+    def reset(self) -> list[Presence]:
         """Forgets the evidence, and is unsure until there is more, or a silence."""
         self._front_end, self._speech, self._spoke_at = self._new_front_end(), self._new_speech(), self._now
         self._stretches.clear()
@@ -115,7 +115,7 @@ class WatchScorer:
         return self._now - self._verified_at > _LAPSE_SECONDS
 
     def _look(self, stretch: Utterance) -> Presence:
-        """It takes a door's evidence to become verified, and new evidence that leans that way to stay so.
+        """Becoming verified needs the accept bound, and staying so needs `_STAY_THRESHOLD` on new speech.
 
         The talker may have changed before any stretch, so each run of the newest stretches is tried.
         """
@@ -124,18 +124,22 @@ class WatchScorer:
             leader = int(run.scores.argmax())
             name, score = self._names[leader], float(run.scores[leader])
             enough = run.speech_seconds >= self._min_speech_seconds
-            self._suited |= enough and score >= self._at(_SUITED_MARK)
-            if runs[0].scores[leader] >= self._at(_STAY_MARK) and enough and score >= self._bounds.accept:
+            self._scored_well |= enough and score >= self._at(_WELL_THRESHOLD)
+            if runs[0].scores[leader] >= self._at(_STAY_THRESHOLD) and enough and score >= self._bounds.accept:
                 return self._verify(name, score)
-            if name == before.speaker and run.speech_seconds >= MIN_SPEECH_SECONDS and score >= self._at(_STAY_MARK):
+            if (
+                name == before.speaker
+                and run.speech_seconds >= MIN_SPEECH_SECONDS
+                and score >= self._at(_STAY_THRESHOLD)
+            ):
                 return self._verify(name, score)
         score = float(runs[-1].scores.max())
         if before.state is Talker.OTHER or (
-            runs[0].scores.max() < self._at(_NEWEST_MARK) and any(map(self._is_other, runs))
+            runs[0].scores.max() < self._at(_NEWEST_THRESHOLD) and any(map(self._is_other, runs))
         ):
             return Presence(Talker.OTHER, None, score)
         if before.speaker and runs[-1].speech_seconds < 2 * _LOOK_SECONDS and not self._lapsed:
-            return before  # An owner's voice has poor moments.
+            return before  # One low score does not end a verification.
         return Presence(Talker.UNSURE, None, score)
 
     def _runs(self, stretch: Utterance) -> list[_Run]:
@@ -154,13 +158,13 @@ class WatchScorer:
         return runs
 
     def _is_other(self, run: _Run) -> bool:
-        mark = float(np.interp(run.seconds if self._suited else 0, *_OTHER_MARKS))
-        return run.speech_seconds >= _OTHER_SPEECH_SECONDS and bool(run.scores.max() < self._at(mark))
+        threshold = float(np.interp(run.seconds if self._scored_well else 0, *_OTHER_THRESHOLDS))
+        return run.speech_seconds >= _OTHER_SPEECH_SECONDS and bool(run.scores.max() < self._at(threshold))
 
     def _verify(self, name: str, score: float) -> Presence:
         self._stretches.clear()
         self._verified_at = self._now
         return Presence(Talker.VERIFIED, name, score)
 
-    def _at(self, mark: float) -> float:
-        return self._bounds.reject + mark * (self._bounds.accept - self._bounds.reject)
+    def _at(self, threshold: float) -> float:
+        return self._bounds.reject + threshold * (self._bounds.accept - self._bounds.reject)

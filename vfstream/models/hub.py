@@ -80,7 +80,7 @@ def _download(folder: Path) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        # The file is public, so the user's token stays at home.
+        # The file is public, so the user's token is not sent.
         return Path(
             hf_hub_download(
                 CAMPPLUS.repository, CAMPPLUS.file, revision=CAMPPLUS.revision, local_dir=folder, token=False

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import aiomqtt
 
-from vfstream.backoff import MAX_SECONDS, repeat_with_backoff
+from vfstream.backoff import MAX_BACKOFF_SECONDS, repeat_with_backoff
 from vfstream.config.broker import MqttConfig
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.connection import Connection, connect
@@ -183,7 +183,7 @@ class MqttClient:
                 await connection.unsubscribe(list(old))
                 subscribed -= old
             with suppress(TimeoutError):
-                async with asyncio.timeout(MAX_SECONDS if refused else None):
+                async with asyncio.timeout(MAX_BACKOFF_SECONDS if refused else None):
                     await self._wake.wait()
         raise aiomqtt.MqttError("the connection was lost")
 

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Results:
+class CohortResults:
     speakers: int
     true_claims: int
     impostor_claims: int
@@ -47,7 +47,7 @@ class Results:
     whole_mean: Mapping[Recipe, Outcome]
 
 
-def run(folder: Path, recipes: Sequence[Recipe] = RECIPES) -> Results:
+def run(folder: Path, recipes: Sequence[Recipe] = RECIPES) -> CohortResults:
     """Weights and thresholds come from the validation part, and every figure from the test part."""
     speakers = {name: _read(name, paths) for name, paths in speaker_folders(folder, at_least=_COHORT + 2).items()}
     count = len(speakers)
@@ -60,7 +60,7 @@ def run(folder: Path, recipes: Sequence[Recipe] = RECIPES) -> Results:
         for name, utterances in speakers.items()
     }
     genuine = _trials(likelihoods, cohorts, _TEST).genuine
-    return Results(
+    return CohortResults(
         speakers=count,
         true_claims=int(genuine.sum()),
         impostor_claims=int((~genuine).sum()),

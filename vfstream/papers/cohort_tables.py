@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Group
 
 from vfstream.audio.features import FEATURES
-from vfstream.papers.cohort_experiment import Outcome, Results
+from vfstream.papers.cohort_experiment import CohortResults, Outcome
 from vfstream.papers.tables import beside, reduction, table
 from vfstream.scoring.cohort import COMBINATIONS, FUSIONS, Recipe
 
@@ -25,7 +25,7 @@ _PUBLISHED = {Recipe("single", feature): total for feature, (_, _, total) in _TA
 }
 
 
-def as_json(results: Results) -> dict[str, Any]:
+def as_json(results: CohortResults) -> dict[str, Any]:
     def nested(outcomes: Mapping[Recipe, Outcome], value: Callable[[Outcome], object]) -> dict[str, dict[str, object]]:
         tree: dict[str, dict[str, object]] = {}
         for recipe, outcome in outcomes.items():
@@ -44,7 +44,7 @@ def as_json(results: Results) -> dict[str, Any]:
     }
 
 
-def as_tables(results: Results) -> Group:
+def as_tables(results: CohortResults) -> Group:
     totals = {recipe: outcome.total for recipe, outcome in results.outcomes.items()}
 
     def single(feature: str) -> list[str]:

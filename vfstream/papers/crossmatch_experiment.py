@@ -42,7 +42,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Results:
+class CrossmatchResults:
     speakers: list[str]
     test_tokens: int
     chosen: Variant
@@ -71,7 +71,7 @@ def identification_error(scores: Floats, genuine: Mask) -> float:
     return equal_error_rate(np.where(own > rival, own, -np.inf), rival)
 
 
-def run(folder: Path) -> Results:
+def run(folder: Path) -> CrossmatchResults:
     speakers, tokens = read_digits(folder)
     digits = [score_sessions(takes) for takes in tokens]
 
@@ -102,7 +102,7 @@ def run(folder: Path) -> Results:
         "retrained hmm": retrained,
         "fused with retrained hmm": best(retrained, matches, reading),
     }
-    return Results(
+    return CrossmatchResults(
         speakers=speakers,
         test_tokens=sum(int(digit.test.sum()) for digit in digits),
         chosen=chosen,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from rich.console import Group
 
-from vfstream.papers.crossmatch_experiment import Rates, Results
+from vfstream.papers.crossmatch_experiment import CrossmatchResults, Rates
 from vfstream.papers.tables import beside, reduction, table
 from vfstream.scoring.crossmatch import BEST, FUSIONS, NORMALISATIONS
 
@@ -29,7 +29,7 @@ _SESSIONS = (
 )
 
 
-def as_json(results: Results) -> dict[str, Any]:
+def as_json(results: CrossmatchResults) -> dict[str, Any]:
     def full(rates: Rates) -> dict[str, Any]:
         figures = {"identification": rates.identification, "verification": rates.verification, **asdict(rates)}
         return {name: np.round(values, 2).tolist() for name, values in figures.items()}
@@ -54,7 +54,7 @@ def as_json(results: Results) -> dict[str, Any]:
     }
 
 
-def as_tables(results: Results) -> Group:
+def as_tables(results: CrossmatchResults) -> Group:
     hmm, fused = results.hmm, results.fused
     similarity, build, reading = results.chosen
     by_digit = zip([*"0123456789", "Average"], [*hmm.by_digit, hmm.identification], _TABLE_2, strict=True)
@@ -83,7 +83,7 @@ def as_tables(results: Results) -> Group:
     )
 
 
-def _fusions(results: Results) -> Group:
+def _fusions(results: CrossmatchResults) -> Group:
     def row(index: int, kind: str) -> list[str]:
         return [kind, *(beside(results.fusions[kind, name].identification, _TABLE_3[name][index]) for name in FUSIONS)]
 
@@ -91,7 +91,7 @@ def _fusions(results: Results) -> Group:
     return table(title, ["", *FUSIONS], (row(index, kind) for index, kind in enumerate(NORMALISATIONS)))
 
 
-def _clients(results: Results) -> Group:
+def _clients(results: CrossmatchResults) -> Group:
     rates = np.array([results.hmm.by_client, results.fused.by_client]).T
     rows = [[name, *(f"{rate:.2f}" for rate in pair)] for name, pair in zip(results.speakers, rates, strict=True)]
     summaries = rates.min(axis=0), rates.max(axis=0), rates.mean(axis=0)

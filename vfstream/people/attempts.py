@@ -1,4 +1,4 @@
-"""The engine's attempts and watches, kept true to a store that may change while they run."""
+"""The engine's attempts and watches, which take account of changes to the store while they run."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -96,7 +96,7 @@ class Attempt:
 
 
 class Watch:
-    """Follows who is talking on a stream. It looks for enrolments and deletions once for each second of audio."""
+    """Background verification of one stream. It looks for enrolments and deletions once for each second of audio."""
 
     def __init__(
         self, engine: Engine, loader: CandidateLoader, names: Names, rate: int, false_accept_rate: float
@@ -117,7 +117,7 @@ class Watch:
         samples, changes = as_samples(samples), []
         self._unchecked += len(samples)
         if self._unchecked >= self._rate and self._refresh() and self._state is not Talker.SILENT:
-            changes += self._inner.doubt()
+            changes += self._inner.reset()
         # Without its voiceprints, the engine takes everybody for a stranger.
         changes += [c for c in self._inner.feed(samples) if not (self._rebuilding and c.state is Talker.OTHER)]
         if changes:

@@ -40,7 +40,7 @@ class CandidateLoader:
         all that it needs, for a limited time or not at all, and then raises RebuildingError.
         """
         deadline = None
-        if self._voiceprints.in_background:
+        if self._voiceprints.has_rebuild_thread:
             deadline = time.monotonic() + (REBUILD_WAIT_SECONDS if wait else 0)
         names = names if names is None or isinstance(names, str) or callable(names) else list(names)
         for _ in range(_TRIES):

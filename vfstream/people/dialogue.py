@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vfstream.audio.units import Samples
-from vfstream.engine.enrolment import STRINGS, MixedVoicesError
+from vfstream.engine.enrolment import LINES, MixedVoicesError
 from vfstream.engine.outcome import Take
 from vfstream.errors import EnrolmentError
 from vfstream.people.drafts import Draft
 from vfstream.people.people import People
 
-FREE_SPEECH = ("",) * STRINGS
+FREE_SPEECH = ("",) * LINES
 """The prompts of an enrolment without digits."""
 TRIES = 3
 

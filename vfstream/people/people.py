@@ -9,7 +9,7 @@ from typing import Self
 
 from vfstream.audio.units import RATE
 from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE, MAX_ADAPTATION_TAKES, Engine
-from vfstream.engine.enrolment import STRINGS
+from vfstream.engine.enrolment import LINES
 from vfstream.engine.outcome import Take, Verdict
 from vfstream.errors import EnrolmentError
 from vfstream.people.attempts import Attempt, Watch
@@ -22,14 +22,14 @@ from vfstream.text import canonical
 CONSENT = "I agree that recordings of my voice, and a voiceprint made from them, are stored to recognise me."
 
 ADAPTATION_INTERVAL_SECONDS = 3600
-"""Bounds the CPU that adaptation takes, and keeps one sitting from filling every adaptation slot."""
+"""Bounds the CPU that adaptation takes, and keeps visits in quick succession from replacing every adaptation take."""
 
 _log = logging.getLogger(__name__)
 
 
 def enrolment_prompts() -> list[str]:
-    """Strings of all ten digits, each in an order of its own."""
-    return ["".join(random.sample("0123456789", 10)) for _ in range(STRINGS)]
+    """Lines of all ten digits, each in an order of its own."""
+    return ["".join(random.sample("0123456789", 10)) for _ in range(LINES)]
 
 
 class People:

@@ -48,7 +48,7 @@ class Voiceprints:
         self._failures: dict[Stamp, _Failure] = {}
         self._lock = threading.Lock()
         self._building = threading.Lock()
-        self.in_background = False
+        self.has_rebuild_thread = False
 
     def load(self, stamps: Sequence[Stamp], deadline: float | None) -> dict[Stamp, Voiceprint]:
         """Rebuilds those that are missing, and raises RebuildingError if that lasts past the monotonic `deadline`.
@@ -60,7 +60,7 @@ class Voiceprints:
         for stamp in stamps:
             voiceprint = self._ready(stamp)
             if voiceprint is None and self._due(stamp):
-                # Nobody is refused for the sake of a rebuild that has failed before.
+                # A rebuild that has failed before raises no RebuildingError.
                 with suppress(EnrolmentError, RebuildingError) if stamp in self._failures else suppress(EnrolmentError):
                     voiceprint = self.rebuild(stamp, deadline)
             if voiceprint is not None:
@@ -106,7 +106,7 @@ class Voiceprints:
             raise
         except Exception as error:
             if isinstance(error, StoreError) and not isinstance(error, DamagedError):
-                raise  # it may pass, so it is not held against the person
+                raise  # it may be temporary, so it is not recorded as a failed rebuild
             message = f"the voiceprint of {stamp.name} cannot be built with these models: {error}"
             log.warning("%s", message)
             # The next try may come at once. After that, the wait is as long as the failure has lasted.
@@ -145,7 +145,7 @@ class Voiceprints:
     def rebuilding(self) -> Iterator[None]:
         stop = threading.Event()
         thread = threading.Thread(target=self._keep_rebuilt, args=[stop], name="rebuild", daemon=True)
-        self.in_background = True
+        self.has_rebuild_thread = True
         thread.start()
         try:
             yield
@@ -153,7 +153,7 @@ class Voiceprints:
             stop.set()
             thread.join(_STOP_SECONDS)  # it may be waiting for the store
             with self._building:  # but it must not be in the network's code when the process exits
-                self.in_background = False
+                self.has_rebuild_thread = False
 
     def _keep_rebuilt(self, stop: threading.Event) -> None:
         done = None

@@ -11,7 +11,7 @@ from vfstream.scoring.system import Bounds
 
 FORMAT = 2
 REJECT_BELOW = -7.0
-"""Odds of a thousand to one against. More speech all but never brings an owner back from there."""
+"""Odds of 1,000 to 1 against. An owner's score hardly ever recovers from so low."""
 
 _PROJECTION_ARRAYS = ("mean", "axes", "shrink")
 _COHORT_SHARE = 0.9
@@ -128,7 +128,7 @@ def _ceiling(e: Evidence, similarity: Floats) -> Floats:
     """Far more self-similarity and novelty than usual means a broken channel, also of a kind that has no name.
 
     It takes more similarity to reach the same score then. A few real voices look like that too, so an owner who falls
-    short is left in doubt, and gets further prompts.
+    short is not rejected, and gets further prompts.
     """
     excess = e.self_similarity - _USUAL_SELF_SIMILARITY + _BROKEN_NOVELTY * (e.novelty - _USUAL_NOVELTY) - _BROKEN_FROM
     ceiling: Floats = np.where(excess > 0, similarity - _BROKEN_SLOPE * excess, np.inf)

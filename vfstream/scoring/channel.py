@@ -22,7 +22,7 @@ _LOUD = 0.3
 
 
 class Channel(IntEnum):
-    SOUND = 0
+    HEALTHY = 0
     SLOW = 1
     FAST = 2
     MIRRORED = 3
@@ -31,7 +31,7 @@ class Channel(IntEnum):
     NARROW = 6
 
 
-_MARKS = np.array([np.inf, 0.3, 1.1, -1.3, -0.8, -1.2, -1.3])
+_THRESHOLDS = np.array([np.inf, 0.3, 1.1, -1.3, -0.8, -1.2, -1.3])
 """The log odds from which each `Channel` is a fault. High voices come close to FAST, and deep ones to SLOW."""
 _CAUSES = {
     Channel.SLOW: "sounds slowed down: the real sample rate is probably higher than the declared one, or stereo is "
@@ -68,13 +68,15 @@ class ChannelClassifier:
         return odds
 
     def fault_odds(self, takes: Sequence[Utterance]) -> float:
-        """The log odds of the likeliest fault in these takes, over the mark from which it would be named."""
+        """The log odds of the likeliest fault in these takes, over the threshold from which it would be named."""
         log_odds = [self.log_odds(take.samples) for take in takes]
-        return float(np.max(np.average(log_odds, axis=0, weights=[take.speech_seconds for take in takes]) - _MARKS))
+        return float(
+            np.max(np.average(log_odds, axis=0, weights=[take.speech_seconds for take in takes]) - _THRESHOLDS)
+        )
 
     @staticmethod
     def fault(log_odds: Floats, margin: float = 0) -> str | None:
         """The likely cause, worded to follow the name of a recording. A `margin` asks for more evidence."""
-        if not (over := log_odds > _MARKS + margin).any():
+        if not (over := log_odds > _THRESHOLDS + margin).any():
             return None
         return _CAUSES[Channel(int(np.where(over, log_odds, -np.inf).argmax()))]

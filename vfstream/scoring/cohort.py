@@ -249,7 +249,7 @@ def voiceprint(
 
 
 def _pieces(takes: Sequence[Utterance]) -> Sequence[Utterance]:
-    """The strings of digits, or else the speech in equal pieces of about a string's length."""
+    """The lines of digits, or else the speech in equal pieces of about a line's length."""
     if len(takes) >= _PIECES and all(take.spans for take in takes):
         return takes
     whole = join(takes)

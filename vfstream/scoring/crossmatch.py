@@ -64,7 +64,7 @@ def similarities(references: Sequence[Floats], token: Floats, similarity: str) -
     padded, present = np.zeros((len(references), longest, width)), np.zeros((len(references), longest))
     for index, reference in enumerate(references):
         padded[index, : len(reference)], present[index, : len(reference)] = reference, 1
-    # A frame's sum, sum of squares and presence come along as three more columns, to be slid with it.
+    # A frame's sum, sum of squares and count come along as three more columns, to be slid with it.
     margin = longest - 1
     columns = np.zeros((len(token) + 2 * margin, width + 3))
     columns[margin : margin + len(token)] = np.column_stack(
@@ -175,7 +175,7 @@ def enrol(enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Ar
     for digit in range(10):
         tokens, new = ([frames for said, frames in pairs if said == digit] for pairs in (enrolled, later))
         if not tokens:
-            raise EnrolmentError("the crossmatch system needs all ten digits: enrol with three strings of them")
+            raise EnrolmentError("the crossmatch system needs all ten digits: enrol with three lines of them")
         hmm, barcode = fit_hmm(tokens), build_barcode(tokens, _SIMILARITY, _BUILD)
         hmms.append(hmm)
         own.append(np.mean([_raw(stack([hmm]), [barcode.frames], token)[0] for token in tokens], axis=0))

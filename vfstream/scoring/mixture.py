@@ -38,7 +38,7 @@ def fit_mixture(frames: Floats, components: int) -> Floats:
     model = GaussianMixture(
         components, covariance_type="diag", max_iter=EM_STEPS, tol=0, reg_covar=_VARIANCE_FLOOR, random_state=0
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the steps are counted out
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the number of iterations is fixed
         model.fit(frames / spread)
     return coefficients(model.means_ * spread, model.covariances_ * spread**2, np.log(model.weights_))
 

@@ -35,7 +35,7 @@ _CLOSE = (
 
 
 class Lockouts:
-    """By kind and name, as in `door.lockout.Subject`."""
+    """By kind and name, as in `access.lockout.Subject`."""
 
     def __init__(self, database: Database, audit: Audit) -> None:
         self._database = database

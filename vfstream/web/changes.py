@@ -12,11 +12,11 @@ from vfstream.access.lockout import DOOR_KINDS
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT
 from vfstream.text import MAX_NAME_LENGTH
-from vfstream.web.messages import Message, Name, read
+from vfstream.web.messages import Name, PageMessage, read
 from vfstream.web.site import Site, as_response
 
 
-class Change(Message):
+class Change(PageMessage):
     @abstractmethod
     def apply(self, site: Site) -> Any:
         """Blocks. Returns a list of notes for the administrator, unless it says otherwise."""
@@ -26,7 +26,7 @@ class _Named(Change):
     name: Name
 
 
-class Grant(_Named):
+class GrantDoor(_Named):
     group: bool = False
     new_group: bool = False
     door: str
@@ -35,9 +35,9 @@ class Grant(_Named):
     until: str | None = None
 
     def apply(self, site: Site) -> list[str]:
-        if self.new_group and any(group.name == self.name for group in site.access.groups()):
+        if self.new_group and any(group.name == self.name for group in site.admin.groups()):
             raise VfstreamError(f"there is a group {self.name} already; change its doors there, or choose another name")
-        return site.access.grant(**self.model_dump(exclude={"new_group"}))
+        return site.admin.grant(**self.model_dump(exclude={"new_group"}))
 
 
 class Revoke(_Named):
@@ -45,31 +45,31 @@ class Revoke(_Named):
     door: str
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.revoke(**self.model_dump())
+        return site.admin.revoke(**self.model_dump())
 
 
 class Suspend(_Named):
     suspended: bool
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.suspend(self.name) if self.suspended else site.access.resume(self.name)
+        return site.admin.suspend(self.name) if self.suspended else site.admin.resume(self.name)
 
 
 class Rename(_Named):
     new: Name
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.rename(self.name, self.new)
+        return site.admin.rename(self.name, self.new)
 
 
 class ConfirmName(_Named):
     def apply(self, site: Site) -> list[str]:
-        return site.access.confirm_name(self.name)
+        return site.admin.confirm_name(self.name)
 
 
 class RecordConsent(_Named):
     def apply(self, site: Site) -> list[str]:
-        return site.access.record_consent(self.name, CONSENT)
+        return site.admin.record_consent(self.name, CONSENT)
 
 
 class UndoAdaptation(_Named):
@@ -105,14 +105,14 @@ class AddCard(_Named):
     number: str
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.add_card(self.name, self.number)
+        return site.admin.add_card(self.name, self.number)
 
 
 class RemoveCard(Change):
     number: str
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.remove_card(self.number)
+        return site.admin.remove_card(self.number)
 
 
 class SetPin(_Named):
@@ -120,19 +120,19 @@ class SetPin(_Named):
 
     def apply(self, site: Site) -> dict[str, Any]:
         """Returns the PIN too, which is a random one if none was given."""
-        return {"pin": site.access.set_pin(self.name, self.pin), "notes": site.access.pin_notes(self.name)}
+        return {"pin": site.admin.set_pin(self.name, self.pin), "notes": site.admin.pin_notes(self.name)}
 
 
 class RemovePin(_Named):
     def apply(self, site: Site) -> list[str]:
-        return site.access.remove_pin(self.name)
+        return site.admin.remove_pin(self.name)
 
 
 class SetPass(_Named):
     until: str | None
 
     def apply(self, site: Site) -> list[str]:
-        return site.access.give_pass(self.name, self.until) if self.until else site.access.end_pass(self.name)
+        return site.admin.give_pass(self.name, self.until) if self.until else site.admin.end_pass(self.name)
 
 
 class SetMember(_Named):
@@ -140,12 +140,12 @@ class SetMember(_Named):
     member: bool
 
     def apply(self, site: Site) -> list[str]:
-        return (site.access.join if self.member else site.access.leave)(self.group, self.name)
+        return (site.admin.join if self.member else site.admin.leave)(self.group, self.name)
 
 
 class DeleteGroup(_Named):
     def apply(self, site: Site) -> list[str]:
-        return site.access.delete_group(self.name)
+        return site.admin.delete_group(self.name)
 
 
 class ClearLockout(Change):
@@ -153,13 +153,13 @@ class ClearLockout(Change):
     door: str | None = None
 
     def apply(self, site: Site) -> list[str]:
-        cleared = site.access.clear_lockout(**self.model_dump())
+        cleared = site.admin.clear_lockout(**self.model_dump())
         doors = sorted({name for kind, name in cleared if kind in DOOR_KINDS}) if self.person else []
         return [f"The lockout at {door} would have kept {self.person} out, so it is cleared too." for door in doors]
 
 
 CHANGES: dict[str, type[Change]] = {
-    "rights/grant": Grant,
+    "rights/grant": GrantDoor,
     "rights/revoke": Revoke,
     "people/suspend": Suspend,
     "people/rename": Rename,

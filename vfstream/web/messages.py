@@ -13,18 +13,18 @@ T = TypeVar("T")
 Name = Annotated[str, AfterValidator(clean_name)]
 
 
-class Message(BaseModel):
+class PageMessage(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
-class Show(Message):
+class Show(PageMessage):
     """The doors whose level the live view displays."""
 
     type: Literal["show"]
     doors: list[str] = Field(max_length=MAX_SHOWN_DOORS)
 
 
-class Begin(Message):
+class Begin(PageMessage):
     type: Literal["begin", "trial"]
     name: Name
     consent: bool = False
@@ -35,11 +35,11 @@ class Begin(Message):
     """Whose microphone to record from; None is the browser's."""
 
 
-class RecordingControl(Message):
+class RecordingControl(PageMessage):
     type: Literal["record", "stop", "continue"]
 
 
-class PanelMessage(Message):
+class PanelMessage(PageMessage):
     type: Literal["claim", "cancel", "resume", "microphone"]
     speaker: Name | None = None
     pin: str | None = Field(default=None, pattern=r"^[0-9]{1,64}$", repr=False)

@@ -18,7 +18,7 @@ from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import Entry, LogFilter
 from vfstream.store.audit import DECISIONS, EVENTS
 from vfstream.web.auth import DAEMON
-from vfstream.web.messages import Message, Name, read
+from vfstream.web.messages import Name, PageMessage, read
 from vfstream.web.site import Site, as_response
 
 PAGE_ROWS = 50
@@ -30,7 +30,7 @@ _UNKNOWN_CARD_SECONDS = 86400
 Query = Callable[[Site], Any]
 
 
-class _Names(Message):
+class _Names(PageMessage):
     names: list[Name] = Field(max_length=PAGE_ROWS)
 
 
@@ -41,7 +41,7 @@ async def site(request: web.Request) -> web.Response:
         for name, door in request.app[DAEMON].config.doors.items()
     ]
     view = Site(request)
-    zone = str(view.access.zone or datetime.now().astimezone().tzname())
+    zone = str(view.admin.zone or datetime.now().astimezone().tzname())
     clock = {"zone": zone, "today": view.today}
     pin = (MIN_PIN_DIGITS, MAX_PIN_DIGITS)
     log = {"reasons": list(Reason), "events": EVENTS}
@@ -51,7 +51,7 @@ async def site(request: web.Request) -> web.Response:
 async def rights(request: web.Request) -> web.Response:
     """Of the people on one page of the list."""
     names, view = read(_Names, await request.read()).names, Site(request)
-    return as_response(view.plain(await asyncio.to_thread(view.access.people, names)))
+    return as_response(view.plain(await asyncio.to_thread(view.admin.people, names)))
 
 
 def route(query: Query) -> Handler:
@@ -68,14 +68,14 @@ def _overview(site: Site) -> dict[str, Any]:
 
 
 def _unknown_cards(site: Site) -> Any:
-    return site.plain(site.access.unknown_cards(since=time.time() - _UNKNOWN_CARD_SECONDS)[:MAX_UNKNOWN_CARDS])
+    return site.plain(site.admin.unknown_cards(since=time.time() - _UNKNOWN_CARD_SECONDS)[:MAX_UNKNOWN_CARDS])
 
 
 def _lockouts(site: Site) -> list[dict[str, Any]]:
     now = time.time()
     return [
         {"kind": lockout.kind, "name": lockout.name, "wait": math.ceil(lockout.until - now)}
-        for lockout in site.access.lockouts()
+        for lockout in site.admin.lockouts()
         if lockout.until and lockout.until > now
     ]
 
@@ -86,14 +86,14 @@ def _names(site: Site) -> list[str]:
 
 
 def _person(site: Site) -> Any:
-    rights = site.access.person(site.query.get("name", ""))
+    rights = site.admin.person(site.query.get("name", ""))
     lockouts = [row for row in _lockouts(site) if row["kind"] in PERSON_KINDS and row["name"] == rights.name]
     enrolment = site.people.store.roster.person(rights.name)
     return site.plain(enrolment) | site.plain(rights) | {"lockouts": lockouts}
 
 
 def _groups(site: Site) -> Any:
-    return site.plain(site.access.groups())
+    return site.plain(site.admin.groups())
 
 
 def _log(site: Site) -> dict[str, Any]:

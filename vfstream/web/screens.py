@@ -58,7 +58,7 @@ class Screens:
             door.source.feed(chunk)
 
     async def watch_microphones(self) -> None:
-        """A panel that sends no audio is the door's fault, and not the silence of whoever stands there."""
+        """Reports a panel that sends no audio as a fault of its door, so that it is not taken for silence."""
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             now = time.monotonic()

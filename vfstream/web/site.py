@@ -21,16 +21,16 @@ class Site:
         self.query = request.query
         self.actor = actor(request)
         self.people = daemon.people
-        self.access = Admin(self.people.store, daemon.config, self.actor)
+        self.admin = Admin(self.people.store, daemon.config, self.actor)
         self.history = History(self.people.store, self.actor, daemon.config)
 
     @property
     def today(self) -> str:
-        return datetime.now(self.access.zone).date().isoformat()
+        return datetime.now(self.admin.zone).date().isoformat()
 
     def moment(self, key: str) -> float | None:
         """A time in the request's query."""
-        return parse_time(text, self.access.zone) if (text := self.query.get(key)) else None
+        return parse_time(text, self.admin.zone) if (text := self.query.get(key)) else None
 
     def log_filter(self) -> LogFilter:
         speakers, doors, events, reasons = (
@@ -41,7 +41,7 @@ class Site:
 
     def local(self, seconds: float) -> str:
         """As the site's clocks show it, since the browser may be in another time zone."""
-        return datetime.fromtimestamp(seconds, self.access.zone).strftime("%Y-%m-%dT%H:%M:%S")
+        return datetime.fromtimestamp(seconds, self.admin.zone).strftime("%Y-%m-%dT%H:%M:%S")
 
     def plain(self, value: Any) -> Any:
         """Named tuples as dicts, with their times made local."""

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from vfstream.errors import VfstreamError
 from vfstream.web.auth import AUTH
-from vfstream.web.messages import Message, read
+from vfstream.web.messages import PageMessage, read
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _HEARTBEAT_SECONDS = 20.0
 _TICK_SECONDS = 1.0
 _CLOSING_SECONDS = 2.0
 
-M = TypeVar("M", bound=Message)
+M = TypeVar("M", bound=PageMessage)
 
 
 class Socket:

@@ -14,7 +14,7 @@ ECHO_SECONDS = 5.0
 async def check_broker(config: Config) -> Finding:
     mqtt = config.mqtt
     address = "{}:{}".format(*mqtt.address)
-    # A broker drops what its ACL forbids without a word, so only an echo shows that a login works.
+    # A broker drops what its ACL forbids silently, so only a message that comes back shows that a login works.
     topic, echo = f"{config.status_topic}/doctor-{secrets.token_hex(4)}", asyncio.Event()
     client = MqttClient(mqtt, name="vfstream-doctor")
     try:

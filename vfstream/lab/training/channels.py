@@ -138,7 +138,7 @@ def _example(voice: Samples, label: Channel, sampler: EnvironmentSampler, rng: R
     """The speed changes before the room or after it, so that it has to be told from the voice."""
     speed, early = _speed(label, rng), rng.random() < 0.4
     count = int(_SAMPLES * speed) + _SPARE
-    if label is Channel.SOUND and rng.random() < 0.04:
+    if label is Channel.HEALTHY and rng.random() < 0.04:
         samples = sampler.non_speech(count, rng)
     else:
         samples = _speech(voice, count, rng, adult=speed != 1)

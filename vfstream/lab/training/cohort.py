@@ -17,7 +17,7 @@ from vfstream.engine import enrolment
 from vfstream.errors import EnrolmentError
 from vfstream.lab.training.fusion import fit_scale
 from vfstream.lab.training.projections import fit_projections, speaker_means
-from vfstream.lab.training.simulation import Person, segments
+from vfstream.lab.training.simulation import SimulatedPerson, segments
 from vfstream.scoring.calibration import Projection
 from vfstream.scoring.cohort import (
     BUILT_IN,
@@ -44,7 +44,7 @@ _CONCATENATED_SIZE = (64, 60)
 _FRAMES_A_COMPONENT = 300
 _EM_STEPS = 10
 _MARGIN, _BUILT_IN_MARGIN = 0.03, 0.02
-"""On the raw score's thresholds, beyond the default system's caution: the streams differ more from set to set."""
+"""On the raw score's thresholds, beyond the default system's margin: the streams differ more from set to set."""
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Models:
 
 
 @dataclass(frozen=True)
-class Looks:
+class CohortLooks:
     """A column for each look of each visit against each claim, as `fusion.Looks` has a row."""
 
     evidence: Evidence
@@ -99,7 +99,7 @@ def _fit_ubm(frames: Floats, components: int) -> Floats:
         init_params="random_from_data",
         random_state=0,
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the steps are counted out
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the number of iterations is fixed
         mixture.fit(frames / spread)
     return np.column_stack([mixture.weights_, mixture.means_ * spread, mixture.covariances_ * spread**2]).astype("f4")
 
@@ -116,15 +116,15 @@ def _whitening(rows: Floats) -> Floats:
     return matrix
 
 
-def looks_at(tdnn: Tdnn, models: Models, sites: Iterable[Sequence[Person]]) -> Looks:
-    """Every visit claims to be everyone at its site. Each lives alone, since other people only lower a score."""
+def looks_at(tdnn: Tdnn, models: Models, sites: Iterable[Sequence[SimulatedPerson]]) -> CohortLooks:
+    """Every visit claims to be everyone at its site. There is no cohort, since one only lowers a score."""
     visits = [visit for people in sites for visit in _visits(tdnn, models, people)]
     terms = zip(*(visit.evidence for visit in visits), strict=True)
     rest = (np.concatenate([getattr(visit, name) for visit in visits]) for name in ("penalties", "owner", "look"))
-    return Looks(Evidence(*(np.concatenate(term, axis=1) for term in terms)), *rest)
+    return CohortLooks(Evidence(*(np.concatenate(term, axis=1) for term in terms)), *rest)
 
 
-def _visits(tdnn: Tdnn, models: Models, people: Sequence[Person]) -> Iterator[Looks]:
+def _visits(tdnn: Tdnn, models: Models, people: Sequence[SimulatedPerson]) -> Iterator[CohortLooks]:
     ensemble, enrolled = models.ensemble, {}
     for index, person in enumerate(people):
         try:
@@ -140,7 +140,7 @@ def _visits(tdnn: Tdnn, models: Models, people: Sequence[Person]) -> Iterator[Lo
                 each = [stack.compare(split(ensemble, parts[: look + 1])) for look in looks]
                 alone = [e._replace(cohort=np.zeros_like(e.versions[..., :1]), site=0 * e.site) for e in each]
                 terms = (np.stack(term, axis=2) for term in zip(*alone, strict=True))
-                yield Looks(
+                yield CohortLooks(
                     Evidence(*(term.reshape(len(term), -1, *term.shape[3:]) for term in terms)),
                     stack.penalties.repeat(len(parts)),
                     np.equal(list(enrolled), talker).repeat(len(parts)),
@@ -148,7 +148,7 @@ def _visits(tdnn: Tdnn, models: Models, people: Sequence[Person]) -> Iterator[Lo
                 )
 
 
-def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[Looks], basis: Floats) -> Arrays:
+def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[CohortLooks], basis: Floats) -> Arrays:
     arrays: dict[str, Floats] = {}
     owner, look = np.concatenate([looks.owner for looks in sets]), np.concatenate([looks.look for looks in sets])
     for recipe in recipes:
@@ -161,6 +161,6 @@ def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[Looks], b
     return arrays
 
 
-def _scores(models: Models, recipe: Recipe, looks: Looks) -> Floats:
+def _scores(models: Models, recipe: Recipe, looks: CohortLooks) -> Floats:
     rows = [list(models.ensemble.experts).index(name) for name in recipe.modalities]
     return fuse(recipe, Evidence(*(term[rows] for term in looks.evidence)), np.zeros(1, np.bool_), looks.penalties)

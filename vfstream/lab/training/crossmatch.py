@@ -52,7 +52,7 @@ def augmented_utterance(samples: Samples, environment: Environment, rng: Rng, sp
 
 
 def digit_trial_sets(folder: Path, sampler: EnvironmentSampler, rng: Rng) -> Iterator[TrialSet]:
-    """Each speaker enrols on three strings of ten digits, and answers with strings of five from other takes."""
+    """Each speaker enrols on three lines of ten digits, and answers with strings of five from other takes."""
     enrolments: list[Sequence[Clips]] = []
     answers = []
     for paths in speaker_folders(folder, at_least=2).values():

@@ -56,7 +56,7 @@ def looks_at(site: Sequence[EmbeddedPerson], rng: Rng) -> Looks:
 
 
 def fit_constants(looks: Looks) -> Constants:
-    """The point of a coarse grid that turns fewest owners away. A freer fit learns the sets, and carries over worse."""
+    """The point of a coarse grid that turns fewest owners away. A freer fit learns the sets, and generalises worse."""
     firsts = np.flatnonzero(looks.look == 0)
     owner = looks.owner[firsts]
 

@@ -16,7 +16,7 @@ from vfstream.lab.training.channels import ChannelExamples
 from vfstream.lab.training.examples import CEPSTRA, PHONETIC, Examples
 from vfstream.scoring.channel import INPUT_BANDS, Channel
 
-Report = Callable[[int, float], None]
+OnUpdate = Callable[[int, float], None]
 """Told the number of updates so far, and the loss."""
 
 _BATCH = 64
@@ -29,7 +29,7 @@ _WEIGHT_SPREAD = 0.12
 
 
 class _Tdnn(nn.Module):
-    """The trainable form of `engine.frontend.Tdnn`, with batch normalisation that the export folds away."""
+    """The trainable form of `audio.tdnn.Tdnn`, with batch normalisation that the export folds away."""
 
     def __init__(self, inputs: int, width: int, outputs: int, dilations: Sequence[int]) -> None:
         super().__init__()
@@ -86,7 +86,7 @@ def _saved(value: Tensor) -> np.ndarray:
     return np.ascontiguousarray(value.detach().half().numpy())
 
 
-def _fit(parameters: Iterable[Tensor], loss: Callable[[float], Tensor], updates: int, report: Report) -> None:
+def _fit(parameters: Iterable[Tensor], loss: Callable[[float], Tensor], updates: int, report: OnUpdate) -> None:
     """Muon for the matrices, which converges in far fewer updates than Adam, and Adam for the rest."""
     tensors = list(parameters)
     hidden = [tensor for tensor in tensors if tensor.ndim == 2 and tensor.shape[0] <= _POOLED]
@@ -108,7 +108,7 @@ def _fit(parameters: Iterable[Tensor], loss: Callable[[float], Tensor], updates:
 
 
 def train_front_end(
-    examples: Examples, non_speech: Floats, updates: int, report: Report, start: Arrays | None = None
+    examples: Examples, non_speech: Floats, updates: int, report: OnUpdate, start: Arrays | None = None
 ) -> Arrays:
     """For each step: the odds that it is speech, and what it would be without room, noise and microphone.
 
@@ -135,7 +135,7 @@ def train_front_end(
     return network.export()
 
 
-def train_channel_classifier(examples: ChannelExamples, updates: int, report: Report) -> Arrays:
+def train_channel_classifier(examples: ChannelExamples, updates: int, report: OnUpdate) -> Arrays:
     """Each step gives logits of the `Channel`, and those of the loud steps are averaged."""
     torch.manual_seed(0)
     network = _Tdnn(INPUT_BANDS, 112, len(Channel), (1, 2, 4))
@@ -154,7 +154,7 @@ def train_channel_classifier(examples: ChannelExamples, updates: int, report: Re
     return network.export()
 
 
-def train_speaker_network(examples: Examples, updates: int, report: Report) -> Arrays:
+def train_speaker_network(examples: Examples, updates: int, report: OnUpdate) -> Arrays:
     """Statistics pooling over a time-delay network, taught to tell speakers apart by an additive margin."""
     torch.manual_seed(0)
     network = _Tdnn(STEP_HOPS * BANDS, 192, _POOLED, (1, 1, 2, 3))

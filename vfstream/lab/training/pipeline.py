@@ -93,7 +93,7 @@ class Training:
             self._write(f"held-out/{name}/{left_out}" if left_out else name, arrays)
 
     @cached_property
-    def _streams(self) -> tuple[cohort_training.Models, dict[str, cohort_training.Looks]]:
+    def _streams(self) -> tuple[cohort_training.Models, dict[str, cohort_training.CohortLooks]]:
         self._say("Fitting the streams' background models and projections")
         excerpts = projections.augmented_excerpts(self._tdnn, self._voices, self._sampler, np.random.default_rng(1))
         models = cohort_training.fit_models(excerpts, loading.small_expert(self._load))
@@ -128,7 +128,7 @@ class Training:
         embed = partial(simulation.embed_people, self._tdnn, ensemble, ChannelClassifier(self._load("channel")))
         return Looks.joined([fusion.looks_at(embed(site), rng) for site, rng in self._sites(name)])
 
-    def _sites(self, name: str) -> Iterator[tuple[list[simulation.Person], np.random.Generator]]:
+    def _sites(self, name: str) -> Iterator[tuple[list[simulation.SimulatedPerson], np.random.Generator]]:
         draw = simulation.load_speakers(self._clips / name)
         for index, condition in enumerate(simulation.CONDITIONS):
             self._say(f"Simulating {name}: {condition}")

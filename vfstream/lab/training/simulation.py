@@ -36,19 +36,19 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Person:
+class SimulatedPerson:
     enrolment: list[Take]
     visits: list[list[Take]]
 
 
-def load_speakers(folder: Path) -> Callable[[Rng], list[Person]]:
+def load_speakers(folder: Path) -> Callable[[Rng], list[SimulatedPerson]]:
     """Reads one set. Each call of the result draws its clips into fresh strings, as recorded."""
     speakers = {path.name: {clip: read_audio(clip) for clip in recordings(path)} for path in sorted(folder.iterdir())}
     draw = _digit_speaker if folder.parent.name == "digits" else _free_speaker
     return lambda rng: [draw(name, clips, rng) for name, clips in speakers.items()]
 
 
-def _digit_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
+def _digit_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> SimulatedPerson:
     """Enrols on the earliest takes or the latest, so that the visits lie as far from them as they can."""
     words = defaultdict[int, list[Samples]](list)
     for path in sorted(clips, reverse=bool(rng.integers(2))):
@@ -63,10 +63,10 @@ def _digit_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
         return say(rng.permutation(10)[:5].tolist(), (-1 - rng.integers(6, size=5)).tolist())
 
     enrolment = [say(rng.permutation(10).tolist(), [take] * 10) for take in range(3)]
-    return Person(enrolment, [[answer() for _ in range(MAX_PROMPTS)] for _ in range(_VISITS)])
+    return SimulatedPerson(enrolment, [[answer() for _ in range(MAX_PROMPTS)] for _ in range(_VISITS)])
 
 
-def _free_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
+def _free_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> SimulatedPerson:
     """Enrols on one recording session and visits on the others."""
     sessions = defaultdict[Path, list[Samples]](list)
     for path, samples in clips.items():
@@ -80,7 +80,7 @@ def _free_speaker(name: str, clips: dict[Path, Samples], rng: Rng) -> Person:
         return [Take(_string([session[start : start + 3 * RATE]], False, rng), "", name) for start in starts]
 
     visits = [visit(later[index % len(later)]) for index in range(2 * _VISITS)]
-    return Person([Take(_string([part], False, rng), "", name) for part in enrolled], visits)
+    return SimulatedPerson([Take(_string([part], False, rng), "", name) for part in enrolled], visits)
 
 
 def _string(words: Sequence[Samples], fluent: bool, rng: Rng) -> Samples:
@@ -95,7 +95,9 @@ def _string(words: Sequence[Samples], fluent: bool, rng: Rng) -> Samples:
     return np.concatenate([*parts, np.zeros(RATE // 2, np.float32)])
 
 
-def simulate(people: Sequence[Person], condition: str, sampler: EnvironmentSampler, rng: Rng) -> list[Person]:
+def simulate(
+    people: Sequence[SimulatedPerson], condition: str, sampler: EnvironmentSampler, rng: Rng
+) -> list[SimulatedPerson]:
     """The people as one installation's microphones record them. A visit's answers share an environment.
 
     In `home` they enrol in quiet, and every other visit is `quiet` or `away`.
@@ -116,7 +118,7 @@ def simulate(people: Sequence[Person], condition: str, sampler: EnvironmentSampl
         return [replace(take, samples=where.augment(take.samples, rng)) for take in takes]
 
     return [
-        Person(
+        SimulatedPerson(
             record(person.enrolment, environment(0)),
             [record(visit, environment(number)) for number, visit in enumerate(person.visits, 1)],
         )
@@ -139,7 +141,7 @@ def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
 
 
 def embed_people(
-    tdnn: Tdnn, ensemble: Ensemble, channel: ChannelClassifier, people: Sequence[Person]
+    tdnn: Tdnn, ensemble: Ensemble, channel: ChannelClassifier, people: Sequence[SimulatedPerson]
 ) -> list[EmbeddedPerson]:
     """A visit is used once for each of its looks, starting there, which costs no further pass through the experts."""
     embedded = []

@@ -100,7 +100,7 @@ class Tail:
 
 
 def read_tail(model: onnx.ModelProto) -> Tail:
-    """Needs less of the layout than `read_body` does, so that an unusual export can still be pooled by digit."""
+    """Needs less of the structure than `read_body` does, so that an unusual export can still be pooled by digit."""
     convs = [layer for layer in _layers(model) if isinstance(layer, Conv)]
     if len(convs) < 2 or convs[-1].weight.shape[1:] != (2 * len(convs[-2].weight), 1):
         raise UnknownLayoutError("it does not end in statistics pooling and an affine layer")

@@ -12,7 +12,7 @@ from vfstream.audio.units import Floats
 from vfstream.models.campplus.layers import Body, UnknownLayoutError, read_body
 from vfstream.models.runtime import open_session
 
-# The share of recordings in which a channel may pass its range at each end. Finer steps repay a little clipping.
+# The share of recordings in which a channel may pass its range at each end. A little clipping allows finer steps.
 CLIPPED_SHARE = 0.01
 
 

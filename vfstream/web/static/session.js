@@ -169,7 +169,7 @@ export class Session {
     input.focus();
   }
 
-  // A token that a slip in the config has ended comes back with the next good reload.
+  // A token that a mistake in the config has ended comes back with the next good reload.
   async #retryStoredToken() {
     do await sleep(2 * RETRY_MS);
     while (!(await adopt(this.role, storedToken(this.role)).catch(() => false)));

@@ -11,7 +11,7 @@ import numpy as np
 
 from vfstream.audio.units import Floats
 from vfstream.audio.utterance import Utterance
-from vfstream.engine.alignment import align_strings, digit_model, spans
+from vfstream.engine.alignment import align_lines, digit_model, spans
 from vfstream.engine.digits import DIGITS, DigitModel
 from vfstream.engine.frontend import BLOCK_STEPS
 from vfstream.scoring.viterbi import Viterbi
@@ -25,36 +25,36 @@ _REPAIR_LEAD = 5.0
 """Over the best wrong or missing digit. Cutting a part of a wrong digit would hide it."""
 _SKIP_WEIGHT = 1.5
 _FIT_WEIGHT = 6.0
-"""Where all digits fit badly, as in noise, one that fits worse means less."""
-_MANY_SLIPS = 32.0
-"""Off the sum over a line's places. A line of quite other digits fits badly too, and that must not excuse it."""
-_SLIP_MARK = 8.2
-"""A lower mark catches more slips, and has more correct lines recorded again."""
+"""Where all digits fit badly, as in noise, one that fits worse is weaker evidence."""
+_SUM_OFFSET = 32.0
+"""Taken off the sum of a line's gains. That sum finds a line of many wrong digits, which `_FIT_WEIGHT` would hide."""
+_MISREAD_THRESHOLD = 8.2
+"""A lower one catches more misread lines, and has more correct lines recorded again."""
 
 
 @dataclass(frozen=True)
 class Line:
     utterance: Utterance
     """Without its extra words, and with its digits' spans."""
-    doubt: float
+    misread_score: float
     """The evidence of a wrong or missing digit."""
     place: int
-    """Of the most doubtful digit."""
+    """Of the digit that is the likeliest to be wrong."""
 
     @property
-    def has_slip(self) -> bool:
-        return self.doubt > _SLIP_MARK
+    def is_misread(self) -> bool:
+        return self.misread_score > _MISREAD_THRESHOLD
 
 
-def read_lines(utterances: Sequence[Utterance], strings: Sequence[str]) -> list[Line]:
+def read_lines(utterances: Sequence[Utterance], prompts: Sequence[str]) -> list[Line]:
     """The clearest extra stretch is cut first, since it spoils the models with which the other lines are read."""
     lines = list(utterances)
     for repairs_left in range(_REPAIRS, -1, -1):
-        aligned = align_strings([line.phonetic_features for line in lines], strings)
+        aligned = align_lines([line.phonetic_features for line in lines], prompts)
         lines = [replace(line, spans=spans(found)) for line, found in zip(lines, aligned, strict=True)]
         edits = [
             _Edits(digit_model([*lines[:index], *lines[index + 1 :]]), lines[index], said)
-            for index, said in enumerate(strings)
+            for index, said in enumerate(prompts)
         ]
         index = int(np.argmax([edit.repair_gain for edit in edits]))
         if not repairs_left or edits[index].repair_gain < _REPAIR_GAIN:
@@ -64,10 +64,12 @@ def read_lines(utterances: Sequence[Utterance], strings: Sequence[str]) -> list[
             break
         lines[index] = rest
     fit = _FIT_WEIGHT * np.mean([edit.fit for edit in edits])
-    doubts = [max(edit.doubts.max() + fit, edit.doubts.clip(min=0).sum() - _MANY_SLIPS) for edit in edits]
+    misread_scores = [
+        max(edit.digit_gains.max() + fit, edit.digit_gains.clip(min=0).sum() - _SUM_OFFSET) for edit in edits
+    ]
     return [
-        Line(line, float(doubt), int(edit.doubts.argmax()))
-        for line, doubt, edit in zip(lines, doubts, edits, strict=True)
+        Line(line, float(misread_score), int(edit.digit_gains.argmax()))
+        for line, misread_score, edit in zip(lines, misread_scores, edits, strict=True)
     ]
 
 
@@ -92,7 +94,7 @@ class _Edits:
         self.fit = float(self._before[-1, -1] / model.speech(scores).sum())
         """The mean log likelihood of a step of speech."""
         wrong, missing = self._substitutions(), (self._before[:, :-1] + self._after[:, 1:]).max(axis=0)
-        self.doubts: Floats = np.maximum(wrong, _SKIP_WEIGHT * missing) / np.sqrt(model.counts[self._said])
+        self.digit_gains: Floats = np.maximum(wrong, _SKIP_WEIGHT * missing) / np.sqrt(model.counts[self._said])
         """For each place, the gain of another digit there or of none, weighted by the length of the digit."""
         gain, self.extra = self._insertion()
         self.repair_gain = gain if gain > max(wrong.max(), missing.max()) + _REPAIR_LEAD else 0
