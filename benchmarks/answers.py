@@ -19,11 +19,11 @@ from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.units import HOP, RATE, Samples
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer
-from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import extract_blocks, extract_utterance
 from vfstream.engine.outcome import Again, Take
+from vfstream.engine.prompted import MAX_PROMPTS
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Label, read_protocol

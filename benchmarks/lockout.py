@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from vfstream.access.lockout import DAY, HOUR, PIN_SECONDS, Ending, Lockout, Policy, Strike, Subject, tries_used
 from vfstream.access.rules import Claim, Rules
-from vfstream.engine.attempt import MAX_PROMPTS
+from vfstream.engine.prompted import MAX_PROMPTS
 
 START = 1.8e9
 VISITS_PER_DAY = 4

@@ -8,7 +8,6 @@ import pytest
 from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine.answers import DigitAnswer
-from vfstream.engine.attempt import RecordedAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import extract_blocks
 from vfstream.engine.outcome import Again, Reason
@@ -117,7 +116,9 @@ def test_a_fragment_of_another_voice_beside_the_digits_is_not_scored(builtin_eng
 
 def scored(engine, person, samples):
     blocks = extract_blocks(engine.tdnn, samples, prompted=True)
-    return RecordedAnswer.read(PROMPT, DigitModel.from_arrays(person.arrays), blocks).segment
+    digits = DigitModel.from_arrays(person.arrays)
+    answer = DigitAnswer(PROMPT, lambda _: digits)
+    return next(filter(None, map(answer.feed, blocks)), None) or answer.end()
 
 
 @pytest.mark.parametrize("prompt", ["01235", "02345", "01456", "12367"])

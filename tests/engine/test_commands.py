@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vfstream.audio.units import RATE
-from vfstream.engine.attempt import AttemptScorer
+from vfstream.engine.free_speech import FreeSpeechScorer
 from vfstream.engine.outcome import Reason
 
 HOME = 4
@@ -33,13 +33,13 @@ def verdicts(engine, protocol):
 
 
 def test_brief_commands_get_more_names_and_none_wrong(verdicts):
-    as_door, as_command = list(verdicts(0.9, at_a_door)), list(verdicts(0.9, AttemptScorer.identify_command))
+    as_door, as_command = list(verdicts(0.9, at_a_door)), list(verdicts(0.9, FreeSpeechScorer.identify_command))
     assert sum(verdict.accepted for _, verdict in as_command) > sum(verdict.accepted for _, verdict in as_door)
     assert all(verdict.speaker in (None, speaker) for speaker, verdict in as_command)
 
 
 def test_a_scrap_of_speech_is_not_scored(verdicts):
-    scraps = verdicts(0.2, AttemptScorer.identify_command)
+    scraps = verdicts(0.2, FreeSpeechScorer.identify_command)
     assert {verdict.reason for _, verdict in scraps} <= {
         Reason.TOO_SHORT,
         Reason.NO_SPEECH,

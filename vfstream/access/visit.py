@@ -20,9 +20,9 @@ from enum import Enum, auto
 
 from vfstream.access.lockout import Ending
 from vfstream.access.rules import Claim, Rules, new_prompt
-from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.outcome import Again, Reason, Verdict
 from vfstream.engine.playback import SHORTEST_PLAYBACK_SECONDS
+from vfstream.engine.prompted import MAX_PROMPTS
 
 SCORING_SECONDS = 10.0
 """How long after an answer's end its verdict may come."""

@@ -1,20 +1,22 @@
 """The engine: shared models, from which voiceprints, attempts and watches are made."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from vfstream.audio.faults import SignalCheck
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays
 from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
 from vfstream.engine.alignment import digit_model
-from vfstream.engine.attempt import AttemptScorer, RecordedAnswer
+from vfstream.engine.answers import DigitAnswer
+from vfstream.engine.attempt import AttemptScorer, Comparison
 from vfstream.engine.digits import DigitModel
+from vfstream.engine.free_speech import FreeSpeechScorer
 from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Take
+from vfstream.engine.prompted import PromptedScorer
 from vfstream.engine.vetting import Vetter, VettingModels
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.watch import WatchScorer
@@ -37,7 +39,6 @@ class Engine:
     def __init__(self, tdnn: Arrays, system: System, vetting: VettingModels) -> None:
         self.tdnn = Tdnn(tdnn)
         self.system = system
-        self.new_speech_check: Callable[[], SignalCheck] = SignalCheck
         self.vetter = Vetter(self.tdnn, system, vetting)
         digest = hashlib.sha256(f"{_RECIPE} {system.fingerprint}".encode() + tdnn["weight_out"].tobytes())
         self.fingerprint = digest.hexdigest()[:32]
@@ -70,10 +71,11 @@ class Engine:
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
     ) -> AttemptScorer:
         """One candidate is a claim, and several an identification. The `cohort` is the site's other people."""
-        if prompt is None:
-            self._allow_free_speech()
-        cohort, check = cohort[:MAX_COHORT], self.new_speech_check()
-        return AttemptScorer(self.tdnn, self.system, candidates, cohort, prompt, rate, false_accept_rate, check)
+        comparison = Comparison(self.system, dict(candidates), cohort[:MAX_COHORT], false_accept_rate)
+        if prompt is not None:
+            return PromptedScorer(self.tdnn, comparison, rate, prompt)
+        self._allow_free_speech()
+        return FreeSpeechScorer(self.tdnn, comparison, rate)
 
     def watch(
         self,
@@ -116,7 +118,9 @@ class Engine:
     def _right_answer(self, anchor: Voiceprint, take: Take) -> Utterance | None:
         if not anchor.has_digits or not (whole := extract_utterance(self.tdnn, take.samples)):
             return None
-        said = RecordedAnswer.read(take.digits, DigitModel.from_arrays(anchor.arrays), [whole]).segment
+        digits = DigitModel.from_arrays(anchor.arrays)
+        answer = DigitAnswer(take.digits, lambda _: digits)
+        said = answer.feed(whole) or answer.end()
         # Less than the whole means that the check took a part for a correction.
         return said.utterance if said and said.prompt_ok and len(said.utterance.speech) == len(whole.speech) else None
 

@@ -1,23 +1,19 @@
 """Runs a list of trials through the engine that the daemon runs."""
 
 import copy
-import hashlib
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from vfstream.audio.faults import SignalCheck
 from vfstream.audio.units import Floats, Samples
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
-from vfstream.engine.attempt import RecordedAnswer
-from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import HELD, extract_blocks
 from vfstream.engine.outcome import Take, Verdict
@@ -36,8 +32,6 @@ _State = tuple[Engine, Reader, dict[str, Voiceprint], dict[str, list[Voiceprint]
 
 _KEPT = 400
 _KEPT_RECORDINGS = 16
-_KEPT_ANSWERS = 64
-_DIGEST_STRIDE = 32
 _TRIALS_PER_PROCESS = 200
 _RUNS_PER_PROCESS = 16
 
@@ -74,29 +68,11 @@ class _CachingEnsemble(Ensemble):
         return self._samples[key][1]
 
 
-class _CachingCheck(SignalCheck):
-    def __init__(self, faults: dict[bytes, str | None]) -> None:
-        super().__init__()
-        self._faults, self._digest = faults, hashlib.sha256()
-
-    def push(self, samples: Samples) -> None:
-        super().push(samples)
-        self._digest.update(samples[::_DIGEST_STRIDE].tobytes())
-
-    def fault(self) -> str | None:
-        if (key := self._digest.digest()) not in self._faults:
-            self._faults[key] = super().fault()
-        return self._faults[key]
-
-
 def with_sample_cache(engine: Engine) -> Engine:
     """An engine for one thread, in which many claims share the work on one recording. The scores are the same."""
     caching = copy.copy(engine)
-    caching.new_speech_check = partial(_CachingCheck, {})
-    if isinstance(engine.system, FusedSystem):
+    if isinstance(engine.system, FusedSystem | CohortSystem):
         caching.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
-    elif isinstance(engine.system, CohortSystem):
-        caching.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble), follows=False)
     return caching
 
 
@@ -167,9 +143,7 @@ class Scorer:
     def __setstate__(self, state: _State) -> None:
         engine, self._read, self.voiceprints, self.cohorts = self._state = state
         self.engine = with_sample_cache(engine)
-        self._digits = cache(lambda claim: DigitModel.from_arrays(self.voiceprints[claim].arrays))
         self.blocks = lru_cache(_KEPT_RECORDINGS)(self._blocks)
-        self.answer = lru_cache(_KEPT_ANSWERS)(self._read_answer)
 
     def map(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> Iterator[Result]:
         """In order. Each process takes runs of neighbouring trials, which share their recordings."""
@@ -188,12 +162,9 @@ class Scorer:
             false_accept_rate=false_accept_rate,
         )
         for index, path in enumerate(trial.paths):
-            if not trial.prompts:
-                attempt.feed_frames(self.blocks(path, False))
-            elif claimed and claimed.has_digits:
-                if index:
-                    attempt.prompt(trial.prompts[index])
-                attempt.feed_answer(self.answer(trial.claim, path, trial.prompts[index]))
+            if index and trial.prompts:
+                attempt.prompt(trial.prompts[index])
+            attempt.feed_frames(self.blocks(path, bool(trial.prompts)))
             if isinstance(attempt.pause(), Verdict):
                 break
         return attempt.finish()
@@ -211,9 +182,6 @@ class Scorer:
 
     def _blocks(self, path: Path, prompted: bool) -> list[Utterance | None]:
         return extract_blocks(self.engine.tdnn, self._read(path), prompted=prompted)
-
-    def _read_answer(self, claim: str, path: Path, prompt: str) -> RecordedAnswer:
-        return RecordedAnswer.read(prompt, self._digits(claim), self.blocks(path, True))
 
 
 def in_scoring_order(trials: Sequence[Trial]) -> list[Trial]:

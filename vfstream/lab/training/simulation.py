@@ -15,10 +15,10 @@ from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE, Arrays, Samples
 from vfstream.audio.utterance import Utterance
-from vfstream.engine.attempt import MAX_PROMPTS
 from vfstream.engine.enrolment import check, with_augmentations
 from vfstream.engine.frontend import extract_blocks
 from vfstream.engine.outcome import Take
+from vfstream.engine.prompted import MAX_PROMPTS
 from vfstream.errors import EnrolmentError
 from vfstream.lab import scoring
 from vfstream.lab.training.data import EnvironmentSampler, recordings

@@ -1,0 +1,124 @@
+"""An attempt without a prompt: on a stream of free speech, or on one whole spoken command.
+
+Only the loudest talker's speech counts. Faint speech decides nothing until a louder talker has had time.
+"""
+
+import operator
+from dataclasses import replace
+from functools import partial
+from itertools import compress, pairwise
+
+import numpy as np
+
+from vfstream.audio.tdnn import Tdnn
+from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS, Samples
+from vfstream.audio.utterance import Utterance, join
+from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech, Segment
+from vfstream.engine.attempt import AttemptScorer, Comparison
+from vfstream.engine.foreground import foreground, is_faint
+from vfstream.engine.frontend import HELD
+from vfstream.engine.outcome import Verdict
+from vfstream.scoring.system import LOOK_SECONDS, MAX_FALSE_ACCEPT_RATE
+
+MAX_SPEECH_SECONDS = 9.0
+"""Still unsure by then is a rejection."""
+
+_FAINT_SPEECH_SECONDS, _FAINT_PAUSE_SECONDS = 4.5, 1.5
+"""Faint speech has no verdict before there is so much of it, or such a pause after it."""
+_MIN_COMMAND_SECONDS = 0.4
+_BRIEF_SECONDS, _BRIEF_RATE_FACTORS = (0.75, LOOK_SECONDS), (3, 1)
+"""Strangers score lower on less speech than a look, so the bound for a higher rate holds them to the one asked for."""
+
+
+class FreeSpeechScorer(AttemptScorer):
+    _answer: FreeSpeech | None
+
+    def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
+        super().__init__(tdnn, comparison, rate, prompted=False)
+        self._stretches: list[Utterance] = []
+        """Of the current recording. The levels of two recordings cannot be compared."""
+        self._earlier: list[Utterance] = []
+        """What counts of earlier recordings."""
+        self._counted: list[Utterance] = []
+        self._looks: list[tuple[str, float]] = []
+        """What the accumulator holds, and the leader and score after each piece of it."""
+        self._waiting = False
+        """Whether the last look left its verdict for later."""
+        if comparison.candidates:
+            self._answer = FreeSpeech(comparison.system.min_speech_seconds, LOOK_SECONDS)
+
+    def identify_command(self, samples: Samples) -> Verdict:
+        self._guarded(partial(self._look_at_command, samples))
+        return self._give_up() if self._verdict is None else self._verdict
+
+    def _look_at_command(self, samples: Samples) -> Verdict | None:
+        self._answer, blocks = None, [*self._front_end.push(samples), *self._front_end.drain()]
+        self._blocks, parts = len(blocks), [frames for frames in blocks if frames is not None and frames is not HELD]
+        if not parts or not (pieces := foreground([join(parts)])):
+            return None
+        command = pieces[0]
+        if (fault := self._check(command)) is not None or command.speech_seconds < _MIN_COMMAND_SECONDS:
+            return fault
+        factor = float(np.interp(command.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
+        rate = min(factor * self._comparison.false_accept_rate, MAX_FALSE_ACCEPT_RATE)
+        self._bounds = replace(self._comparison, false_accept_rate=rate).bounds()
+        self._count(_in_looks(command))
+        return self._first_verdict()
+
+    def _feed_block(self, frames: Utterance | None) -> Verdict | None:
+        assert self._answer
+        if segment := self._answer.feed(frames):
+            return self._add(segment)
+        paused = self._waiting and self._answer.silence_seconds > _FAINT_PAUSE_SECONDS
+        return self._look(patient=False) if paused else None
+
+    def _end_recording(self) -> Verdict | None:
+        assert self._answer
+        segment = self._answer.end()
+        if not segment and not self._waiting and (fault := self._input_check.fault()):
+            return self.fail(fault)
+        if not segment or (verdict := self._add(segment)) is None:
+            verdict = self._look(patient=False)
+        self._earlier, self._stretches = self._counted, []
+        return verdict
+
+    def _add(self, segment: Segment) -> Verdict | None:
+        if (fault := self._check(segment.utterance)) is not None:
+            return fault
+        self._stretches.append(segment.utterance)
+        return self._look(patient=True)
+
+    def _look(self, *, patient: bool) -> Verdict | None:
+        """Speech that has been scored stops counting if a louder talker follows it."""
+        pieces = [*self._earlier, *foreground(self._stretches)]
+        if len(pieces) < len(self._counted) or not all(map(operator.is_, pieces, self._counted)):
+            self._accumulator, self._counted, self._looks, self._score = self._comparison.accumulator(), [], [], None
+        scarce = sum(piece.speech_seconds for piece in pieces) < (LOOK_SECONDS if patient else MIN_SPEECH_SECONDS)
+        self._waiting = patient and (scarce or (self._speech_seconds < _FAINT_SPEECH_SECONDS and is_faint(pieces)))
+        if not scarce:
+            self._count(pieces)
+            if not self._waiting and (verdict := self._first_verdict()) is not None:
+                return verdict
+        return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
+
+    def _count(self, pieces: list[Utterance]) -> None:
+        self._looks += [self._comparison.best(self._accumulator.add(piece)) for piece in pieces[len(self._counted) :]]
+        self._counted, self._score = pieces, self._looks[-1][1]
+
+    def _first_verdict(self) -> Verdict | None:
+        """The one that the speech that counts would have brought with no wait."""
+        seconds = np.cumsum([piece.speech_seconds for piece in self._counted])
+        for look in compress(self._looks, seconds >= min(LOOK_SECONDS, seconds[-1])):
+            self._leader, self._score = look
+            if (verdict := self._verdict_on_score()) is not None:
+                return verdict
+        return None
+
+
+def _in_looks(command: Utterance) -> list[Utterance]:
+    """Pieces as long as those of a door, up to its limit. The last takes what is left over."""
+    spoken = np.cumsum(command.speech[::STEP_HOPS]) * STEP_HOPS / HOPS_PER_SECOND
+    seconds = min(spoken[-1], MAX_SPEECH_SECONDS)
+    cuts = np.searchsorted(spoken, [*np.arange(LOOK_SECONDS, seconds - _MIN_COMMAND_SECONDS, LOOK_SECONDS)]) + 1
+    edges = [0, *cuts, np.searchsorted(spoken, seconds, "right")]
+    return [command.steps(range(*each)) for each in pairwise(edges)]
