@@ -67,7 +67,7 @@ class PresenceMonitor:
         changed = (presence.state, presence.speaker) != (self._presence.state, self._presence.speaker)
         if stream != self._stream or not changed:
             return
-        if presence.state is Talker.VERIFIED and self._source.check_early():
+        if presence.state is Talker.VERIFIED and self._source.check(final=True):
             self._restart(Talker.UNSURE)
         else:
             self._presence = presence

@@ -81,8 +81,9 @@ class AttemptWorker:
         if action.playback_seconds and action.since is not None:
             self._answer.reached, self._answer.playback_ends = action.since, action.since + action.playback_seconds
             self._put(partial(self.attempt.expect_playback, action.playback_seconds), time.monotonic())
-        self._source.begin_answer(action.playback_seconds)
-        self._subscription = self._listening.enter_context(self._source.subscribe(self, since=action.since))
+        self._subscription = self._listening.enter_context(
+            self._source.answer(self, action.since, action.playback_seconds)
+        )
 
     def extend(self, until: float) -> None:
         if self._answer.until:
@@ -93,6 +94,7 @@ class AttemptWorker:
             self._answer.until = math.inf
             self._subscription.flush()
             self._answer.until = 0.0
+            self._source.check()  # before a new stream replaces this one
         self._put(self.attempt.finish if last else self.attempt.pause, time.monotonic(), always=last)
 
     def close(self) -> None:
@@ -114,6 +116,7 @@ class AttemptWorker:
             self.on_fault(f"an answer holds more than {MAX_UNSCORED_SECONDS} s of audio")
 
     def on_stop(self) -> None:
+        self._source.check()  # before a new stream replaces this one
         digits = self._answer.digits
         if digits:
             self._skip(self._source.audio.gap_seconds)
@@ -168,18 +171,17 @@ class AttemptWorker:
             return True
         return False
 
-    def _fault(self, verdict: Verdict) -> str | None:
-        """Only a door that heard something can say that nobody spoke."""
-        return self._source.silence(self._began) if verdict.reason is Reason.NO_SPEECH else verdict.detail
+    def _fault(self, outcome: Verdict | Again) -> str | None:
+        """What to blame a failed answer on, in place of the person. `commit.py` checks the audio of a match."""
+        if isinstance(outcome, Again):
+            return self._source.check()
+        # Only a door that heard something can say that nobody spoke.
+        problem = self._source.silence(self._began) if outcome.reason is Reason.NO_SPEECH else outcome.detail
+        return self._source.check(final=True, otherwise=problem)
 
     def _deliver(self, event: VisitEvent) -> None:
         if self._closed:
             return
-        if isinstance(event, Scored) and isinstance(event.outcome, Verdict) and (problem := self._fault(event.outcome)):
-            self._source.report(problem := self._source.check() or problem, at_once=True)
-            event = Failed(Reason.AUDIO_FAULT, problem)
-        # A failed answer is blamed on faulty audio, if there is any. `commit.py` checks the audio of a match.
-        if isinstance(event, Scored) and not event.outcome:
-            fault = self._source.check(final=isinstance(event.outcome, Verdict))
-            event = Failed(Reason.AUDIO_FAULT, fault) if fault else event
+        if isinstance(event, Scored) and not event.outcome and (fault := self._fault(event.outcome)):
+            event = Failed(Reason.AUDIO_FAULT, fault)
         self._report(event)

@@ -70,11 +70,11 @@ class AudioSource:
     def __init__(self, audio: AudioConfig, observer: SourceObserver) -> None:
         self.audio = audio
         self.problem: str | None = None
-        self.fault: str | None = None
-        """What the last `check` found."""
-        self._answer_fault: str | None = None
+        """What the door's status shows."""
+        self._signal_fault: str | None = None
         self._wrong_rate: str | None = None
         self._wrong_rate_until = self._playback_until = 0.0
+        self._answer: AudioSubscription | None = None
         self._observer = observer
         self._subscriptions: tuple[AudioSubscription, ...] = ()
         self._history: deque[tuple[float, bytes]] | None = None
@@ -178,41 +178,51 @@ class AudioSource:
         elif problem == self.problem:
             self._fault_at = now
 
-    def begin_answer(self, playback_seconds: float = 0.0) -> None:
-        """Before an answer's subscription: what was wrong with earlier sounds does not count against it.
+    @contextmanager
+    def answer(
+        self, subscriber: Subscriber, since: float | None, playback_seconds: float
+    ) -> Iterator["AudioSubscription"]:
+        """Subscribes for one answer. Earlier sounds do not count against it, and a fault in its samples stands.
 
         The door's own loudspeaker may overload its microphone, so after playback only the engine judges overload,
         on the answer's own samples.
         """
         self._check_rate(final=False)
         for subscription in self._subscriptions:
-            subscription.restart_checks()
-        self._answer_fault = None
+            subscription.restart_pace()
+        self._signal_fault = None
         self._playback_until = time.monotonic() + playback_seconds + WINDOW_SECONDS if playback_seconds else 0.0
+        with self.subscribe(subscriber, since=since) as self._answer:
+            try:
+                yield self._answer
+            finally:
+                self._answer = None
+                if not self._signal_fault:  # the others need not measure the same audio again
+                    for subscription in self._subscriptions:
+                        subscription.restart_signal_check()
 
-    def check(self, *, final: bool = False) -> str | None:
-        """Why the audio that the subscribers get must not be trusted, if it must not. It updates the status."""
+    @property
+    def fault(self) -> str | None:
+        """What the last `check` found. A wrong width also makes the rate wrong, and is the better thing to name."""
+        return self._signal_fault or self._wrong_rate
+
+    def check(self, *, final: bool = False, otherwise: str | None = None) -> str | None:
+        """Why the audio must not be trusted, if it must not. The status shows it, or else the problem `otherwise`.
+
+        A `final` check comes before a result, and makes do with less of a stream that is too fast.
+        """
         self._check_rate(final=final)
-        excused = (None, *OVERLOADS) if time.monotonic() < self._playback_until else (None,)
-        faults = (subscription.signal_fault() for subscription in self._subscriptions)
-        signal_fault = next((fault for fault in faults if fault not in excused), None)
-        self._answer_fault = self._answer_fault or signal_fault
-        # A wrong width also makes the rate wrong, and is the better thing to name.
-        self.fault = signal_fault or self._wrong_rate or (self._answer_fault if final else None)
-        if self.fault or (self.problem != _MUTED and any(each.received for each in self._subscriptions)):
-            self.report(self.fault, at_once=final)
-        return self.fault
-
-    def check_early(self) -> str | None:
-        """Like `check`, before a result on a stream that goes on. A stream that is too fast shows sooner."""
-        self._check_rate(final=True)
-        return self.check()
+        if not (self._answer and self._signal_fault):
+            excused = (None, *OVERLOADS) if time.monotonic() < self._playback_until else (None,)
+            faults = (each.signal_fault() for each in ([self._answer] if self._answer else self._subscriptions))
+            self._signal_fault = next((fault for fault in faults if fault not in excused), None)
+        problem = self.fault or otherwise
+        if problem or (self.problem != _MUTED and any(each.received for each in self._subscriptions)):
+            self.report(problem, at_once=final)
+        return problem
 
     async def confirm(self) -> str | None:
-        """The check before an accept. It counts all that was found during the answer.
-
-        A short answer can end before a wrong rate shows, so it waits for a stream that is too fast so far.
-        """
+        """The check before an accept. An answer can end before a wrong rate shows, so it waits for a fast stream."""
         deadline = time.monotonic() + _PACE_WAIT_SECONDS
         while time.monotonic() < min(deadline, self._chunk_at + _PACE_STOPPED_SECONDS):
             if not any(subscription.pace.is_suspect(subscription.rate) for subscription in self._subscriptions):
@@ -325,8 +335,10 @@ class AudioSubscription:
         """What is wrong with the samples of the running stream, or else was with those of the last one."""
         return self._check.fault() if self._check else None
 
-    def restart_checks(self) -> None:
+    def restart_pace(self) -> None:
         self.pace = Pace(self._stream.frames)
+
+    def restart_signal_check(self) -> None:
         if self._check:
             self._check.restart()
 
