@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vfstream.demo.voices import OWNER, hiss
-from vfstream.people.recorder import MAX_SECONDS, Recorder
+from vfstream.people.recorder import MAX_RECORDING_SECONDS, Recorder
 
 DIGITS = "0123456789"
 
@@ -38,5 +38,5 @@ def test_free_speech_ends_once_there_is_enough():
 
 def test_silence_ends_a_take_at_the_limit():
     recorder = record(DIGITS, np.zeros(40 * 16000, np.float32))
-    assert len(recorder.samples) / 16000 == pytest.approx(MAX_SECONDS, abs=0.2)
+    assert len(recorder.samples) / 16000 == pytest.approx(MAX_RECORDING_SECONDS, abs=0.2)
     assert (recorder.progress, recorder.level_db) == (0, -100)

@@ -31,7 +31,7 @@ def test_a_claim_left_open_by_a_crash_is_decided_once(store, reopen):
 
 
 def test_claim_ids_are_bounded_in_age_and_number(store, monkeypatch):
-    monkeypatch.setattr(doors, "MAX_CLAIMS", 2)
+    monkeypatch.setattr(doors, "MAX_CLAIM_IDS", 2)
     for moment in (1, 2, 3):
         store.claims.first_seen("front", str(moment), moment)
     store.prune(4)

@@ -25,7 +25,7 @@ def test_recent_decisions_are_found_behind_any_number_of_other_entries(console):
 def test_the_log_is_paged_and_exported_whole_in_the_sites_time(console, monkeypatch):
     midnight = time.time() // 86400 * 86400 - 86400 - 5.75 * 3600
     with console.people.store.transaction():
-        for number in range(-1, 2 * records.PAGE_ROWS + 1):
+        for number in range(-1, 2 * records.SHOWN_ROWS + 1):
             console.people.store.audit.record(Entry("reject", midnight + number // 3, f"={number}", "front"))
     day = time.strftime("%Y-%m-%d", time.gmtime(midnight + 86400))
     entries, before = [], ""

@@ -117,7 +117,7 @@ def test_a_known_voice_is_pointed_out_and_its_takes_can_be_added(console):
 
 
 def test_a_page_that_is_left_is_not_told_of_a_microphone(console, monkeypatch):
-    monkeypatch.setattr(enrolment, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(enrolment, "ABANDONED_SECONDS", 0.5)
     with console.socket("/api/enrol") as page:
         assert "was left" in page.next("error")["message"]
 

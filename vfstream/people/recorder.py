@@ -6,7 +6,7 @@ from vfstream.audio.detector import SpeechDetector
 from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import HOPS_PER_SECOND, RATE, Samples
 
-MAX_SECONDS = 30.0
+MAX_RECORDING_SECONDS = 30.0
 
 _DIGIT_SECONDS = 0.2  # of speech, at the least: with less, the person has only paused
 _FREE_SECONDS = 8.0
@@ -49,7 +49,7 @@ class Recorder:
     def done(self) -> bool:
         pause_limit = self._end_pause if self._speech >= self._wanted else _GIVE_UP_PAUSE_SECONDS
         stopped = self._speech > _STARTED_SECONDS and self._pause >= pause_limit
-        return stopped or len(self._blocks) * BLOCK >= MAX_SECONDS * RATE
+        return stopped or len(self._blocks) * BLOCK >= MAX_RECORDING_SECONDS * RATE
 
     @property
     def progress(self) -> float:

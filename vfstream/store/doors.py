@@ -13,7 +13,7 @@ from vfstream.store.database import Database
 from vfstream.store.schema import audit, claims, leases, lockouts
 from vfstream.text import MAX_NAME_LENGTH, printable
 
-MAX_CLAIMS = 1_000_000
+MAX_CLAIM_IDS = 1_000_000
 MAX_LEASE_SECONDS = 3600
 """A lease that runs for longer was taken while the clock was ahead."""
 
@@ -116,7 +116,7 @@ class Claims:
     def prune(self, before: float) -> None:
         with self._database.read() as connection:
             newest = select(claims.c.time).order_by(claims.c.time.desc())
-            oldest_kept = connection.scalar(newest.offset(MAX_CLAIMS - 1).limit(1)) or 0
+            oldest_kept = connection.scalar(newest.offset(MAX_CLAIM_IDS - 1).limit(1)) or 0
         self._database.delete_in_pages(claims.c.digest, claims.c.time < max(oldest_kept, before))
 
 

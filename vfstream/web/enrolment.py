@@ -24,7 +24,7 @@ from vfstream.web.auth import DAEMON, actor
 from vfstream.web.messages import Begin, RecordingControl
 from vfstream.web.sockets import Socket
 
-IDLE_SECONDS = 600
+ABANDONED_SECONDS = 600
 AUDIO_TIMEOUT_SECONDS = 15
 
 _RAW = Format("s16le", RATE, 1)
@@ -32,7 +32,7 @@ _RAW = Format("s16le", RATE, 1)
 
 async def handle(socket: Socket) -> None:
     try:
-        async with asyncio.timeout(IDLE_SECONDS):
+        async with asyncio.timeout(ABANDONED_SECONDS):
             begin = await socket.receive(Begin)
         if not isinstance(begin, Begin):
             raise VfstreamError("audio came before the name")
@@ -43,7 +43,9 @@ async def handle(socket: Socket) -> None:
     except NameReusedError:
         await socket.send("reused")
     except TimeoutError:
-        raise VfstreamError(f"this page was left for {IDLE_SECONDS / 60:g} minutes, so nothing was stored") from None
+        raise VfstreamError(
+            f"this page was left for {ABANDONED_SECONDS / 60:g} minutes, so nothing was stored"
+        ) from None
 
 
 class _EnrolmentPage:
@@ -157,7 +159,7 @@ class _EnrolmentPage:
 
     async def _wait_for(self, kind: str) -> None:
         """Drops what was still on its way from the last recording."""
-        async with asyncio.timeout(IDLE_SECONDS):
+        async with asyncio.timeout(ABANDONED_SECONDS):
             while True:
                 message = await self._socket.receive(RecordingControl)
                 if isinstance(message, RecordingControl) and message.type == kind:

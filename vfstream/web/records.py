@@ -21,7 +21,7 @@ from vfstream.web.auth import DAEMON
 from vfstream.web.messages import Name, PageMessage, read
 from vfstream.web.site import Site, as_response
 
-PAGE_ROWS = 50
+SHOWN_ROWS = 50
 MAX_DECISIONS = 10
 MAX_UNKNOWN_CARDS = 5
 
@@ -31,7 +31,7 @@ Query = Callable[[Site], Any]
 
 
 class _Names(PageMessage):
-    names: list[Name] = Field(max_length=PAGE_ROWS)
+    names: list[Name] = Field(max_length=SHOWN_ROWS)
 
 
 async def site(request: web.Request) -> web.Response:
@@ -97,7 +97,7 @@ def _groups(site: Site) -> Any:
 
 
 def _log(site: Site) -> dict[str, Any]:
-    page = site.history.page(site.log_filter(), before=site.query.get("before") or None, limit=PAGE_ROWS)
+    page = site.history.page(site.log_filter(), before=site.query.get("before") or None, limit=SHOWN_ROWS)
     return {"entries": _entries(site, page.entries), "next": page.next}
 
 

@@ -18,7 +18,7 @@ from vfstream.scoring.experts import SMALL_RANGE_DB
 SPEEDS = (0.9, 1.0, 1.1)
 """Each speed of a voice counts as a speaker of its own."""
 PHONETIC = 40
-CEPSTRA = 20
+TARGET_CEPSTRA = 20
 
 _BLOCKS = 22
 _STEPS = _BLOCKS * BLOCK_STEPS
@@ -71,7 +71,7 @@ def _describe(voice: Samples) -> tuple[Mask, Floats]:
     loud = np.percentile(level, 97)
     speech = (level > np.maximum(peak, loud - 8) - 33) & (level > np.minimum(floor + 5, loud - 18))
     speech = ndimage.binary_opening(ndimage.binary_closing(speech, np.ones(4)), np.ones(3))
-    cepstra = fft.dct(normalised(energies, 35), norm="ortho")[:, :CEPSTRA]
+    cepstra = fft.dct(normalised(energies, 35), norm="ortho")[:, :TARGET_CEPSTRA]
     return speech, cepstra - cepstra[speech].mean(axis=0)
 
 
@@ -97,7 +97,7 @@ def examples(
     made = Examples(
         np.zeros((count, _STEPS, INPUT_WIDTH), np.float16),
         np.zeros((count, _STEPS), np.bool_),
-        np.zeros((count, _STEPS, PHONETIC + CEPSTRA), np.float16),
+        np.zeros((count, _STEPS, PHONETIC + TARGET_CEPSTRA), np.float16),
         np.zeros((count, _VOICE_HOPS, BANDS), np.float16),
         np.full(count, -1),
     )

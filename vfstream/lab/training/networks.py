@@ -13,7 +13,7 @@ from vfstream.audio.tdnn import TAPS
 from vfstream.audio.units import STEP_HOPS, Arrays, Floats
 from vfstream.engine.frontend import INPUT_WIDTH, LOOKAHEAD_STEPS
 from vfstream.lab.training.channels import ChannelExamples
-from vfstream.lab.training.examples import CEPSTRA, PHONETIC, Examples
+from vfstream.lab.training.examples import PHONETIC, TARGET_CEPSTRA, Examples
 from vfstream.scoring.channel import INPUT_BANDS, Channel
 
 OnUpdate = Callable[[int, float], None]
@@ -115,7 +115,7 @@ def train_front_end(
     Training continues from the weights `start`, if there are any.
     """
     torch.manual_seed(0)
-    network = _Tdnn(INPUT_WIDTH, 144, 1 + PHONETIC + CEPSTRA, (1, 1, 2, 3, 5))
+    network = _Tdnn(INPUT_WIDTH, 144, 1 + PHONETIC + TARGET_CEPSTRA, (1, 1, 2, 3, 5))
     inputs, speech, targets = map(torch.from_numpy, (examples.inputs, examples.speech, examples.targets))
     if start:
         network.restore(start, inputs[: 4 * _BATCH].float())

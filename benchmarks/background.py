@@ -1,6 +1,6 @@
 """Background verification on joined speech: how soon a takeover is flagged, how often the owner is, and memory.
 
-python -m benchmarks.presence build/protocols --calibration build/models/held-out/neural/libri.npz --hours 24
+python -m benchmarks.background build/protocols --calibration build/models/held-out/neural/libri.npz --hours 24
 """
 
 import argparse
