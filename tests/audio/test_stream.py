@@ -160,5 +160,5 @@ def test_pace_names_a_steady_wrong_rate_and_ignores_stalls_and_bursts(declared, 
     pace, jitter = Pace(), np.random.default_rng(0).uniform(0, 0.01, 14)
     for block in range(14):
         frames = block * declared * 16 // 100 * max(1, speed // declared if speed < 1e6 else 1)
-        pace.mark(frames, frames / speed + jitter[block] + stall * (block > 6))
+        pace.record(frames, frames / speed + jitter[block] + stall * (block > 6))
     assert pace.rate(declared) in ([seen] if seen else [None, declared])

@@ -29,7 +29,7 @@ class Pace:
         self._seconds = 0.0
         self._frames = 0
 
-    def mark(self, frames: int, now: float) -> None:
+    def record(self, frames: int, now: float) -> None:
         """`frames` have arrived in all by `now`, in seconds."""
         if self._began is None:
             self._began = now

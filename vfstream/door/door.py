@@ -1,4 +1,4 @@
-"""Puts one door together: its audio source, its status, its session, and for a background stream its presence."""
+"""Puts one door together: its audio source, its status and its session, and any background verification."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from vfstream.access.events import DoorState, DoorView
 from vfstream.access.visit import Failed, Phase
 from vfstream.config import Config
 from vfstream.door.assist import AssistProxy
-from vfstream.door.presence import PresenceMonitor
+from vfstream.door.background import BackgroundVerifier
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.reader import CardReader
 from vfstream.door.services import Services
@@ -32,8 +32,8 @@ class Door:
         self.session = DoorSession(rules, door, services, self.publisher, self.source)
         self.settings = (door, rules, self.publisher.key)
         """A reload leaves the door alone while these stay the same."""
-        background = door.mode == "background"
-        self._presence = PresenceMonitor(rules, services, self.publisher, self.source) if background else None
+        verifies = door.mode == "background"
+        self._background = BackgroundVerifier(rules, services, self.publisher, self.source) if verifies else None
         self._assist = None
         if door.mode == "assist" and isinstance(self.source, WyomingSource):
             self._assist = AssistProxy(door, services, self.publisher, self.source, rules)
@@ -47,7 +47,7 @@ class Door:
     def view(self) -> DoorView:
         phase = self.session.machine.phase
         state: DoorState = "idle" if phase is None else "speaking" if phase is Phase.SPEAKING else "listening"
-        state = "watching" if self._presence or self._assist else state
+        state = "watching" if self._background or self._assist else state
         return DoorView(state, self.publisher.problem, self.source.level_db, self.session.progress)
 
     @contextmanager
@@ -65,7 +65,7 @@ class Door:
 
     def subscribe(self) -> None:
         """Claims queue up from now on."""
-        if self.source.continuous or self._presence or self.config.expects_sound:
+        if self.source.continuous or self._background or self.config.expects_sound:
             self._subscriptions.enter_context(self.monitor())
         self._topics = [*self.session.subscribe(self._subscriptions), self.source.topic]
         if reader := self.config.reader:
@@ -74,7 +74,11 @@ class Door:
             )
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
-        jobs = [self.session.run(), self.source.run(), *(part.run() for part in (self._presence, self._assist) if part)]
+        jobs = [
+            self.session.run(),
+            self.source.run(),
+            *(part.run() for part in (self._background, self._assist) if part),
+        ]
         if self.config.expects_sound:
             jobs.append(self.source.expect_sound())
         self._tasks = [tasks.create_task(job, name=f"door {self.name}") for job in jobs]

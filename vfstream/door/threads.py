@@ -15,7 +15,7 @@ from vfstream.audio.units import Samples
 log = logging.getLogger(__name__)
 
 MAX_UNSCORED_SECONDS = 90
-"""The most audio that one answer may hold, or a watched stream have waiting."""
+"""The most audio that one answer may hold, or that may wait for background verification."""
 
 _JOB_SAMPLES = 6 * BLOCK
 _JOIN_SECONDS = 3.0

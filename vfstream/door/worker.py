@@ -43,7 +43,7 @@ class _Answer:
     speech_before: float | None = 0.0
     """The attempt's seconds of speech at its start; None once more has been reported."""
     speech_checked: float = 0.0
-    """The attempt's seconds of speech that can earn no more time."""
+    """The attempt's seconds of speech that can no longer extend the deadline."""
     scored: bool = False
 
 
@@ -175,7 +175,7 @@ class AttemptWorker:
         """What to blame a failed answer on, in place of the person. `commit.py` checks the audio of a match."""
         if isinstance(outcome, Again):
             return self._source.check()
-        # Only a door that heard something can say that nobody spoke.
+        # Without any sound, `no_speech` becomes an audio fault.
         problem = self._source.silence(self._began) if outcome.reason is Reason.NO_SPEECH else outcome.detail
         return self._source.check(final=True, otherwise=problem)
 

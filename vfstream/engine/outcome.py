@@ -93,7 +93,7 @@ class Talker(StrEnum):
 
 @dataclass(frozen=True)
 class Presence:
-    """Who is talking on a watched stream."""
+    """The result of background verification: who is talking."""
 
     state: Talker
     speaker: str | None = None

@@ -213,9 +213,9 @@ class AudioSource:
         """
         self._check_rate(final=final)
         if not (self._answer and self._signal_fault):
-            excused = (None, *OVERLOADS) if time.monotonic() < self._playback_until else (None,)
+            ignored = (None, *OVERLOADS) if time.monotonic() < self._playback_until else (None,)
             faults = (each.signal_fault() for each in ([self._answer] if self._answer else self._subscriptions))
-            self._signal_fault = next((fault for fault in faults if fault not in excused), None)
+            self._signal_fault = next((fault for fault in faults if fault not in ignored), None)
         problem = self.fault or otherwise
         if problem or (self.problem != _MUTED and any(each.received for each in self._subscriptions)):
             self.report(problem, at_once=final)
@@ -327,7 +327,7 @@ class AudioSubscription:
             if self.newest is None:
                 self.rate, self.pace = pcm_format.rate, Pace()
             self.newest, self.received, self._check = samples, True, self._stream.check
-            self.pace.mark(self._stream.frames, now)
+            self.pace.record(self._stream.frames, now)
             self._source.note_level(samples)
             self.subscriber.on_audio(samples, now)
 

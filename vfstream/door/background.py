@@ -14,11 +14,11 @@ from vfstream.mqtt.homeassistant import PRESENCE_EXPIRES_SECONDS
 from vfstream.people import Watch
 from vfstream.sources.source import AudioSource
 
-REPEAT_SECONDS = PRESENCE_EXPIRES_SECONDS / 3
+RESEND_SECONDS = PRESENCE_EXPIRES_SECONDS / 3
 """The state is sent again this often, so that a subscriber can let it expire."""
 
 
-class PresenceMonitor:
+class BackgroundVerifier:
     def __init__(self, rules: Rules, services: Services, publisher: DoorPublisher, source: AudioSource) -> None:
         self._publisher = publisher
         self._source = source
@@ -28,14 +28,14 @@ class PresenceMonitor:
         self._new_watch = partial(services.people.watch, admitted, false_accept_rate=rules.false_accept_rate)
         self._watch: Watch | None = None
         self._presence = Presence(Talker.SILENT)
-        self._stream = self._watched_stream = 0
+        self._stream = self._watch_stream = 0
         self._queued = self._scored = 0  # samples; each is written by one thread
 
     async def run(self) -> None:
         try:
             with self._source.subscribe(self):
                 while True:
-                    await asyncio.sleep(REPEAT_SECONDS)
+                    await asyncio.sleep(RESEND_SECONDS)
                     self._publisher.presence(self._presence)
         finally:
             self._restart(Talker.SILENT)
@@ -83,9 +83,9 @@ class PresenceMonitor:
             if samples is None:
                 self._watch, changes = None, [Presence(Talker.SILENT)]
             else:
-                if self._watch is None or stream != self._watched_stream:
+                if self._watch is None or stream != self._watch_stream:
                     # A new watch takes silence for granted, and says nothing until that changes.
-                    self._watch, self._watched_stream, changes = self._new_watch(), stream, [Presence(Talker.SILENT)]
+                    self._watch, self._watch_stream, changes = self._new_watch(), stream, [Presence(Talker.SILENT)]
                 changes += self._watch.feed(samples)
         except Exception as error:
             self._watch, changes = None, [Presence(Talker.UNSURE)]
