@@ -4,15 +4,14 @@ python -m benchmarks.adaptation build/protocols
 """
 
 import argparse
-import runpy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, markdown
+from corpus import render
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.engine import MAX_ADAPTATION_TAKES, Engine
 from vfstream.engine.frontend import extract_blocks
@@ -34,26 +33,25 @@ class Recorder:
     """Makes recordings as the corpus makes its `clean` and `door` protocols."""
 
     def __init__(self, corpus: Corpus, engine: Engine) -> None:
-        self._render: dict[str, Any] = runpy.run_path(str(corpus.shared / "corpus" / "render.py"))
-        self._rooms, self._noises = (self._render["sounds"](corpus.clips / f) for f in ("rooms/eval", "noise/eval"))
+        self._rooms, self._noises = (render.sounds(corpus.clips / f) for f in ("rooms/eval", "noise/eval"))
         self._engine, self._rng = engine, np.random.default_rng(0)
 
     def string(self, speaker: Path, take: int, digits: Sequence[int]) -> Take:
-        words = [self._render["read"](speaker / f"{digit}_{take:02}.flac") for digit in digits]
-        return Take(self._render["join"](words, self._rng).astype(np.float32), "".join(map(str, digits)))
+        words = [render.read(speaker / f"{digit}_{take:02}.flac") for digit in digits]
+        return Take(render.join(words, self._rng).astype(np.float32), "".join(map(str, digits)))
 
     def enrolment(self, speaker: Path) -> list[Take]:
         return [self.string(speaker, take, self._rng.permutation(10).tolist()) for take in range(3)]
 
     def visit(self, speaker: Path, number: int, room: int) -> Visit:
         """Four answers, from the next two takes."""
-        microphone = self._render["microphone"](np.random.default_rng(room), 150, 7000, 5)
+        microphone = render.microphone(np.random.default_rng(room), 150, 7000, 5)
         place = self._rooms[room], self._noises[room], self._rng.uniform(5, 15), microphone
         answers = []
         for take in 3 + 2 * number, 4 + 2 * number:
             for digits in self._rng.permutation(10).reshape(2, 5).tolist():
                 said = self.string(speaker, take, digits)
-                samples = self._render["degrade"](said.samples, *place, self._rng).astype(np.float32)
+                samples = render.degrade(said.samples, *place, self._rng).astype(np.float32)
                 answers.append((said.digits, extract_blocks(self._engine.tdnn, samples, prompted=True)))
         return answers
 

@@ -5,15 +5,14 @@ python -m benchmarks.broken_channels build/protocols --calibrations build/models
 
 import argparse
 import logging
-import runpy
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, held_out_engine, markdown
+from corpus.derive import FAULTS, Fault
 from vfstream.audio.units import Samples
 from vfstream.engine.engine import Engine
 from vfstream.errors import EnrolmentError
@@ -25,9 +24,6 @@ from vfstream.sources.files import read_audio
 PROTOCOLS = ("arabic-clean", "words-site", "libri-clean")
 PEOPLE = 10
 VISITS = 3
-
-Fault = Callable[[Samples], Samples]
-MORE_FAULTS: dict[str, Fault] = {"rectified": np.abs, "aliased": lambda samples: samples[::4].repeat(4)}
 
 
 def smaller(protocol: Protocol) -> Protocol:
@@ -66,13 +62,12 @@ def main() -> None:
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
     logging.getLogger("vfstream").setLevel(logging.ERROR)
-    faults = runpy.run_path(str(corpus.shared / "corpus" / "derive.py"))["FAULTS"] | MORE_FAULTS
-    counts = {name: Counter[str]() for name in faults}
+    counts = {name: Counter[str]() for name in FAULTS}
     with threadpool_limits(1):
         for name in PROTOCOLS:
             engine = held_out_engine(str(corpus.model), options.calibrations, name)
             protocol = smaller(read_protocol(corpus.protocol(name) / "visits.tsv"))
-            for kind, fault in faults.items():
+            for kind, fault in FAULTS.items():
                 counts[kind] += measure(engine, protocol, fault)
     header = ["Fault", "Enrolments refused", "Strangers' visits", "Let in, new enrolment", "Let in, stored enrolment"]
     rows = [

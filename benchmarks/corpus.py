@@ -1,12 +1,14 @@
 """The corpus that the benchmarks run on, and their common options."""
 
 import argparse
-import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from corpus import CLIPS
+from corpus.model import MODEL
+from corpus.render import render
 from vfstream.audio.units import RATE
 from vfstream.engine.engine import Engine
 from vfstream.models.loading import load_engine
@@ -18,32 +20,25 @@ PADDING = RATE // 2
 @dataclass(frozen=True)
 class Corpus:
     rendered: Path
-    shared: Path
+    clips: Path
     model: Path
 
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
         parser.add_argument("rendered", type=Path, help="a folder of protocols; missing ones are rendered into it")
-        parser.add_argument("--shared", type=Path, default=Path("../shared"), help="holds corpus/ and models/")
-        parser.add_argument("--model", type=Path, help="CAM++, for both sides (default: the one under --shared)")
+        parser.add_argument("--clips", type=Path, default=CLIPS, help="the recordings (default: corpus/clips)")
+        parser.add_argument("--model", type=Path, default=MODEL, help="CAM++, for both sides (default: as fetched)")
 
     @classmethod
     def from_options(cls, options: argparse.Namespace) -> "Corpus":
-        model = options.model or options.shared / "models" / "campplus-zh-en.onnx"
-        for needed in model, options.shared / "corpus" / "render.py":
-            if not needed.is_file():
-                sys.exit(f"{needed} is missing; see --shared and --model")
-        return cls(options.rendered.resolve(), options.shared.resolve(), model.resolve())
-
-    @property
-    def clips(self) -> Path:
-        return self.shared / "corpus" / "clips"
+        if not options.model.is_file():
+            sys.exit("there is no speaker model: run `vfstream model fetch`, or name one with --model")
+        if not options.clips.is_dir():
+            sys.exit("there are no clips: assemble them as docs/corpus.md says, or name their folder with --clips")
+        return cls(options.rendered.resolve(), options.clips.resolve(), options.model.resolve())
 
     def protocol(self, name: str) -> Path:
-        if not (self.rendered / name / "visits.tsv").exists():  # The last file that is written.
-            script = self.shared / "corpus" / "render.py"
-            subprocess.run([sys.executable, script, self.rendered, name], check=True, stdout=sys.stderr)
-        return self.rendered / name
+        return render(name, self.clips, self.rendered)
 
 
 def held_out_engine(model: str, calibrations: Path | None, name: str, *, system: str = "fused") -> Engine:

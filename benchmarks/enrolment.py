@@ -6,19 +6,18 @@ Lines of digits are joined from the corpus's last three takes of each digit, and
 """
 
 import argparse
-import importlib.util
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 from scipy import signal
 
 from benchmarks.corpus import Corpus, markdown
+from corpus import derive, render
 from vfstream.audio.augmentation import change_speed
 from vfstream.audio.resample import resample
 from vfstream.audio.units import RATE, Samples
@@ -45,13 +44,13 @@ def _read_as(samples: Samples, written: str, read: str) -> Samples:
 
 
 FAULTS: dict[str, Change] = {
-    "Twice the declared rate": lambda x: signal.resample_poly(x, 2, 1),
-    "Two thirds of the declared rate": lambda x: signal.resample_poly(x, 2, 3),
+    "Twice the declared rate": derive.FAULTS["slow"],
+    "Two thirds of the declared rate": derive.FAULTS["fast"],
     "Half the declared rate": lambda x: signal.resample_poly(x, 1, 2),
-    "Samples swapped in pairs": lambda x: _blocks(x, 2)[:, ::-1].ravel(),
-    "Aliased": lambda x: x[::4].repeat(4),
+    "Samples swapped in pairs": derive.FAULTS["swapped"],
+    "Aliased": derive.FAULTS["aliased"],
     "Rectified": lambda x: np.abs(x) - np.abs(x).mean(),
-    "Clipped": lambda x: np.clip(12 * x / np.abs(x).max(), -1, 1) / 2,
+    "Clipped": derive.FAULTS["clipped"],
     "Not trained on: 16 bits read as 32": lambda x: _read_as(x, "<i2", "<i4"),
     "Not trained on: every third sample lost": lambda x: _blocks(x, 3)[:, :2].ravel(),
     "Not trained on: blocks of 4 ms reversed": lambda x: _blocks(x, 64)[:, ::-1].ravel(),
@@ -70,7 +69,6 @@ VOICES: dict[str, Change] = {
 class Site:
     """Speakers of one set, who share a channel."""
 
-    render: ModuleType
     clips: Path
     condition: str
     engine: Engine
@@ -78,19 +76,17 @@ class Site:
     channel: Callable[..., tuple[Samples, int]]
 
     def take(self, parts: Sequence[Samples], digits: str = "") -> Take:
-        joined = self.render.join([self.render.run_together(parts)] if self.condition == "fluent" else parts, self.rng)
+        joined = render.join([render.run_together(parts)] if self.condition == "fluent" else parts, self.rng)
         samples, rate = self.channel(joined, np.random.default_rng(0))
         return Take(resample((0.3 * samples / np.abs(samples).max()).astype(np.float32), rate), digits)
 
     def word(self, speaker: Path, digit: str, take: int) -> Samples:
         paths = sorted(speaker.glob(f"{digit}_*"))
-        return _read(self.render, paths[(-1 - take) % len(paths)])
+        return _read(paths[(-1 - take) % len(paths)])
 
     def speech(self, speaker: Path, session: int) -> Samples:
         sessions = sorted(speaker.iterdir())
-        return np.concatenate(
-            [_read(self.render, path) for path in sorted(sessions[session % len(sessions)].iterdir())]
-        )
+        return np.concatenate([_read(path) for path in sorted(sessions[session % len(sessions)].iterdir())])
 
     def line(self, speaker: Path, take: int, slip: Callable[[str], str] = str, voice: Change = np.asarray) -> Take:
         """Ten digits, or 8 s of free speech. Takes 0 to 2 are of one session, and 3 to 5 of another."""
@@ -113,10 +109,7 @@ class Site:
         return None
 
 
-@cache
-def _read(render: ModuleType, path: Path) -> Samples:
-    samples: Samples = render.read(path)
-    return samples
+_read = cache(render.read)
 
 
 def healthy(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
@@ -180,7 +173,7 @@ def members(site: Site, speaker: Path, others: Sequence[Path]) -> Results:
         return
     vetter, stored = site.engine.vetter, site.enrolment(speaker)
     member = site.engine.enrol(stored, vetted=True)
-    door = replace(site, channel=site.render.channels("site", site.clips, site.rng)[0])
+    door = replace(site, channel=render.channels("site", site.clips, site.rng)[0])
     for who, visitor in [("A member", speaker), *(("A stranger", other) for other in others)]:
         found = vetter.resemblances(site.enrolment(visitor, 3), {"member": member})
         yield f"{who} under a new name: any warning", bool(found)
@@ -196,18 +189,8 @@ def members(site: Site, speaker: Path, others: Sequence[Path]) -> Results:
 PARTS = {part.__name__: part for part in (healthy, voices, slips, channels, members)}
 
 
-def _load_render(corpus: Corpus) -> ModuleType:
-    spec = importlib.util.spec_from_file_location("render", corpus.shared / "corpus" / "render.py")
-    if spec is None or spec.loader is None:
-        sys.exit("the corpus's render.py cannot be loaded")
-    sys.dont_write_bytecode, module = True, importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def measure(corpus: Corpus, engine: Engine, parts: Sequence[str], every: int) -> dict[str, dict[str, list[bool]]]:
     """With `every` above 1, the conditions take turns, so that each speaker is still used."""
-    render = _load_render(corpus)
     results: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for name in SETS:
         speakers = sorted(next(corpus.clips.glob(f"*/{name}" if name != "libri" else "speech/libri")).iterdir())
@@ -215,9 +198,7 @@ def measure(corpus: Corpus, engine: Engine, parts: Sequence[str], every: int) ->
             for number in range(turn % every, len(speakers), every):
                 for part in parts:
                     rng = render.seeded(f"{name} {condition} {number} {part}")
-                    site = Site(
-                        render, corpus.clips, condition, engine, rng, render.channels(condition, corpus.clips, rng)[0]
-                    )
+                    site = Site(corpus.clips, condition, engine, rng, render.channels(condition, corpus.clips, rng)[0])
                     others = [
                         speakers[(number + step) % len(speakers)]
                         for step in rng.permutation(range(1, len(speakers)))[:2]
