@@ -2,20 +2,22 @@
 
 import csv
 import fcntl
-import functools
 import logging
 import os
 import shutil
 import subprocess
-import sys
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from servers import Mosquitto, PostgreSQL, require
+from servers import EmbeddedBroker, Mosquitto, PostgreSQL, find_program, require
 from threadpoolctl import threadpool_limits
 
+from corpus import CLIPS
+from corpus.model import MODEL
+from corpus.render import render
 from vfstream.cli.main import main
 from vfstream.engine.outcome import Take
 from vfstream.sources.files import read_audio
@@ -24,7 +26,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 CORPUS = os.environ.get("VFSTREAM_CORPUS")
-SHARED = Path(os.environ.get("VFSTREAM_SHARED") or Path(__file__).parents[2] / "shared")
+CACHE = Path(__file__).parents[1] / "build" / "test-cache"
+"""Shared by all workers and runs, so that the 8-bit model and Matplotlib's font list are made once."""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,22 +36,24 @@ def _isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
         for name in [name for name in os.environ if name.startswith("VFSTREAM_")]:
             patch.delenv(name)
-        for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
+        for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        patch.setenv("XDG_CACHE_HOME", str(CACHE))
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             patch.setenv(name, "1")
         yield
 
 
 @pytest.fixture(scope="session")
-def shared():
-    require(SHARED.is_dir(), "the corpus and the test model in ../shared (or VFSTREAM_SHARED)")
-    return SHARED
+def clips():
+    require(CLIPS.is_dir(), "the corpus (docs/corpus.md)")
+    return CLIPS
 
 
 @pytest.fixture(scope="session")
-def model_path(shared):
-    return shared / "models" / "campplus-zh-en.onnx"
+def model_path():
+    require(MODEL.is_file(), "the speaker model (vfstream model fetch)")
+    return MODEL
 
 
 @dataclass(frozen=True)
@@ -71,24 +76,20 @@ class Protocol:
 
 
 @pytest.fixture(scope="session")
-def protocol(shared, tmp_path_factory):
+def protocol(clips, tmp_path_factory):
     """protocol("libri-clean") renders it once a run, unless the folder VFSTREAM_CORPUS holds it already."""
     base = tmp_path_factory.getbasetemp()
     out = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "corpus"  # One for all of a run's workers.
     out.mkdir(exist_ok=True)
 
-    @functools.cache
-    def render(name):
+    def rendered(name):
         if CORPUS and (Path(CORPUS) / name).is_dir():
             return Protocol(Path(CORPUS) / name)
         with (out / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (done := out / f"{name}.done").exists():
-                subprocess.run([sys.executable, shared / "corpus" / "render.py", out, name], check=True)
-                done.touch()
-        return Protocol(out / name)
+            return Protocol(render(name, clips, out))
 
-    return render
+    return rendered
 
 
 @pytest.fixture(scope="session")
@@ -100,16 +101,11 @@ def engine(model_path):
 
 
 @pytest.fixture(scope="session")
-def builtin_engine(tmp_path_factory):
-    """The experts of `--model none`, which need nothing from outside the package.
+def builtin_engine():
+    """The experts of `--model none`, which need nothing from outside the package."""
+    from vfstream.models.loading import load_engine
 
-    Their shipped thresholds turn many owners away, so these are lower: the demo's owner always passes them.
-    """
-    from vfstream.models import loading
-
-    lenient, shipped = tmp_path_factory.mktemp("calibration") / "lenient.npz", loading.shipped("builtin")
-    loading.write_arrays(lenient, shipped | {"thresholds": shipped["thresholds"] - 3.5})
-    return loading.load_engine("none", calibration=lenient)
+    return load_engine("none")
 
 
 @pytest.fixture
@@ -118,6 +114,16 @@ def mosquitto(tmp_path_factory):
     broker.start()
     yield broker
     broker.kill()
+
+
+@pytest.fixture
+def broker(request):
+    """Mosquitto, or the embedded broker where there is none. A test that also takes `mosquitto` gets that one."""
+    if find_program("mosquitto") or "mosquitto" in request.fixturenames:
+        yield request.getfixturevalue("mosquitto")
+    else:
+        with closing(EmbeddedBroker()) as embedded:
+            yield embedded
 
 
 @pytest.fixture(scope="session")

@@ -1,17 +1,22 @@
 """Real servers on loopback, and the helpers that tests of them share."""
 
+import asyncio
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+
+from vfstream.demo.broker import HOST, embedded_broker
 
 
 def require(found, what):
@@ -21,9 +26,13 @@ def require(found, what):
     return found
 
 
-def require_program(name):
+def find_program(name):
     folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    return require(shutil.which(name, path=os.pathsep.join(folders)), f"the program {name}")
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def require_program(name):
+    return require(find_program(name), f"the program {name}")
 
 
 def free_port():
@@ -44,6 +53,11 @@ class Mosquitto:
     """A broker that keeps its port when it is killed and started again."""
 
     host = "127.0.0.1"
+
+    @property
+    def settings(self):
+        """The `mqtt` section of a config."""
+        return {"port": self.port}
 
     def __init__(self, folder):
         self._program = require_program("mosquitto")
@@ -71,6 +85,29 @@ class Mosquitto:
         assert self._process.poll() is None, self.log.read_text()
         with socket.socket() as probe:
             return probe.connect_ex((self.host, self.port)) == 0
+
+
+class EmbeddedBroker:
+    """The demo's broker, in a thread. It speaks only MQTT 3.1.1, and cannot be configured or started again."""
+
+    host = HOST
+
+    def __init__(self):
+        started = Future()
+        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(started)], daemon=True)
+        self._thread.start()
+        self.port, self._stop = started.result(60)
+        self.settings = {"port": self.port, "protocol": "3.1.1"}
+
+    async def _serve(self, started):
+        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+        async with embedded_broker(password="") as port:
+            started.set_result((port, lambda: loop.call_soon_threadsafe(stopping.set)))
+            await stopping.wait()
+
+    def close(self):
+        self._stop()
+        self._thread.join(60)
 
 
 class PostgreSQL:

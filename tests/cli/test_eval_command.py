@@ -1,8 +1,9 @@
 import csv
 import json
-import runpy
 
 import pytest
+
+from corpus.referee import judge
 
 
 def table(path, rows):
@@ -35,7 +36,7 @@ def visits(protocol, tmp_path):
     )
 
 
-def test_eval_writes_scores_that_the_referee_reads_alike(cli, visits, shared, model_path, tmp_path):
+def test_eval_writes_scores_that_the_referee_reads_alike(cli, visits, model_path, tmp_path):
     scores, det, histogram = tmp_path / "scores.tsv", tmp_path / "det.png", tmp_path / "scores.svg"
     result = cli(
         "eval", visits, "--scores", scores, "--model", model_path, "--json", "--det", det, "--distributions", histogram
@@ -43,7 +44,7 @@ def test_eval_writes_scores_that_the_referee_reads_alike(cli, visits, shared, mo
     assert result.returncode == 0, result.stderr
     printed = json.loads(result.stdout)
     del printed["intervals"]
-    assert printed == runpy.run_path(shared / "corpus" / "referee.py")["judge"](visits, scores)
+    assert printed == judge(visits, scores)
     assert printed["impostor_accepted"] == printed["replay_accepted"] == 0
     assert printed["target_rejected"] < 50
     assert list(read(scores)[0]) == ["claim", "path", "prompt", "score", "decision", "reason", "prompt_ok", "seconds"]

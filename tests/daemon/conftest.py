@@ -46,7 +46,7 @@ class Installation:
             patient = {} if door.get("mode") else {"answer_seconds": 60}
             audio = {"audio": {"gap_seconds": 30} | door.get("audio", {})}
             doors[name] = {"allow": "all"} | patient | door | audio
-        config = {"mqtt": {"port": self.broker.port} | (mqtt or {}), "store": self.location, "node": "one"}
+        config = {"mqtt": self.broker.settings | (mqtt or {}), "store": self.location, "node": "one"}
         self.path.write_text(json.dumps(config | {"doors": doors} | top))
         return self.path
 
@@ -63,9 +63,9 @@ class Installation:
 
 
 @pytest.fixture
-def site(mosquitto, tmp_path):
+def site(broker, tmp_path):
     with ExitStack() as stack:
-        yield Installation(mosquitto, tmp_path, stack)
+        yield Installation(broker, tmp_path, stack)
 
 
 @pytest.fixture(params=["scripted", "real"])

@@ -108,6 +108,7 @@ def test_blocking_passes_only_enrolled_voices_and_no_partial_transcript(site, re
     assert command(port, np.concatenate([np.zeros(160_000), tone("stranger")])).data == {"text": ""}
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_commands_work_without_the_broker(site, start):
     port = start(block_strangers=True)
     site.broker.kill()

@@ -12,6 +12,7 @@ STATUS = "vfstream/node/one/status"
 LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open"}}
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_tls_is_verified_and_the_password_comes_from_a_credential(site, monkeypatch):
     folder = site.folder
     for name, address in [("broker", "127.0.0.1"), ("other", "127.0.0.2")]:
@@ -36,6 +37,7 @@ def test_tls_is_verified_and_the_password_comes_from_a_credential(site, monkeypa
     assert "mismatch" in problem(trusted="other", shown="other")
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_the_broker_may_start_later_and_stopping_ends_the_visit(site, controller):
     site.broker.kill()
     node = site.start()
@@ -105,6 +107,7 @@ def test_two_daemons_on_one_postgresql(site, controller, two_nodes):
     assert len(controller.all("vfstream/door/front/decision")) == 21
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_a_refused_subscription_is_not_announced_as_online(site, controller):
     plugin = require(next(Path("/usr/lib").glob("*/mosquitto_dynamic_security.so"), None), "Mosquitto's plugins")
 

@@ -31,6 +31,7 @@ STATUS = "vfstream/node/one/status"
 pytestmark = pytest.mark.usefixtures("each_engine")
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_the_broker_is_killed_in_mid_attempt(site, controller):
     rng, good = random.Random(SEED), []
     node = site.start(LOCK, lockout=NO_LOCKOUT)
@@ -53,6 +54,7 @@ def test_the_broker_is_killed_in_mid_attempt(site, controller):
 
 
 @pytest.mark.parametrize("deleted", [False, True])
+@pytest.mark.usefixtures("mosquitto")
 def test_a_broker_that_stalls_just_after_the_last_chunk(site, controller, monkeypatch, deleted):
     """It gets no unlock to deliver late, and whoever is deleted meanwhile is not accepted when it resumes."""
     check = commit.Committer._check

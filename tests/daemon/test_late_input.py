@@ -3,6 +3,7 @@
 import signal
 import time
 
+import pytest
 from servers import wait_until
 
 from vfstream.mqtt import delays
@@ -26,6 +27,7 @@ def unlocks(controller):
     return [message.topic for message in controller.seen if message.topic.startswith("lock/")]
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_a_scan_a_claim_and_answers_sent_into_a_frozen_broker(site, controller):
     always = {"challenge": "none", "insecure_unlock_without_challenge": True, "audio": {"always": True}}
     start(site, claimed=door("claimed"), prompted=door("prompted"), free=door("free", **always))
@@ -45,6 +47,7 @@ def test_a_scan_a_claim_and_answers_sent_into_a_frozen_broker(site, controller):
     wait_until(lambda: controller.refused(None, "claimed", card="A1") == "card_only")
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_a_scan_that_a_reader_resends_after_an_outage(site, controller, monkeypatch):
     monkeypatch.setattr(delays, "BACKLOG_SECONDS", 0.2)
     start(site)

@@ -9,6 +9,18 @@ from tones import pcm
 from vfstream.demo.voices import OWNER, STRANGER
 
 
+def test_the_default_system_unlocks_for_the_owner_alone(site, controller, engine, model_path):
+    """`vfstream run` with the shipped calibration at the default rate, from the claim to the unlock."""
+    site.use_real_voices(engine, model_path)
+    site.write({"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open for $speaker"}})
+    site.spawn()
+    assert controller.visit("stranger") != "match"
+    assert controller.all("lock/front") == []
+    assert controller.visit("alice") == "match"
+    assert controller.all("lock/front") == [b"open for alice"]
+    assert sorted(entry.event for entry in site.audit()) == ["accept", "reject"]
+
+
 def test_the_daemon_decides_as_verify_does(site, controller, protocol, engine, model_path, cli):
     libri = protocol("libri-clean")
     site.use_store(str(site.folder / "libri.db"), engine)

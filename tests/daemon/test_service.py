@@ -83,6 +83,7 @@ def test_the_manual_reloads_a_container_from_inside(site):
     node.logged("reloaded")
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_the_health_file_is_touched_only_while_the_broker_is_there(site, systemd):
     site.write()
     env = {"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "150000"}

@@ -213,6 +213,7 @@ def test_a_microphone_with_only_48_khz_stereo_that_then_overflows(tmp_path, monk
             microphone.read()
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_a_command_can_record_a_door(site, controller):
     with record_door(load_config(site.write()), "front") as door:
         controller.speak("alice")

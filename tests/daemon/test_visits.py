@@ -18,6 +18,7 @@ from vfstream.mqtt.messages import sign
 LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open for $speaker"}}
 
 
+@pytest.mark.usefixtures("mosquitto")  # The embedded broker lacks MQTT 5, and raises a message's QoS.
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])
 def test_the_owner_opens_the_lock_once_and_a_stranger_does_not(site, controller, protocol):
     site.start(LOCK, mqtt={"protocol": protocol})

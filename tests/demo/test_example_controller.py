@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import aiomqtt
 import pytest
+from rates import BUILTIN_RATE
 
 from vfstream.access.events import Decided
 from vfstream.demo import controller
@@ -60,7 +61,7 @@ def test_only_a_signed_fresh_decision_on_its_own_claim_counts(mosquitto):
 
 
 def test_as_a_program_it_opens_for_a_card_and_its_owners_voice(builtin_engine, tmp_path):
-    environment = DemoEnvironment(builtin_engine, tmp_path)
+    environment = DemoEnvironment(builtin_engine, tmp_path, BUILTIN_RATE)
     with environment.people() as people:
         people.enrol("alice", OWNER.enrolment())
 

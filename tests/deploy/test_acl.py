@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aiomqtt
 import pytest
+from rates import BUILTIN_RATE
 from servers import require_program
 
 from vfstream.cli.checks.broker import check_broker
@@ -89,6 +90,7 @@ def test_a_whole_visit_gets_through(broker, builtin_engine, tmp_path):
         "allow": ["alice"],
         "cards": {"77": "alice"},
         "answer_seconds": 60,
+        "false_accept_rate": BUILTIN_RATE,
         "hmac_key_file": "secret",
         "unlock": {"preset": "nuki-hub", "topic": "locks/front"},
     }

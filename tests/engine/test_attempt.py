@@ -1,10 +1,12 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rates import BUILTIN_RATE
 
 from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
@@ -21,7 +23,8 @@ PROMPTS = ("52860", "19374", "80417")
 
 @pytest.fixture
 def start(builtin_engine, owner):
-    return lambda prompt=PROMPTS[0], **options: builtin_engine.attempt({"owner": owner}, prompt=prompt, **options)
+    attempt = partial(builtin_engine.attempt, {"owner": owner}, false_accept_rate=BUILTIN_RATE)
+    return lambda prompt=PROMPTS[0], **options: attempt(prompt=prompt, **options)
 
 
 def visit(attempt, answers):
@@ -220,4 +223,5 @@ def test_bad_options_are_refused(start, options):
 def test_a_voiceprint_survives_its_bytes(builtin_engine, owner, start):
     copy = {"owner": Voiceprint.from_bytes(owner.to_bytes())}
     answers = [OWNER.say(PROMPTS[0])]
-    assert visit(builtin_engine.attempt(copy, prompt=PROMPTS[0]), answers).score == visit(start(), answers).score
+    attempt = builtin_engine.attempt(copy, prompt=PROMPTS[0], false_accept_rate=BUILTIN_RATE)
+    assert visit(attempt, answers).score == visit(start(), answers).score

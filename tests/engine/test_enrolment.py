@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from corpus.derive import FAULTS
 from vfstream.audio.augmentation import change_speed
 from vfstream.audio.units import HOP, RATE
 from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
@@ -118,7 +119,7 @@ def changed(change):
     [
         (lambda x: change_speed(x, 0.5), "slowed down.*rate is probably higher"),
         (lambda x: change_speed(x, 2), "sped up.*rate is probably lower"),
-        (lambda x: x[: len(x) // 2 * 2].reshape(-1, 2)[:, ::-1].ravel(), "swapped"),
+        (FAULTS["swapped"], "swapped"),
         (lambda x: x[::4].repeat(4), "repeated|twice"),
         (lambda x: np.diff(np.abs(x)), "rectified"),
         (lambda x: x * np.sin(np.arange(len(x)) * 0.3), "garbled"),

@@ -97,9 +97,9 @@ def test_a_replay_lends_no_voice_to_a_stranger_with_the_right_digits(engine, enr
     assert attempt.finish().score == pytest.approx(alone.score)
 
 
-def test_the_owners_first_digit_does_not_carry_a_stranger(engine, shared, enrolled):
+def test_the_owners_first_digit_does_not_carry_a_stranger(engine, clips, enrolled):
     def word(speaker, digit):
-        samples = read_audio(shared / f"corpus/clips/digits/arabic/{speaker}/{digit}_09.opus")
+        samples = read_audio(clips / f"digits/arabic/{speaker}/{digit}_09.opus")
         return np.pad(samples / samples.std(), 1000)
 
     for owner, stranger in zip(SPEAKERS, np.roll(SPEAKERS, 1), strict=True):
@@ -118,9 +118,9 @@ def test_audio_at_another_rate_than_declared_is_never_accepted(engine, protocol,
             assert not decide(engine, enrolled(DIGITS, speaker), samples, prompt).accepted
 
 
-def test_sounds_that_are_not_speech_neither_enrol_nor_open(engine, shared, enrolled):
+def test_sounds_that_are_not_speech_neither_enrol_nor_open(engine, clips, enrolled):
     time = np.arange(5 * RATE, dtype=np.float32) / RATE
-    noises = {path.name: read_audio(path) for path in (shared / "corpus/clips/noise/events").iterdir()}
+    noises = {path.name: read_audio(path) for path in (clips / "noise/events").iterdir()}
     noises |= {f"{hertz} Hz": np.sin(2 * np.pi * hertz * time) for hertz in (0, 50, 440)}
     noises |= {"buzz": np.sign(np.sin(2 * np.pi * 120 * time)) * (time % 1 < 0.6)}
     for name, sound in noises.items():

@@ -131,14 +131,14 @@ def test_the_shipped_models_stay_small():
 
 
 @pytest.fixture
-def few_clips(shared, tmp_path):
-    clips, source = tmp_path / "clips", shared / "corpus" / "clips"
+def few_clips(clips, tmp_path):
+    few = tmp_path / "clips"
     for name, count in ("train/libri", 24), ("digits/arabic", 2), ("digits/words", 2), ("speech/libri", 2):
-        (clips / name).mkdir(parents=True)
-        for speaker in sorted((source / name).iterdir())[:count]:
-            (clips / name / speaker.name).symlink_to(speaker)
-    (clips / "noise").symlink_to(source / "noise")
-    return clips
+        (few / name).mkdir(parents=True)
+        for speaker in sorted((clips / name).iterdir())[:count]:
+            (few / name / speaker.name).symlink_to(speaker)
+    (few / "noise").symlink_to(clips / "noise")
+    return few
 
 
 def test_another_onnx_model_works_once_it_is_calibrated_and_not_before(cli, few_clips, tmp_path, monkeypatch):

@@ -20,12 +20,12 @@ def networks():
 
 
 @pytest.fixture(scope="module")
-def made(shared):
+def made(clips):
     """Random states stand in for the teacher's."""
     rng = np.random.default_rng(0)
     voices = [voice.speech(0).samples for voice in (OWNER, STRANGER, NEIGHBOUR)]
     states = [rng.standard_normal((len(voice) // 320, 64)) for voice in voices]
-    sampler = EnvironmentSampler(shared / "corpus" / "clips", voices)
+    sampler = EnvironmentSampler(clips, voices)
     return examples.examples(examples.sources(voices, states), sampler, 80, rng), examples.non_speech(sampler, 10, rng)
 
 

@@ -1,12 +1,12 @@
 """The figures and the scores file, against the corpus's own referee."""
 
-import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from corpus.referee import judge
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.lab.lists import Label, Recording, Trial, read_protocol
 from vfstream.lab.plots import draw_det, draw_distributions
@@ -30,14 +30,14 @@ def row(claim, label, *, accepted):
 
 
 @pytest.mark.parametrize("name", ["arabic-clean/visits.tsv", "libri-clean/trials.tsv"])
-def test_the_referee_gets_the_same_figures(shared, protocol, tmp_path, name):
+def test_the_referee_gets_the_same_figures(protocol, tmp_path, name):
     trial_list = protocol(Path(name).parent.name).folder / Path(name).name
     lists = read_protocol(trial_list)
     rows = in_list_order(lists.trials, made_up(lists.trials, seed=1))
     write_scores(tmp_path / "scores.tsv", rows)
     ours = as_percentages(summarise(rows, lists.enrolment))
     intervals = ours.pop("intervals")
-    assert ours == runpy.run_path(shared / "corpus" / "referee.py")["judge"](trial_list, tmp_path / "scores.tsv")
+    assert ours == judge(trial_list, tmp_path / "scores.tsv")
     assert all(low < ours[rate] < high for rate, (low, high) in intervals.items())
 
 

@@ -77,9 +77,9 @@ def link(source, target, paths):
         (target / path.relative_to(source)).symlink_to(path)
 
 
-def test_crossmatch_prints_every_table(cli, shared, tmp_path):
+def test_crossmatch_prints_every_table(cli, clips, tmp_path):
     require(find_spec("hmmlearn"), "hmmlearn")
-    english = shared / "corpus/clips/digits/english"
+    english = clips / "digits/english"
     link(english, tmp_path, english.glob("[gjl]*/?_[01]?.flac"))
     report = json.loads(cli("reproduce", "crossmatch", tmp_path, "--json").stdout)
     rates = report["eer"]
@@ -119,9 +119,9 @@ def test_a_wrong_name_is_an_identification_error():
     assert identification_error(scores, genuine) == 0.25
 
 
-def test_training_gives_files_that_build_every_system(cli, shared, tmp_path, monkeypatch):
+def test_training_gives_files_that_build_every_system(cli, clips, tmp_path, monkeypatch):
     require(find_spec("hmmlearn"), "hmmlearn")
-    clips, out = shared / "corpus/clips", tmp_path / "out"
+    out = tmp_path / "out"
     folders = [*sorted(clips.glob("train/libri/*"))[:20], *clips.glob("digits/*/??0[12]")]
     folders += sorted(clips.glob("speech/libri/*"))[:2]
     link(clips, tmp_path, [path for folder in folders for path in folder.rglob("*.*")])

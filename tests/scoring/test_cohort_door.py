@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from corpus import derive
 from vfstream.audio.augmentation import Environment, room
 from vfstream.audio.units import RATE
 from vfstream.audio.utterance import join
@@ -19,9 +20,7 @@ from vfstream.scoring.streams import StreamExpert
 
 RATES = {"cohort": 0.01, "fused": 0.001}
 FAULTS = {
-    "slow": lambda x: signal.resample_poly(x, 2, 1),
-    "rectified": np.abs,
-    "aliased": lambda x: x[::4].repeat(4),
+    **{name: derive.FAULTS[name] for name in ("slow", "rectified", "aliased")},
     "muffled": lambda x: signal.sosfilt(signal.butter(4, 1000, fs=RATE, output="sos"), x),
     "echo": lambda x: x + 0.9 * np.roll(x, 29),
 }

@@ -29,7 +29,7 @@ def system(spec):
 
 
 @pytest.fixture(scope="module")
-def strings(shared):
+def strings(clips):
     """For four men whom the models were not trained on: three strings to enrol with, then three answers."""
     rng = np.random.default_rng(0)
 
@@ -37,7 +37,7 @@ def strings(shared):
         digits = rng.permutation(10)[: 10 if take < 3 else 5]
         return digit_string([(d, read_audio(folder / f"{d}_{take:02}.flac")) for d in digits], QUIET, rng)
 
-    folders = sorted((shared / "corpus/clips/digits/english").iterdir())[:4]
+    folders = sorted((clips / "digits/english").iterdir())[:4]
     return [[say(folder, take) for take in range(6)] for folder in folders]
 
 
@@ -81,9 +81,9 @@ def test_the_enrolment_outweighs_a_strangers_takes(spec, strings, enrolled):
 
 
 @pytest.mark.parametrize("spec", COHORT)
-def test_sounds_that_are_not_speech_stay_out(spec, shared, enrolled):
+def test_sounds_that_are_not_speech_stay_out(spec, clips, enrolled):
     chosen, rng = system(spec), np.random.default_rng(0)
-    events = [read_audio(path) for path in sorted((shared / "corpus/clips/noise/events").glob("*.opus"))[1::12]]
+    events = [read_audio(path) for path in sorted((clips / "noise/events").glob("*.opus"))[1::12]]
     beeps = np.sin(np.arange(5 * RATE) * 0.3) * (np.arange(5 * RATE) % 8000 > 2000)
     for sound in [*events, beeps.astype("f4"), rng.standard_normal(RATE, "f4")]:
         assert (

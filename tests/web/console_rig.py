@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import numpy as np
+from rates import BUILTIN_RATE
 from websockets.sync.client import connect
 
 from vfstream.access.lockout import Lockout, Strike
@@ -46,7 +47,7 @@ class Console:
     """`front` has a panel that is its microphone, and `back` has neither."""
 
     def __init__(self, engine, folder, **web):
-        self.environment = DemoEnvironment(engine, folder)
+        self.environment = DemoEnvironment(engine, folder, BUILTIN_RATE)
         self.tokens = self.environment.secrets
         self._engine = engine
         self._settings = {
