@@ -104,7 +104,7 @@ def _equal_error(rows: Sequence[Scored]) -> Rate:
 
     value = equal_error_rate(scores[genuine], scores[~genuine])
     drawn = bootstrap_by_speaker(rate, [row.trial.claim for row in compared], rounds=EER_ROUNDS)
-    # Both kinds of error err at this rate, so it is known no better than from all the trials together.
+    # Both kinds of error have this rate, so its interval is no narrower than that of all trials together.
     exact = binomial_interval(round(value * len(scores)), len(scores))
     return Rate(value, _hull(exact, drawn), len(scores))
 

@@ -38,7 +38,7 @@ class MqttClient:
         on_change: Callable[[], None] = lambda: None,
         on_stall: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_change` is called when `connected` or `refused` has changed, `on_stall` before what a stall held up."""
+        """`on_change` is called when `connected` or `refused` has changed, `on_stall` before any delayed message."""
         self._config = config
         self._name = name
         self._status_topic = status_topic

@@ -1,4 +1,4 @@
-"""Tells which messages may have waited on their way. MQTT dates none, so it goes by what the broker was seen to do.
+"""Tells which messages may have waited on their way. MQTT has no timestamps, so it goes by the broker's stalls.
 
 All times are monotonic, in seconds.
 """

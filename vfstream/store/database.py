@@ -106,7 +106,7 @@ class Database(ABC):
     def scrub(self, *, everything: bool = False) -> None:
         """Remove what deleted rows left in the files: at least the people's keys, or `everything`, which takes longer.
 
-        It tries in short turns, since each one holds up the doors.
+        It makes short tries, since each one blocks the doors' writes.
         """
         for table in self._all_tables() if everything else [people.name]:
             self._scrub(table)

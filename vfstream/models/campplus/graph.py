@@ -20,7 +20,7 @@ from vfstream.models.runtime import MEL_BINS
 # The kernels take input channels four at a time. Four copies of the input, each shifted by a quarter of a step before
 # it is rounded, fill them and add two bits.
 STEM_COPIES = 4
-# The dense blocks' channels answer to single traits of a voice, so an unusual voice goes past their measured ranges.
+# The dense blocks' channels respond to single traits of a voice, so an unusual voice goes past their measured ranges.
 DENSE_HEADROOM = 1.25
 # A layer's inner tensors lose next to nothing by coarser steps.
 INNER_HEADROOM = 2.0

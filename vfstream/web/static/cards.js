@@ -29,7 +29,7 @@ export async function askForCard(name) {
     const cards = await session.request("cards/unknown").catch(() => null);
     const newest = cards && JSON.stringify(cards[0] ?? null);
     if (!cards || newest === before) continue;
-    // A stranger's card must not slip into the place of a number that is there already.
+    // A stranger's card must not replace a number that is there already.
     if (before && cards.length && !input.value) {
       input.value = cards[0].number;
       setText(status, `Presented at ${cards[0].door}, ${secondWords(cards[0].time)}.`);

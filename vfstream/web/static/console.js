@@ -38,7 +38,7 @@ export function loader(load, { poll = false } = {}) {
   return reload;
 }
 
-// Throws what the daemon has against it. Otherwise the page shows the daemon's notes, and loads its data again.
+// Throws the daemon's error, if it refuses. Otherwise the page shows the daemon's notes, and loads its data again.
 export async function change(route, body, { reload = true } = {}) {
   const answer = await session.request(route, body);
   notify("action");

@@ -192,7 +192,7 @@ $("#details").onsubmit = (event) => {
   event.preventDefault();
   begin();
 };
-// Leave to replace one person must not carry over to another name.
+// Permission to replace one person must not carry over to another name.
 $("#name").oninput = () => {
   nameAccepted = $("#replace").checked = $("#reuse").checked = false;
   $("#replace-row").hidden = $("#reuse-row").hidden = true;

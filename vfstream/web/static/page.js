@@ -17,7 +17,7 @@ export function setText(node, text = "") {
 
 const notices = new Map();
 
-// Each cause has a notice of its own, which only news of that cause replaces or clears.
+// Each cause has a notice of its own, which only a change in that cause replaces or clears.
 export function notify(cause, message = "") {
   if ((notices.get(cause) ?? "") === message) return;
   notices.set(cause, message);

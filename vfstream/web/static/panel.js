@@ -147,7 +147,7 @@ const handlers = {
   },
 };
 
-// A screen that had given way does not take the door back by reconnecting.
+// A screen that another has replaced does not take the door back by reconnecting.
 function connect() {
   const drawing = Object.entries(handlers).map(([type, handle]) => [type, (message) => (handle(message), tick())]);
   socket = session.socket(now.standby ? "panel/socket?standby" : "panel/socket", Object.fromEntries(drawing), { silence: 30000 });
