@@ -20,6 +20,7 @@ from vfstream.door import commit, store_calls
 from vfstream.door.session import DoorSession
 from vfstream.mqtt.connection import Connection
 from vfstream.people import Attempt
+from vfstream.store import Store
 
 LOCK = {"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open"}}
 DECISIONS = "vfstream/door/front/decision"
@@ -126,7 +127,7 @@ def test_sigterm_ends_a_daemon_whose_postgresql_is_frozen(site, controller, requ
 
 def test_a_visit_in_a_store_that_is_replaced_is_rejected(site, controller, cli):
     assert cli("backup", site.folder / "backup.db", "--store", site.location).returncode == 0
-    site.start(LOCK)
+    node = site.start(LOCK)
     prompt = controller.prompted()
     (site.folder / "away").mkdir()
     for file in site.folder.glob("store.db*"):
@@ -137,8 +138,13 @@ def test_a_visit_in_a_store_that_is_replaced_is_rejected(site, controller, cli):
     assert cli("delete", "alice", *options).returncode == 0
     controller.speak("alice")
     assert controller.decision(prompt["id"])["decision"] == "reject"
+    assert controller.refused() == "error"
+    assert controller.problem("restart")["state"] == "fault"
+    node.stop()
+    site.start(LOCK)
     assert [controller.refused(), controller.visit("bob", "bob")] == ["unknown_speaker", "match"]
-    assert [entry.speaker for entry in site.audit(event="accept")] == ["bob"]
+    with Store(site.location) as store:
+        assert [entry.speaker for entry in store.audit.entries(event="accept")] == ["bob"]
     assert len(controller.all("lock/front")) == 1
 
 

@@ -29,6 +29,12 @@ def move(source, target, names):
         (source / name).rename(target / name)
 
 
+def refuses(store):
+    for call in (store.roster.all, lambda: store.audit.record(Entry("accept", 1))):
+        with pytest.raises(StoreError, match=r"while in use.*restart"):
+            call()
+
+
 def restore_and_delete_alice(folder):
     script = """
 from pathlib import Path
@@ -41,21 +47,20 @@ with backup.open_backup(Path("backup"), Path("backup.key")) as source, Store("st
 
 
 @pytest.mark.parametrize("moved", [FILES, (*FILES, "store.db.key"), FILES[:1], ()], ids=["files", "key", "db", "cut"])
-def test_a_running_process_follows_a_restored_store(running, tmp_path, moved):
-    alice, bob, version = running.roster.stamp("alice"), contents(running)["bob"], running.roster.version()
+def test_a_running_process_refuses_a_restored_store_and_leaves_it_whole(running, tmp_path, moved):
+    bob = contents(running)["bob"]
     move(tmp_path, tmp_path / "old", moved)
     if not moved:
         os.truncate(tmp_path / "store.db", 0)
-    for call in (running.roster.all, lambda: running.audit.record(Entry("accept", 1))):
-        with pytest.raises(StoreError, match="moved, deleted or emptied"):
-            call()
+    refuses(running)
     restore_and_delete_alice(tmp_path)
-    assert not running.roster.still_enrolled(alice)
-    assert running.roster.version() != version
-    assert contents(running) == {"bob": bob}
-    add(running, "carol")
-    with Store(tmp_path / "store.db") as other:
-        assert list(contents(other)) == ["bob", "carol"]
+    refuses(running)
+    crash = "import os, vfstream.store as s; kept = s.Store('store.db'); kept.audit.change('clock', None); os._exit(0)"
+    subprocess.run([sys.executable, "-c", crash], cwd=tmp_path, check=True)  # its entry stays in the write-ahead log
+    running.close()
+    with Store(tmp_path / "store.db") as restarted:
+        assert contents(restarted) == {"bob": bob}
+        assert len(list(restarted.audit.entries(event="clock"))) == 1
 
 
 def test_nothing_is_committed_to_files_that_were_moved_meanwhile(running, tmp_path):
@@ -64,7 +69,7 @@ def test_nothing_is_committed_to_files_that_were_moved_meanwhile(running, tmp_pa
             running.audit.record(Entry("accept", 1))
             move(tmp_path, tmp_path / "old", FILES)
 
-    with pytest.raises(StoreError, match="during a transaction"):
+    with pytest.raises(StoreError, match="while in use"):
         accept()
     move(tmp_path / "old", tmp_path, FILES)
     assert list(running.audit.entries(event="accept")) == []
@@ -74,8 +79,7 @@ def test_nothing_is_committed_to_files_that_were_moved_meanwhile(running, tmp_pa
 @pytest.mark.parametrize("name", FILES)
 def test_a_store_with_one_file_replaced_is_refused(running, tmp_path, name):
     (tmp_path / "backup").replace(tmp_path / name)
-    with pytest.raises(StoreError, match="but not all"):
-        running.roster.all()
+    refuses(running)
 
 
 def test_a_database_made_anew_under_another_key_is_followed(postgresql_url, tmp_path):

@@ -54,8 +54,6 @@ class SQLite(Database):
         self._writer = threading.RLock()
         self._wal, self._shm = Path(f"{self.path}-wal"), Path(f"{self.path}-shm")
         self._files = (path.absolute(), self._wal, self._shm)
-        self._opening = threading.RLock()
-        self._opener: int | None = None  # the thread that is opening the files
         self._opened: _Identity | None = None
         self._anchor: Connection | None = None  # keeps the files open, so that they keep their inodes
         uri = f"{self.path.as_uri()}?mode=rw"  # a connection never creates the file
@@ -67,7 +65,6 @@ class SQLite(Database):
         )
 
     def open(self, *, create: bool, has_key: bool) -> None:
-        self._opener = threading.get_ident()
         try:
             if create:
                 self._create(has_key)
@@ -86,8 +83,6 @@ class SQLite(Database):
             self._opened = self._identity()
         except SQLAlchemyError as error:
             raise StoreError(f"the store {self.name}: {self._explain(getattr(error, 'orig', error))}") from error
-        finally:
-            self._opener = None
 
     def is_blank(self) -> bool:
         """Whether the file is there, but too short for a database's header."""
@@ -163,52 +158,20 @@ class SQLite(Database):
         return found
 
     def _connect(self) -> Connection:
-        if self._opener == threading.get_ident():
-            return super()._connect()
-        if (opened := self._opened) != self._identity():
-            opened = self._reopen()
-        connection = super()._connect()
-        connection.info["files"] = opened
-        return connection
+        self._check_in_place()
+        return super()._connect()
 
     def _commit(self, connection: Connection) -> None:
-        self._check_in_place(connection)
+        self._check_in_place()
         super()._commit(connection)
-        self._check_in_place(connection)
+        self._check_in_place()
 
-    def _check_in_place(self, connection: Connection) -> None:
-        if self._opener != threading.get_ident() and connection.info["files"] != self._identity():
-            raise StoreError(f"the store {self.name} was moved, replaced or deleted during a transaction")
-
-    def _reopen(self) -> _Identity | None:
-        """Go over to the store that is at the path now."""
-        if not self._opening.acquire(timeout=LOCK_SECONDS):
-            raise StoreError(f"the store {self.name} was replaced, and the new one is locked")
-        try:
-            if (found := self._identity()) == self._opened:
-                return found
-            if self._opened is not None:
-                if self._files[0] not in found:
-                    raise NoStoreError(self.name)
-                if found.items() & self._opened.items():
-                    # SQLite would apply one database's write-ahead log to another.
-                    raise StoreError(
-                        f"some files of the store {self.name} were replaced or deleted while in use, but not all. "
-                        "Move it away with its -wal and -shm files, and run `vfstream restore`"
-                    )
-                log.warning("the store %s was replaced; going over to the new one", self.name)
-            self.close()
-            self.open(create=False, has_key=False)
-            return self._opened
-        except NoStoreError:
+    def _check_in_place(self) -> None:
+        if self._opened is not None and self._opened != self._identity():
             raise StoreError(
-                f"the store {self.name} was moved, deleted or emptied while in use; put it back, or run "
-                "`vfstream restore` with a backup"
-            ) from None
-        except OSError as error:
-            raise StoreError(f"cannot open the store: {error}") from error
-        finally:
-            self._opening.release()
+                f"the store {self.name} was moved, replaced, deleted or emptied while in use. Put its files back, or "
+                "move it away with its -wal and -shm files, run `vfstream restore`, and restart the daemon"
+            )
 
     def _try_scrub(self, table: str) -> bool:
         with self.read() as connection, _busy_timeout(connection, 0.05):
