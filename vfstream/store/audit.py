@@ -1,6 +1,5 @@
 """The log of decisions and changes."""
 
-import heapq
 import itertools
 import math
 import time as clock
@@ -26,7 +25,6 @@ EVENTS = (
 
 _BEARER = select(people.c.id).where(people.c.name == bindparam("bearer")).scalar_subquery()
 _INSERT = insert(audit).values(person=func.coalesce(bindparam("known", type_=audit.c.person.type), _BEARER))
-_SAMPLE_ROWS = 20_000
 _WITHDRAWN_SECONDS = 60  # longer than all the deadlines of a commit; weeks later, a claim's id may be used again
 
 
@@ -146,47 +144,32 @@ class Audit:
         """Of the doors' decisions. An accept that could not be sent counts only as the rejection that follows it."""
         alike = [audit.c[field] for field in Count._fields[:-1]]
         in_period = (audit.c.time >= since) & (audit.c.time < until)
-        decided = _unindexed(audit.c.event).in_(DECISIONS) & _unindexed(audit.c.door).is_not(None)
+        decided = audit.c.event.in_(DECISIONS) & audit.c.door.is_not(None)
         query = select(*alike, func.count()).where(in_period, decided, audit.c.id.not_in(_withdrawn(since, until)))
         with self._database.read() as connection:
             return list(map(Count._make, connection.execute(query.group_by(*alike))))
 
     def relabel(self, person: str, name: str) -> None:
-        theirs = (audit.c.person == person) & (_unindexed(audit.c.speaker) != name)
+        theirs = (audit.c.person == person) & (audit.c.speaker != name)
         self._database.update_in_pages(audit.c.id, theirs, {"speaker": name})
 
     def _rows(
         self, wanted: LogFilter, start: Position | None, size: int, *, newest_first: bool
     ) -> Iterator[Sequence[Any]]:
-        """Those past `start`. One index gives each value's rows in order, so nothing is sorted however many match."""
-        values = (
-            wanted.speakers,
-            wanted.doors,
-            wanted.events,
-            wanted.reasons,
-            [wanted.person] if wanted.person else [],
-        )
-        columns = (audit.c.speaker, audit.c.door, audit.c.event, audit.c.reason, audit.c.person)
-        fields = {column: set(map(_storable, some)) for column, some in zip(columns, values, strict=True) if some}
-        period = [audit.c.time >= wanted.since] if wanted.since is not None else []
-        period += [audit.c.time < wanted.until] if wanted.until is not None else []
+        """Those past `start`, read `size` at a time."""
+        fields = {
+            audit.c.speaker: wanted.speakers,
+            audit.c.door: wanted.doors,
+            audit.c.event: wanted.events,
+            audit.c.reason: wanted.reasons,
+            audit.c.person: [wanted.person] if wanted.person else [],
+        }
+        conditions: list[ColumnElement[bool]] = [
+            column.in_(list(map(_storable, values))) for column, values in fields.items() if values
+        ]
+        conditions += [audit.c.time >= wanted.since] if wanted.since is not None else []
+        conditions += [audit.c.time < wanted.until] if wanted.until is not None else []
         size = min(size, PAGE_ROWS)
-        if not fields:
-            return self._pages(period, start, size, newest_first)
-        lead = min(fields, key=lambda c: self._matches([c.in_(fields[c]), *period]) if len(fields) > 1 else 0)
-        rest = [*period, *(_unindexed(column).in_(some) for column, some in fields.items() if column is not lead)]
-        runs = [self._pages([lead == value, *rest], start, size, newest_first) for value in fields[lead]]
-        return runs[0] if len(runs) == 1 else heapq.merge(*runs, key=_position, reverse=newest_first)
-
-    def _matches(self, conditions: list[ColumnElement[bool]]) -> int:
-        """How many entries meet them, as far as it takes to tell a rare value from a common one."""
-        some = select(audit.c.time).where(*conditions).limit(_SAMPLE_ROWS).subquery()
-        with self._database.read() as connection:
-            return connection.scalar(select(func.count()).select_from(some)) or 0
-
-    def _pages(
-        self, conditions: list[ColumnElement[bool]], start: Position | None, size: int, newest_first: bool
-    ) -> Iterator[Sequence[Any]]:
         order = (audit.c.time.desc(), audit.c.id.desc()) if newest_first else (audit.c.time, audit.c.id)
         query = select(*(audit.c[field] for field in Entry._fields), audit.c.id).order_by(*order).limit(size)
         while True:
@@ -241,11 +224,6 @@ def _after(start: Position) -> ColumnElement[bool]:
 
 def _before(start: Position) -> ColumnElement[bool]:
     return (audit.c.time <= start.time) & ((audit.c.time < start.time) | (audit.c.id < start.id))
-
-
-def _unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
-    """Keeps the planner off this column's index. SQLite has no statistics to choose a better one by."""
-    return column.concat("")
 
 
 def _storable(value: Any) -> Any:
