@@ -25,7 +25,6 @@ Tokens = dict[bytes, Role]
 """By a token's SHA-256, so that a lookup's timing tells nothing."""
 TokenFiles = dict[Role, Path]
 
-_WEB_BLOCK = re.compile(rb"^(?:\xef\xbb\xbf)?web:.*(?:\n(?:[ \t#\r].*)?)*", re.MULTILINE)
 _FILE: TypeAdapter[Path] = TypeAdapter(File)
 
 
@@ -52,7 +51,7 @@ def remaining_tokens(in_force: TokenFiles, listed: TokenFiles) -> Tokens:
 
 
 def listed_in_refused(path: Path) -> TokenFiles:
-    """What a refused config still lists beyond doubt."""
+    """What a refused config still lists. A file that is not valid YAML lists nothing."""
     web = _web_section(path)
     files: TokenFiles = {}
     sections: dict[Role, object] = {None: web, **_mapping(web.get("panels"))}  # type: ignore[dict-item]
@@ -64,13 +63,9 @@ def listed_in_refused(path: Path) -> TokenFiles:
 
 
 def _web_section(path: Path) -> dict[str, object]:
-    """If the file is not valid YAML its `web:` block may be, and a slip elsewhere then takes no door's panel away."""
-    with suppress(OSError), path.open("rb") as file:
-        text = file.read(MAX_BYTES)
-        for part in (text, *_WEB_BLOCK.findall(text)[-1:]):
-            with suppress(yaml.YAMLError, RecursionError):
-                check_size(part)
-                return _mapping(_mapping(yaml.load(part, yaml.CBaseLoader)).get("web"))
+    with suppress(OSError, yaml.YAMLError, RecursionError), path.open("rb") as file:
+        check_size(text := file.read(MAX_BYTES))
+        return _mapping(_mapping(yaml.load(text, yaml.CBaseLoader)).get("web"))
     return {}
 
 
