@@ -63,7 +63,7 @@ def test_buttons_follow_the_store(site, controller):
         (access := Admin(site.store)).grant("alice", "side")
         access.suspend("carol")
         wait_until(lambda: buttons() == [["alice"], ["dave"], ["alice"]])
-    assert sorted(removals(controller, "back")) == ["button", "device_automation", "event"]
+    assert sorted(removals(controller, "back")) == ["button", "device_automation"]
 
 
 def test_what_went_while_the_daemon_was_stopped_is_removed_and_nothing_of_others(site, controller):

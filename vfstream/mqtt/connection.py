@@ -106,7 +106,10 @@ async def connect(
     watchers: dict[str, Watcher] = {}
 
     class Delivery(asyncio.Queue[aiomqtt.Message]):
-        """Passes each message on as it is read, so that none waits in memory."""
+        """Passes each message on as it is read, so that none waits in memory.
+
+        `client.messages` yields more slowly than aiomqtt reads, so in a flood a claim would wait there unnoticed.
+        """
 
         def put_nowait(self, message: aiomqtt.Message) -> None:
             for start, watcher in watchers.items():

@@ -6,7 +6,7 @@ belongs to the node whose status it names as its availability, and only that nod
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Container, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -18,16 +18,11 @@ from vfstream.access.rules import Member
 from vfstream.config import Config
 from vfstream.mqtt.client import MqttClient
 from vfstream.mqtt.connection import Connection
-from vfstream.mqtt.homeassistant import MAX_PEOPLE, Device, device, is_entity
+from vfstream.mqtt.homeassistant import MAX_PEOPLE, Component, Device, device
 from vfstream.store import Store, StoreError
 
 POLL_SECONDS = 2.0
 SETTLE_SECONDS = 0.3
-REPLAY_SECONDS = 3.0
-"""Home Assistant drops part of a device's message if it is still busy with the one before."""
-
-_OLD_EVENT = {"decision": {"platform": "event"}}
-"""An earlier release announced it, and automations on it unlock at each restart. It goes even if it cannot be read."""
 
 
 class Discovery:
@@ -54,8 +49,8 @@ class Discovery:
         self._retained: dict[str, Device] = {}
         """By topic, what the broker holds, as far as this node has seen or sent it."""
         self._sent: dict[str, Device] = {}
-        self._removed: dict[str, Device] = {}
-        """With the components that have gone since Home Assistant last came online."""
+        self._removals: dict[str, dict[str, Component]] = {}
+        """By topic, of the components that have gone since Home Assistant last came online."""
         self._restarted = self._wiped = False
 
     def refresh(self) -> None:
@@ -88,11 +83,9 @@ class Discovery:
             self._wanted = await self._call(partial(self._devices, config, prefix))
             self._wanted_for, woken = (config, version), True
         if self._restarted:
-            self._restarted = False
-            await self._replay_removed()
-            self._sent = {}
+            self._restarted, self._sent = False, {}
             self._announce()
-            self._removed = {}
+            self._removals = {}
         elif woken:
             self._announce()
         if self._wiped:
@@ -118,25 +111,20 @@ class Discovery:
         return list(islice(filter(may_use, config.doors[name].allow or members), MAX_PEOPLE))
 
     def _announce(self) -> None:
+        own = [{"topic": self._config().status_topic}]
         for topic, old in list(self._retained.items()):
-            if topic not in self._wanted and _owner(old) == self._config().status_topic:
-                self._note_removed(topic, old, {})
+            if topic not in self._wanted and old.get("availability") == own:
                 self._remove(topic, old)
         for topic, new in self._wanted.items():
-            if topic in self._retained:
-                self._note_removed(topic, self._retained[topic], new["components"])
             # Home Assistant keeps a component that a message leaves out, and removes one that has only its platform.
-            gone = self._removed[topic]["components"] if topic in self._removed else {}
-            removals = _OLD_EVENT | {key: {"platform": component["platform"]} for key, component in gone.items()}
-            message = new | {"components": new["components"] | _without(removals, new["components"])}
+            earlier = self._removals.get(topic, {}) | self._retained.get(topic, new)["components"]
+            self._removals[topic] = {
+                key: {"platform": each["platform"]} for key, each in earlier.items() if key not in new["components"]
+            }
+            message = new | {"components": new["components"] | self._removals[topic]}
             if message != self._sent.get(topic):
                 self._client.send(topic, json.dumps(message), retain=True)
                 self._sent[topic], self._retained[topic] = message, new
-
-    def _note_removed(self, topic: str, old: Device, kept: dict[str, Any]) -> None:
-        if gone := _without(old["components"], kept):
-            earlier = self._removed[topic]["components"] if topic in self._removed else {}
-            self._removed[topic] = old | {"components": earlier | gone}
 
     def _remove(self, topic: str, old: Device) -> None:
         for key in ("problem", "lockout"):
@@ -146,24 +134,6 @@ class Discovery:
         self._client.send(topic, "", retain=True)
         del self._retained[topic]
         self._sent.pop(topic, None)
-
-    async def _replay_removed(self) -> None:
-        """Home Assistant may have been down for a removal, and it removes only what it has discovered since it started.
-
-        So the entities are announced once more, as never available, for `_announce` to remove.
-        """
-        own, replayed = self._config().status_topic, False
-        for topic, old in self._removed.items():
-            gone = _without(old["components"], self._wanted[topic]["components"] if topic in self._wanted else ())
-            entities = {key: _without(c, ["availability"]) for key, c in gone.items() if is_entity(c)}
-            if entities and (topic in self._wanted or topic not in self._retained):
-                never = [{"topic": own, "payload_available": "never"}]
-                replay = _without(old, ["availability_topic"]) | {"availability": never, "components": entities}
-                self._client.send(topic, json.dumps(replay))
-                self._retained.setdefault(topic, replay)
-                replayed = True
-        if replayed:
-            await asyncio.sleep(REPLAY_SECONDS)
 
     def _status_changed(self, payload: bytes) -> None:
         if payload == b"online":
@@ -186,14 +156,5 @@ def _read_device(payload: bytes) -> Device | None:
     """Without the components that it removes. None for an empty message, or anything else that is not a device."""
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         seen: Device = json.loads(payload)
-        _owner(seen)
         return seen | {"components": {key: c for key, c in seen["components"].items() if c["platform"] and len(c) > 1}}
     return None
-
-
-def _owner(announced: Device) -> object:
-    return announced.get("availability_topic") or announced["availability"][0]["topic"]
-
-
-def _without(mapping: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in keys}

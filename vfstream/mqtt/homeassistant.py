@@ -35,7 +35,7 @@ def device(config: Config, name: str, people: Sequence[str]) -> Device:
         components = _commands(topic, people) if door.mode == "assist" else _presence(topic)
     components["problem"] = _flag("Audio", f"{topic}/status", "problem") | {"entity_category": "diagnostic"}
     for key, component in components.items():
-        if is_entity(component):
+        if component["platform"] != "device_automation":
             component["unique_id"] = f"{identifier}_{key}"
     return {
         "device": {"identifiers": [identifier], "name": name, "model": "vfstream", "sw_version": __version__},
@@ -43,10 +43,6 @@ def device(config: Config, name: str, people: Sequence[str]) -> Device:
         "availability": [{"topic": config.status_topic}],
         "components": components,
     }
-
-
-def is_entity(component: Component) -> bool:
-    return bool(component["platform"] != "device_automation")
 
 
 def _decisions(topic: str, people: Sequence[str]) -> dict[str, Component]:

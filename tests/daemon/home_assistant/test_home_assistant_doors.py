@@ -136,11 +136,9 @@ def test_removed_doors_and_people_leave_nothing_behind(site, home):
     node = site.start({}, {"back": {"allow": ["alice"]}}, home_assistant=True)
     wait_until(lambda: not left(".side_") and not home.device("side") and not left("back_start_for_bob"))
 
-    home.stop()
     node.stop()
     site.people.delete("bob")
     site.start(home_assistant=True)
-    home.start()
     wait_until(lambda: not left(".back_") and not home.device("back") and not left("bob"))
     home.wait_for(AUDIO, "off")
     assert left("button.") == ["button.front_start_for_alice"]
