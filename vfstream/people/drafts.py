@@ -11,8 +11,9 @@ from vfstream.errors import EnrolmentError
 from vfstream.people.candidates import CandidateLoader
 from vfstream.people.names import similar_names
 from vfstream.people.voiceprints import Voiceprints
-from vfstream.store import NameTakenError, Person, Store, clean_name
+from vfstream.store import NameTakenError, Person, Store
 from vfstream.store.vault import Stamp, StoredVoiceprint, Takes
+from vfstream.text import clean_name
 
 MAX_COMPARED = 1000
 """The members, newest first, whose voices a new one is compared with."""

@@ -5,7 +5,6 @@ from vfstream.store.audit import Entry, LogFilter
 from vfstream.store.errors import NameTakenError, NoStoreError, StoreError, UnknownPersonError
 from vfstream.store.roster import Person
 from vfstream.store.store import Store
-from vfstream.text import clean_name
 
 __all__ = [
     "Entry",
@@ -17,5 +16,4 @@ __all__ = [
     "Store",
     "StoreError",
     "UnknownPersonError",
-    "clean_name",
 ]

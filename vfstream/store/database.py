@@ -141,8 +141,7 @@ class Database(ABC):
         """Refuse a database that belongs to something else."""
 
     @abstractmethod
-    @contextmanager
-    def _migration(self) -> Iterator[Connection]:
+    def _migration(self) -> AbstractContextManager[Connection]:
         """A transaction that only one process holds at a time."""
 
     def _in_pages(self, change: Delete | Update, key: Column[Any], condition: ColumnElement[bool]) -> int:

@@ -9,7 +9,7 @@ import stat
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Double, Table, bindparam, inspect
@@ -181,10 +181,8 @@ class SQLite(Database):
         if inspect(connection).get_table_names():
             raise StoreError(f"{self.name} is another program's database, not a vfstream store")
 
-    @contextmanager
-    def _migration(self) -> Iterator[Connection]:
-        with self.write() as connection:
-            yield connection
+    def _migration(self) -> AbstractContextManager[Connection]:
+        return self.write()
 
     def _explain(self, cause: BaseException) -> str:
         return super()._explain(cause) + _ADVICE.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, "")
