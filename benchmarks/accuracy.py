@@ -27,7 +27,7 @@ from vfstream.audio.utterance import Utterance
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Trial, read_protocol, read_trials
 from vfstream.lab.report import scores_of
-from vfstream.lab.scorefile import Scored, write_scores
+from vfstream.lab.scorefile import ScoredTrial, write_scores
 from vfstream.lab.scoring import Scorer, in_scoring_order
 from vfstream.scoring.error_rates import equal_error_rate
 from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, bounds_among
@@ -169,8 +169,10 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
             for alone in (False, True) if trial in whole_visits else (False,):
                 screened = screen.rejection(trial, alone=alone) if screen else None
                 verdicts[trial, alone] = scorer.verdict(trial, rate, alone=alone) if screened is None else screened
-    trials, grouped = ([Scored(trial, verdicts[trial, False]) for trial in rows] for rows in (protocol.trials, visits))
-    solitary = [Scored(trial, verdicts[trial, True]) for trial in visits]
+    trials, grouped = (
+        [ScoredTrial(trial, verdicts[trial, False]) for trial in rows] for rows in (protocol.trials, visits)
+    )
+    solitary = [ScoredTrial(trial, verdicts[trial, True]) for trial in visits]
     if options.scores:
         for kind, rows in {"trials": trials, "visits": grouped, "alone": solitary}.items():
             write_scores(options.scores / f"{name}-{kind}.tsv", rows)
@@ -179,8 +181,8 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
     return Result(name, _rates(trials, grouped, solitary) | identified, peer_scores(corpus, name))
 
 
-def _rates(trials: list[Scored], visits: list[Scored], alone: list[Scored]) -> dict[str, float | None]:
-    def accepted(rows: list[Scored], *labels: Label) -> np.ndarray:
+def _rates(trials: list[ScoredTrial], visits: list[ScoredTrial], alone: list[ScoredTrial]) -> dict[str, float | None]:
+    def accepted(rows: list[ScoredTrial], *labels: Label) -> np.ndarray:
         return np.array([row.verdict.accepted for row in rows if row.trial.label in labels], np.bool_)
 
     def passed(label: Label) -> np.ndarray:

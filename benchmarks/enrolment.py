@@ -1,6 +1,6 @@
 """What enrolment refuses, repairs and warns about. docs/enrolment.md gives the figures.
 
-python -m benchmarks.enrolment RENDERED [--built-in] [--parts healthy voices slips channels members] [--every N]
+python -m benchmarks.enrolment RENDERED [--built-in] [--parts healthy voices misreadings channels members] [--every N]
 
 Lines of digits are joined from the corpus's last three takes of each digit, and pass through the protocols' channels.
 """
@@ -88,13 +88,13 @@ class Site:
         sessions = sorted(speaker.iterdir())
         return np.concatenate([_read(path) for path in sorted(sessions[session % len(sessions)].iterdir())])
 
-    def line(self, speaker: Path, take: int, slip: Callable[[str], str] = str, voice: Change = np.asarray) -> Take:
+    def line(self, speaker: Path, take: int, misread: Callable[[str], str] = str, voice: Change = np.asarray) -> Take:
         """Ten digits, or 8 s of free speech. Takes 0 to 2 are of one session, and 3 to 5 of another."""
         if speaker.parent.name == "libri":
             speech = self.speech(speaker, take // 3)
             return self.take([voice(np.array_split(speech[: 24 * RATE], 3)[take % 3])])
         asked = "".join(self.rng.permutation(list("0123456789")))
-        said = slip(asked)
+        said = misread(asked)
         words = [self.word(speaker, digit, take + 3 * (digit in said[:place])) for place, digit in enumerate(said)]
         return self.take([voice(word) for word in words], asked)
 
@@ -135,13 +135,13 @@ def voices(site: Site, speaker: Path, others: Sequence[Path]) -> Results:
         yield "Two people taking turns of 3 s: refused", bool(site.refusal([site.take(turns)]))
 
 
-def slips(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
+def misreadings(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
     if not (takes := site.enrolment(speaker))[0].digits:
         return
     index, place, shift = site.rng.integers(3), site.rng.integers(10), site.rng.integers(1, 10)
 
-    def enrolment(slip: Callable[[str], str]) -> list[Take]:
-        return [*takes[:index], site.line(speaker, int(index), slip), *takes[index + 1 :]]
+    def enrolment(misread: Callable[[str], str]) -> list[Take]:
+        return [*takes[:index], site.line(speaker, int(index), misread), *takes[index + 1 :]]
 
     wrong = enrolment(lambda asked: asked[:place] + asked[place - shift] + asked[place + 1 :])
     yield "A wrong digit: refused", bool(site.refusal(wrong))
@@ -186,7 +186,7 @@ def members(site: Site, speaker: Path, others: Sequence[Path]) -> Results:
             yield f"{who} adds takes at a door: refused", False
 
 
-PARTS = {part.__name__: part for part in (healthy, voices, slips, channels, members)}
+PARTS = {part.__name__: part for part in (healthy, voices, misreadings, channels, members)}
 
 
 def measure(corpus: Corpus, engine: Engine, parts: Sequence[str], every: int) -> dict[str, dict[str, list[bool]]]:

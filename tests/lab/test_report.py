@@ -11,7 +11,7 @@ from vfstream.engine.outcome import Reason, Verdict
 from vfstream.lab.lists import Label, Recording, Trial, read_protocol
 from vfstream.lab.plots import draw_det, draw_distributions
 from vfstream.lab.report import as_percentages, summarise
-from vfstream.lab.scorefile import Scored, in_list_order, write_scores
+from vfstream.lab.scorefile import ScoredTrial, in_list_order, write_scores
 
 
 def made_up(trials, seed):
@@ -26,7 +26,7 @@ def made_up(trials, seed):
 
 def row(claim, label, *, accepted):
     verdict = Verdict(Reason.MATCH if accepted else Reason.NO_MATCH, score=float(accepted))
-    return Scored(Trial(claim, (Path("a.wav"),), label=label), verdict)
+    return ScoredTrial(Trial(claim, (Path("a.wav"),), label=label), verdict)
 
 
 @pytest.mark.parametrize("name", ["arabic-clean/visits.tsv", "libri-clean/trials.tsv"])

@@ -92,7 +92,7 @@ def test_uploads_and_open_pages_are_limited(shared_console):
     with shared_console.socket("/api/panel/socket", "panel") as page:
         page.next("door")
         with pytest.raises(ConnectionClosed):  # noqa: PT012 - either call may be the one that notices
-            page.socket.send(bytes(sockets.MAX_MESSAGE_BYTES + 1))
+            page.socket.send(bytes(sockets.MAX_PAGE_MESSAGE_BYTES + 1))
             page.next("result")
     with ExitStack() as stack:
         for _ in range(server.MAX_ENROLMENTS):

@@ -12,7 +12,7 @@ from vfstream.audio.units import Floats
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label
 from vfstream.lab.report import scores_of
-from vfstream.lab.scorefile import Scored
+from vfstream.lab.scorefile import ScoredTrial
 from vfstream.scoring.error_rates import error_curve
 
 TICKS_PERCENT = (0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40)
@@ -24,7 +24,7 @@ VOICES = {
 }
 
 
-def draw_det(rows: Sequence[Scored], title: str, path: Path) -> None:
+def draw_det(rows: Sequence[ScoredTrial], title: str, path: Path) -> None:
     """The trade-off of the two errors on normal-deviate axes, and where the decisions themselves fell."""
     figure, axes = _canvas(title, "False accepts (%)", "False rejects (%)")
     targets = scores_of(rows, Label.TARGET)
@@ -44,7 +44,7 @@ def draw_det(rows: Sequence[Scored], title: str, path: Path) -> None:
     _save(figure, path)
 
 
-def draw_distributions(rows: Sequence[Scored], title: str, path: Path) -> None:
+def draw_distributions(rows: Sequence[ScoredTrial], title: str, path: Path) -> None:
     """A histogram of the voice score for each kind of speaker. Trials that ended with no score are left out."""
     figure, axes = _canvas(title, "Voice score", "Density")
     scores = {label: found[np.isfinite(found)] for label in VOICES for found in [scores_of(rows, label)]}
@@ -55,7 +55,7 @@ def draw_distributions(rows: Sequence[Scored], title: str, path: Path) -> None:
     _save(figure, path)
 
 
-def _accepted(rows: Sequence[Scored], label: Label) -> float:
+def _accepted(rows: Sequence[ScoredTrial], label: Label) -> float:
     return float(np.mean([row.verdict.accepted for row in rows if row.trial.label is label]))
 
 

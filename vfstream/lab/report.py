@@ -9,7 +9,7 @@ from rich.table import Table
 
 from vfstream.audio.units import Floats, Indices
 from vfstream.lab.lists import Label, Recording
-from vfstream.lab.scorefile import Scored
+from vfstream.lab.scorefile import ScoredTrial
 from vfstream.scoring.error_rates import CONFIDENCE, Interval, binomial_interval, bootstrap_by_speaker, equal_error_rate
 
 EER_ROUNDS = 200
@@ -37,12 +37,12 @@ class Rate:
     count: int | None = None
 
 
-def scores_of(rows: Sequence[Scored], label: Label) -> Floats:
+def scores_of(rows: Sequence[ScoredTrial], label: Label) -> Floats:
     """A trial that ended with no score counts as the lowest of all."""
     return np.array([_score(row) for row in rows if row.trial.label is label])
 
 
-def summarise(rows: Sequence[Scored], enrolment: Sequence[Recording]) -> dict[str, Rate]:
+def summarise(rows: Sequence[ScoredTrial], enrolment: Sequence[Recording]) -> dict[str, Rate]:
     """Those of `TITLES` that the list's labels allow, in that order."""
     groups = {recording.speaker: recording.group for recording in enrolment}
     sizes = Counter(groups.values())
@@ -82,7 +82,7 @@ def as_percentages(rates: dict[str, Rate]) -> dict[str, object]:
     return {**{name: percent(rate.value) for name, rate in rates.items()}, "intervals": intervals}
 
 
-def _score(row: Scored) -> float:
+def _score(row: ScoredTrial) -> float:
     return -np.inf if row.verdict.score is None else row.verdict.score
 
 
@@ -93,7 +93,7 @@ def _proportion(events: Sequence[tuple[str, bool]]) -> Rate:
     return Rate(count / len(events), _hull(binomial_interval(count, len(events)), drawn), len(events), count)
 
 
-def _equal_error(rows: Sequence[Scored]) -> Rate:
+def _equal_error(rows: Sequence[ScoredTrial]) -> Rate:
     compared = [row for row in rows if row.trial.label in (Label.TARGET, Label.IMPOSTOR)]
     scores = np.array([_score(row) for row in compared])
     genuine = np.array([row.trial.label is Label.TARGET for row in compared])

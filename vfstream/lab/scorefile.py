@@ -13,18 +13,18 @@ COLUMNS = ("claim", "path", "prompt", "score", "decision", "reason", "prompt_ok"
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredTrial:
     trial: Trial
     verdict: Verdict
 
 
-def in_list_order(trials: Sequence[Trial], answers: Iterable[tuple[Trial, Verdict]]) -> list[Scored]:
+def in_list_order(trials: Sequence[Trial], answers: Iterable[tuple[Trial, Verdict]]) -> list[ScoredTrial]:
     """Pairs every trial with its verdict, by line, so that the scorer can be given trials without their labels."""
     verdicts = {trial.line: verdict for trial, verdict in answers}
-    return [Scored(trial, verdicts[trial.line]) for trial in trials]
+    return [ScoredTrial(trial, verdicts[trial.line]) for trial in trials]
 
 
-def write_scores(path: Path, rows: Iterable[Scored]) -> None:
+def write_scores(path: Path, rows: Iterable[ScoredTrial]) -> None:
     """The first three columns repeat the list's cells. Scores keep every digit, so that ties stay as they were."""
     try:
         with path.open("w", encoding="utf-8", newline="") as file:

@@ -18,7 +18,7 @@ from vfstream.access.rules import Member
 from vfstream.config import Config
 from vfstream.mqtt.client import MqttClient
 from vfstream.mqtt.connection import Connection
-from vfstream.mqtt.homeassistant import MAX_PEOPLE, Component, Device, device
+from vfstream.mqtt.homeassistant import MAX_PEOPLE, Announcement, Component, device
 from vfstream.store import Store, StoreError
 
 POLL_SECONDS = 2.0
@@ -45,10 +45,10 @@ class Discovery:
         self._wake = asyncio.Event()
         self._connection: Connection | None = None
         self._wanted_for: tuple[Config, Hashable] | None = None
-        self._wanted: dict[str, Device] = {}
-        self._retained: dict[str, Device] = {}
+        self._wanted: dict[str, Announcement] = {}
+        self._retained: dict[str, Announcement] = {}
         """By topic, what the broker holds, as far as this node has seen or sent it."""
-        self._sent: dict[str, Device] = {}
+        self._sent: dict[str, Announcement] = {}
         self._removals: dict[str, dict[str, Component]] = {}
         """By topic, of the components that have gone since Home Assistant last came online."""
         self._restarted = self._wiped = False
@@ -92,7 +92,7 @@ class Discovery:
             self._wiped = False
             self._send_statuses()
 
-    def _devices(self, config: Config, prefix: str) -> dict[str, Device]:
+    def _devices(self, config: Config, prefix: str) -> dict[str, Announcement]:
         """On a thread of the store."""
         members = {member.name: member for member in sorted(self._store.rights.members())}
         devices = [device(config, name, self._people(config, name, members)) for name in config.doors]
@@ -126,7 +126,7 @@ class Discovery:
                 self._client.send(topic, json.dumps(message), retain=True)
                 self._sent[topic], self._retained[topic] = message, new
 
-    def _remove(self, topic: str, old: Device) -> None:
+    def _remove(self, topic: str, old: Announcement) -> None:
         for key in ("problem", "lockout"):
             state = old["components"].get(key, {}).get("state_topic")
             if isinstance(state, str) and state.startswith(f"{self._config().mqtt.base_topic}/door/"):
@@ -152,9 +152,9 @@ class Discovery:
         self._wake.set()
 
 
-def _read_device(payload: bytes) -> Device | None:
+def _read_device(payload: bytes) -> Announcement | None:
     """Without the components that it removes. None for an empty message, or anything else that is not a device."""
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        seen: Device = json.loads(payload)
+        seen: Announcement = json.loads(payload)
         return seen | {"components": {key: c for key, c in seen["components"].items() if c["platform"] and len(c) > 1}}
     return None

@@ -22,11 +22,11 @@ _PROMPT_SECONDS = 150
 """Longer than any answer may take. It clears a prompt whose decision was lost."""
 
 Component = dict[str, Any]
-Device = dict[str, Any]
+Announcement = dict[str, Any]
 """The payload of a device's discovery message."""
 
 
-def device(config: Config, name: str, people: Sequence[str]) -> Device:
+def device(config: Config, name: str, people: Sequence[str]) -> Announcement:
     door, topic = config.doors[name], config.door_topic(name)
     identifier = f"vfstream_{_slug(name, topic)}"
     if door.mode == "door":

@@ -17,7 +17,7 @@ from vfstream.web.messages import PageMessage, read
 log = logging.getLogger(__name__)
 
 SUBPROTOCOL = "vfstream"
-MAX_MESSAGE_BYTES = 256 << 10
+MAX_PAGE_MESSAGE_BYTES = 256 << 10
 
 _HEARTBEAT_SECONDS = 20.0
 _TICK_SECONDS = 1.0
@@ -33,7 +33,7 @@ class Socket:
         self.request = request
         self.response = web.WebSocketResponse(
             protocols=[SUBPROTOCOL],
-            max_msg_size=MAX_MESSAGE_BYTES,
+            max_msg_size=MAX_PAGE_MESSAGE_BYTES,
             heartbeat=_HEARTBEAT_SECONDS,
             timeout=_CLOSING_SECONDS,
             compress=False,
