@@ -6,18 +6,17 @@ import numpy as np
 import pytest
 from servers import free_port, require
 
-from vfstream.cli.checks import broker
 from vfstream.demo.voices import OWNER, hiss
 from vfstream.people import People
 from vfstream.store import Store
 
 
 @pytest.fixture
-def doctor(cli, mosquitto, tmp_path):
+def doctor(cli, broker, tmp_path):
     """Runs it on a config, and returns the exit status and "status: message fix" lines by check."""
 
     def run(*options, **settings):
-        fields = {"mqtt": {"port": mosquitto.port}, "store": "store.db", "model": "none", "doors": {"front": door()}}
+        fields = {"mqtt": broker.settings, "store": "store.db", "model": "none", "doors": {"front": door()}}
         fields = {key: value for key, value in (fields | settings).items() if value is not None}
         (path := tmp_path / "config.yaml").write_text(json.dumps(fields))
         result = cli("doctor", "--config", path, "--seconds", "0.5", "--json", *options)
@@ -91,7 +90,7 @@ def test_an_unknown_microphone_points_to_the_list_of_devices(doctor):
 
 
 def test_an_acl_that_drops_the_daemons_messages_is_found(doctor, mosquitto, monkeypatch):
-    monkeypatch.setattr(broker, "ECHO_SECONDS", 0.2)
+    monkeypatch.setattr("vfstream.cli.checks.broker.ECHO_SECONDS", 0.2)
     (acl := mosquitto.folder / "acl").write_text("topic read #\n")
     mosquitto.start(f"allow_anonymous true\nacl_file {acl}")
     status, found = doctor()

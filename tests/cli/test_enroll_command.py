@@ -156,25 +156,25 @@ def test_a_microphone_is_listed_and_enrols_through_portaudio(cli, tmp_path):
     assert enrolled(cli)["alice"]["has_digits"]
 
 
-def test_a_door_enrols_through_mosquitto_into_the_store_of_its_config(cli, mosquitto, monkeypatch):
+def test_a_door_enrols_through_the_broker_into_the_store_of_its_config(cli, broker, monkeypatch):
     from paho.mqtt.publish import multiple
 
     monkeypatch.delenv("VFSTREAM_STORE")
-    Path("c.yaml").write_text(f"mqtt: {{port: {mosquitto.port}}}\nstore: site.db\ndoors: {{front: {{allow: all}}}}\n")
+    Path("c.yaml").write_text(f"mqtt: {broker.settings}\nstore: site.db\ndoors: {{front: {{allow: all}}}}\n")
     options = ["--door", "front", "--config", "c.yaml", "--prompts", PROMPTS]
     command = [sys.executable, "-m", "vfstream", "enroll", "alice", *options]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         assert any(line.startswith("Take 1") for line in process.stderr)
         audio = pcm(with_pauses(*OWNER.enrolment()))
         chunks = [("vfstream/door/front/audio", audio[start : start + 6400]) for start in range(0, len(audio), 6400)]
-        multiple(chunks, hostname=mosquitto.host, port=mosquitto.port)
+        multiple(chunks, hostname=broker.host, port=broker.port)
         errors = process.stderr.read()
     assert process.returncode == 0, errors
     assert "alice" in cli("list", "--store", "site.db").stdout
 
 
 @pytest.mark.parametrize("reported", [False, True])
-def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(mosquitto, builtin_engine, reported):
+def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(broker, builtin_engine, reported):
     from paho.mqtt.client import CallbackAPIVersion, Client
 
     from vfstream.cli.spoken_prompts import SpokenPrompts
@@ -182,7 +182,7 @@ def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(mosquitto, bui
 
     say = {"topic": "tts", "payload": "$digits $token", "seconds": 60} | ({"done_topic": "done"} if reported else {})
     doors = {"front": {"allow": "all", "say": say}}
-    config = Config.model_validate({"mqtt": {"host": mosquitto.host, "port": mosquitto.port}, "doors": doors})
+    config = Config.model_validate({"mqtt": broker.settings, "doors": doors})
     audio, said, ready = queue.Queue(), [], queue.Queue()
 
     def loudspeaker_and_owner(client, _, message):
@@ -204,7 +204,7 @@ def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(mosquitto, bui
 
     client = Client(CallbackAPIVersion.VERSION2)
     client.on_message, client.on_subscribe = loudspeaker_and_owner, lambda *_: ready.put(True)
-    client.connect(mosquitto.host, mosquitto.port)
+    client.connect(broker.host, broker.port)
     client.subscribe("tts")
     client.loop_start()
     ready.get(timeout=30)

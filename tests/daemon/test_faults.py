@@ -138,6 +138,7 @@ def malformed(rng):
     return json.dumps(claim).encode()[: rng.choice([None, None, rng.randrange(30)])]
 
 
+@pytest.mark.usefixtures("mosquitto")  # Only MQTT 5 keeps the oversized message out of the daemon's memory.
 def test_ten_thousand_malformed_messages_and_an_oversized_one(site, controller):
     rng = random.Random(SEED)
     settings = {"lockout": NO_LOCKOUT, "adapt": False}

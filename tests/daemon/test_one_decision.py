@@ -30,6 +30,7 @@ def decided_ids(controller):
     return [json.loads(payload)["id"] for payload in controller.all(DECISIONS)]
 
 
+@pytest.mark.usefixtures("mosquitto")
 def test_a_rejection_outlives_a_broker_that_hangs_and_is_restarted(site, controller, monkeypatch):
     node = site.start({"answer_seconds": 1})
     prompt = controller.prompted()

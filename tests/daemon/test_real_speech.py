@@ -12,7 +12,8 @@ from vfstream.demo.voices import OWNER, STRANGER
 def test_the_default_system_unlocks_for_the_owner_alone(site, controller, engine, model_path):
     """`vfstream run` with the shipped calibration at the default rate, from the claim to the unlock."""
     site.use_real_voices(engine, model_path)
-    site.write({"claims": ["name"], "unlock": {"topic": "lock/front", "payload": "open for $speaker"}})
+    unlock = {"topic": "lock/front", "payload": "open for $speaker"}
+    site.write({"claims": ["name"], "unlock": unlock}, lockout={"failures": 100})
     site.spawn()
     assert controller.visit("stranger") != "match"
     assert controller.all("lock/front") == []
