@@ -175,8 +175,11 @@ class AttemptWorker:
         """What to blame a failed answer on, in place of the person. `commit.py` checks the audio of a match."""
         if isinstance(outcome, Again):
             return self._source.check()
-        # Without any sound, `no_speech` becomes an audio fault.
-        problem = self._source.silence(self._began) if outcome.reason is Reason.NO_SPEECH else outcome.detail
+        problem: str | None = outcome.detail
+        if outcome.reason is Reason.NO_SPEECH:  # without any sound, that becomes an audio fault
+            problem = self._source.silence(self._began)
+        if outcome.score is None and self._subscription:  # the engine has had no speech to judge an overload on
+            problem = problem or self._subscription.signal_fault()
         return self._source.check(final=True, otherwise=problem)
 
     def _deliver(self, event: VisitEvent) -> None:

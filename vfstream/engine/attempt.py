@@ -60,8 +60,8 @@ class AttemptScorer(ABC):
         self._comparison, self._bounds = comparison, comparison.bounds()
         self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompted)
         self._front_end = self._new_front_end()
-        self._input_check, self._speech_check = SignalCheck(rate), SignalCheck()
-        """Of all that is fed, to explain an answer in which no speech was found; and of the speech that is scored."""
+        self._signal_check = SignalCheck()
+        """Of the speech that is scored. Audio that is too garbled to hold any is for its source to explain."""
         self._answer: FreeSpeech | DigitAnswer | None = None
         """None between an `Again` and the next prompt, and after the verdict."""
         self._again = Again(prompt_ok=False)
@@ -79,7 +79,6 @@ class AttemptScorer(ABC):
         """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
         if self._answer is None:
             return self._verdict
-        self._input_check.push(np.array(samples, np.float32))
         blocks = self._front_end.push(samples)
         return self._guarded(partial(self._feed, blocks, live=True)) if blocks else None
 
@@ -169,8 +168,8 @@ class AttemptScorer(ABC):
         return self._end_recording()
 
     def _check(self, speech: Utterance) -> Verdict | None:
-        self._speech_check.push(speech.samples)
-        if fault := self._speech_check.fault():
+        self._signal_check.push(speech.samples)
+        if fault := self._signal_check.fault():
             return self.fail(fault)
         self._speech_seconds += speech.speech_seconds
         return None

@@ -74,10 +74,7 @@ class FreeSpeechScorer(AttemptScorer):
 
     def _end_recording(self) -> Verdict | None:
         assert self._answer
-        segment = self._answer.end()
-        if not segment and not self._waiting and (fault := self._input_check.fault()):
-            return self.fail(fault)
-        if not segment or (verdict := self._add(segment)) is None:
+        if not (segment := self._answer.end()) or (verdict := self._add(segment)) is None:
             verdict = self._look(patient=False)
         self._earlier, self._stretches = self._counted, []
         return verdict

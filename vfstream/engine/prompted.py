@@ -52,7 +52,7 @@ class PromptedScorer(AttemptScorer):
             super().prompt(digits)
             return
         self._prompts.append(digits)
-        self._speech_check.restart()
+        self._signal_check.restart()
         self._answer, self._front_end = DigitAnswer(digits, self._likeliest), self._new_front_end()
 
     def expect_playback(self, seconds: float) -> None:
@@ -91,8 +91,6 @@ class PromptedScorer(AttemptScorer):
         assert self._answer
         if segment := self._answer.end():
             return self._look(segment)
-        if fault := self._input_check.fault():
-            return self.fail(fault)
         self._speech_seconds, self._answer = self._total_speech_seconds(), None
         self._passed.append(False)
         return self._ask_again()
