@@ -12,7 +12,6 @@ from onnx import helper, numpy_helper
 from vfstream.audio.augmentation import Environment, microphone, room
 from vfstream.audio.filterbank import Filterbank, normalised
 from vfstream.audio.units import HOP
-from vfstream.demo.voices import OWNER
 from vfstream.errors import ModelError
 from vfstream.models import network as loader
 from vfstream.models.campplus import rewrite
@@ -95,11 +94,11 @@ def test_the_probe_never_changes():
     assert probe()[[0, 37, 199], [0, 11, 79]] == pytest.approx([-0.6888, 4.2984, 0.0585], abs=1e-4)
 
 
-def test_sherpa_onnx_agrees_on_a_whole_segment(network, model_path):
+def test_sherpa_onnx_agrees_on_a_whole_segment(network, model_path, protocol):
     import kaldi_native_fbank as kaldi
     import sherpa_onnx
 
-    speech = OWNER.speech(1).samples[8000 : 8000 + 200 * HOP]
+    speech = protocol("libri-clean").audio("attempts/0000.wav")[8000 : 8000 + 200 * HOP]
     peer = sherpa_onnx.SpeakerEmbeddingExtractor(sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=str(model_path)))
     stream = peer.create_stream()
     stream.accept_waveform(16000, speech)
