@@ -16,7 +16,7 @@ from vfstream.engine.vetting import VettingModels
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 from vfstream.models.loading import shipped
-from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.ensemble import Ensemble
 
 PROMPTS = ("52860", "19374", "80417")
 

@@ -12,17 +12,20 @@ from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Again, Reason, Verdict
 from vfstream.lab.scoring import with_sample_cache
 from vfstream.models.runtime import cosine
-from vfstream.scoring.calibration import Constants, Evidence, raw_score
+from vfstream.scoring.neural import EXPERT, Constants, raw_score
+from vfstream.scoring.stack import Evidence
 from vfstream.scoring.system import Bounds
 
 CONSTANTS = Constants(self_similarity=0.1, novelty=0.3, lost_contrast=0.06)
 PROMPTS = ("52860", "19374", "80417", "26093")
 
 
-def score(**changes):
-    usual = {"centre": 0.6, "versions": [0.6, 0.5], "cohort": 0, "cohort_weight": 0, "rival": -1}
-    usual |= {"self_similarity": 0.3, "novelty": 1, "sample_novelty": 1, "lost_contrast": 0, "fault_odds": -6}
-    return raw_score(Evidence(**{name: np.array([value]) for name, value in (usual | changes).items()}), CONSTANTS)[0]
+def score(rival=-1, lost_contrast=0, **changes):
+    usual = {"centre": 0.6, "versions": [0.6, 0.5], "cohort": 0, "cohort_weight": 0, "rivals": [-1, rival]}
+    usual |= {"self_similarity": 0.3, "novelty": 1, "sample_novelty": 1, "fault_odds": -6}
+    usual |= {"contrast": 2, "sample_contrast": 2 - lost_contrast}
+    terms = {name: np.array([value]) for name, value in (usual | changes).items()}
+    return raw_score(Evidence(*(terms.pop(name) for name in Evidence._fields[:-1]), terms), CONSTANTS)[0]
 
 
 def test_the_same_cosine_counts_for_less_where_voices_are_alike():
@@ -40,7 +43,7 @@ def test_a_sample_that_is_noisier_than_the_enrolment_gets_a_limited_credit():
 
 
 def test_compensation_brings_noisy_speech_closer_to_the_same_speech_in_quiet(engine, protocol):
-    compensated, lists = engine.system.ensemble.experts["onnx"], protocol("libri-clean")
+    compensated, lists = engine.system.ensemble.experts[EXPERT], protocol("libri-clean")
     rng, cosines = np.random.default_rng(0), []
     for name in sorted({row["speaker"] for row in lists.rows("enroll")})[:6]:
         quiet = lists.takes(name)[0].samples[:64000]

@@ -1,14 +1,10 @@
 import csv
 import json
-from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 
-from vfstream.demo.voices import OWNER, STRANGER
-from vfstream.engine.enrolment import prepare_stored
-from vfstream.engine.frontend import extract_utterance
 from vfstream.errors import ModelError
 from vfstream.lab.lists import read_protocol
 from vfstream.lab.scoring import cohorts_by_person, enrol_all, score
@@ -113,17 +109,12 @@ def test_a_calibration_is_for_its_own_models_alone(model_path, tmp_path):
         loading.load_engine("none", calibration=tmp_path / "text.npz")
 
 
-def test_an_export_that_cannot_be_pooled_runs_without_noise_compensation(engine, model_path, caplog):
+def test_an_export_that_cannot_have_noise_compensation_is_refused(model_path, monkeypatch):
     network = loading.open_network(str(model_path))
-    untouched = Network.from_arrays({"signature": network.signature, "quantised": np.array(False)}, str(model_path))
-    system = loading.fused_system(untouched, engine.system.calibration)
-    assert "without noise compensation" in caplog.text
-    assert system.fingerprint != engine.system.fingerprint
-    accumulator = partial(system.accumulator, [system.enrol(prepare_stored(engine.tdnn, OWNER.enrolment()), [])], [])
-    owner, stranger = (
-        accumulator().add(extract_utterance(engine.tdnn, voice.say("52860").samples))[0] for voice in (OWNER, STRANGER)
-    )
-    assert stranger < 0 < owner
+    unpooled = Network.from_arrays({"signature": network.signature, "quantised": np.array(False)}, str(model_path))
+    monkeypatch.setattr(loading, "open_network", lambda _: unpooled)
+    with pytest.raises(ModelError, match=r"no noise compensation.*`vfstream model fetch`.*`vfstream train"):
+        loading.load_engine(str(model_path))
 
 
 def test_the_shipped_models_stay_small():

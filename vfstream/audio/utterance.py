@@ -44,6 +44,16 @@ class Utterance:
             self._results[compute] = compute(self)
         return self._results[compute]
 
+    def keep(self, compute: Callable[["Utterance"], Floats], result: Floats) -> None:
+        """Spares `once` the work, for a result that was reached another way."""
+        self._results[compute] = result
+
+    def pieces(self, count: int) -> list["Utterance"]:
+        """With equal shares of the speech."""
+        spoken = np.cumsum(self.speech[::STEP_HOPS])
+        cuts = np.searchsorted(spoken, spoken[-1] * np.arange(1, count) / count)
+        return [self.steps(steps) for steps in np.split(np.arange(len(spoken)), cuts)]
+
     def steps(self, kept: range | Indices) -> "Utterance":
         """These 20 ms steps alone, without spans."""
         hops = (np.asarray(kept, np.intp)[:, None] * STEP_HOPS + np.arange(STEP_HOPS)).ravel()

@@ -14,13 +14,10 @@ from vfstream.errors import VfstreamError
 if TYPE_CHECKING:
     from vfstream.engine.engine import Engine
     from vfstream.people import People
-    from vfstream.scoring.system import System
 
 app = typer.Typer()
 
 RATE_WITHOUT_MODEL = 0.01
-_EXPERTS = {"onnx": "the neural speaker model", "small": "the small built-in network"}
-_FUSIONS = {"joint": ", jointly normalised", "opinion": ", with their opinions fused"}
 
 
 @app.command()
@@ -64,7 +61,7 @@ def _engine_and_rate(model: str | None, system: str) -> tuple["Engine", float]:
         typer.echo("The neural model has not been downloaded, so the demo falls back to the built-in experts.")
         typer.echo("They make more errors; `vfstream model fetch` gets the model.")
     engine, rate = load_engine(model, system=system), DEFAULT_FALSE_ACCEPT_RATE
-    typer.echo(f"The experts that decide: {_experts(engine.system)}.")
+    typer.echo(f"The experts that decide: {engine.system.description}.")
     if system != "fused" or model == hub.NO_MODEL:
         rate = RATE_WITHOUT_MODEL
         typer.echo(
@@ -73,17 +70,6 @@ def _engine_and_rate(model: str | None, system: str) -> tuple["Engine", float]:
         )
     typer.echo()
     return engine, rate
-
-
-def _experts(system: "System") -> str:
-    from vfstream.scoring.cohort import CohortSystem
-    from vfstream.scoring.neural import FusedSystem
-
-    if not isinstance(system, FusedSystem | CohortSystem):
-        return "an HMM and a cross match of each digit, fused"
-    *names, last = (_EXPERTS.get(name, f"a GMM of {name.upper()}") for name in system.ensemble.experts)
-    fusion = _FUSIONS.get(system.calibration.recipe.fusion, "") if isinstance(system, CohortSystem) else ""
-    return f"{', '.join(names)} and {last}{fusion}" if names else last
 
 
 def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:

@@ -15,10 +15,10 @@ from vfstream.engine.enrolment import LINES, labels, refusal
 from vfstream.engine.lines import Line
 from vfstream.engine.outcome import Take
 from vfstream.engine.voiceprint import Voiceprint
-from vfstream.engine.voices import refuse_mixed_voices
+from vfstream.engine.voices import BUILT_IN_THRESHOLDS, Thresholds, refuse_mixed_voices
 from vfstream.errors import EnrolmentError
 from vfstream.scoring.channel import ChannelClassifier
-from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.ensemble import Ensemble
 from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE, System
 
 MIN_FREE_SECONDS = 8.0
@@ -39,6 +39,8 @@ class VettingModels(NamedTuple):
     """Compares the takes' voices. The papers' systems borrow the built-in experts for it."""
     load: Callable[[str], Arrays]
     """Gives a shipped model's arrays by name."""
+    thresholds: Thresholds = BUILT_IN_THRESHOLDS
+    """Those that suit the ensemble."""
 
 
 class Resemblance(NamedTuple):
@@ -53,7 +55,7 @@ class Vetter:
     def __init__(self, tdnn: Tdnn, system: System, models: VettingModels) -> None:
         self._tdnn = tdnn
         self._system = system
-        self._ensemble = models.ensemble
+        self._ensemble, self._thresholds = models.ensemble, models.thresholds
         self._channel = ChannelClassifier(models.load("channel"))
 
     def check(self, take: Take) -> Utterance:
@@ -149,7 +151,7 @@ class Vetter:
                 f"Enrolment needs {needed_seconds:.0f} s, and 24 s is best: speak for longer or add recordings"
             )
         _refuse_noise(takes, utterances)
-        refuse_mixed_voices(self._ensemble, takes, utterances)
+        refuse_mixed_voices(self._ensemble, self._thresholds, takes, utterances)
         return list(utterances)
 
 

@@ -6,7 +6,6 @@ and however short the pieces, so its thresholds depend little on the experts' sc
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from vfstream.audio.units import STEP_HOPS, Floats, Indices, Mask
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.enrolment import MixedVoicesError, labels
 from vfstream.engine.outcome import Take
-from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.ensemble import Ensemble
 
 _PIECE_STEPS = 65
 """Of speech."""
@@ -25,7 +24,7 @@ _PRIOR_PAIRS = 6
 """A group with few pieces is taken to be about as steady as both groups together."""
 
 
-class _Thresholds(NamedTuple):
+class Thresholds(NamedTuple):
     """The ratios below which there are two voices."""
 
     line: float
@@ -38,16 +37,18 @@ class _Thresholds(NamedTuple):
     """The same in digits, where one voice's pieces may group by their words."""
 
 
-_NEURAL = _Thresholds(0.62, 0.54, 0.52, 0.42)
-_BUILT_IN = _Thresholds(0.62, 0.52, 0.47, 0.32)
+NEURAL_THRESHOLDS = Thresholds(0.62, 0.54, 0.52, 0.42)
+BUILT_IN_THRESHOLDS = Thresholds(0.62, 0.52, 0.47, 0.32)
 
 
-def refuse_mixed_voices(ensemble: Ensemble, takes: Sequence[Take], utterances: Sequence[Utterance]) -> None:
+def refuse_mixed_voices(
+    ensemble: Ensemble, thresholds: Thresholds, takes: Sequence[Take], utterances: Sequence[Utterance]
+) -> None:
     """Blames a take if the others agree without it."""
-    vectors = [[ensemble.embed([ensemble.statistics(piece)]) for piece in _pieces(whole)] for whole in utterances]
-    owners = np.repeat(range(len(takes)), [len(pieces) for pieces in vectors])
-    every = np.concatenate(vectors)
-    thresholds = _NEURAL if "onnx" in ensemble.projections else _BUILT_IN
+    counts = [max(2, round(np.count_nonzero(whole.speech[::STEP_HOPS]) / _PIECE_STEPS)) for whole in utterances]
+    pieces = [piece for whole, count in zip(utterances, counts, strict=True) for piece in whole.pieces(count)]
+    owners = np.repeat(range(len(takes)), counts)
+    every = np.array([ensemble.embed([piece]) for piece in pieces])
     only_digits = all(take.digits for take in takes)
     by_take, by_piece = (
         (thresholds.line, thresholds.digit_pieces) if only_digits else (thresholds.take, thresholds.speech_pieces)
@@ -65,14 +66,6 @@ def refuse_mixed_voices(ensemble: Ensemble, takes: Sequence[Take], utterances: S
         why = "sounds like another voice or another microphone than the rest" if whole else "holds a second voice"
         raise MixedVoicesError(f"{take.label}: {why}: record it again, with nobody else talking", take)
     raise MixedVoicesError(f"{labels(takes)}: these sound like different voices; one person has to record them all")
-
-
-def _pieces(utterance: Utterance) -> list[Utterance]:
-    """Two at least, with equal shares of the speech."""
-    spoken = np.cumsum(utterance.speech[::STEP_HOPS])
-    count = max(2, round(spoken[-1] / _PIECE_STEPS))
-    cuts = np.searchsorted(spoken, np.arange(1, count) * spoken[-1] / count)
-    return [utterance.steps(range(*edges)) for edges in pairwise([0, *cuts, len(spoken)])]
 
 
 def _odd_take(vectors: Floats, owners: Indices, threshold: float) -> Mask | None:

@@ -4,14 +4,14 @@ import copy
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from vfstream.audio.units import Floats, Samples
+from vfstream.audio.units import Arrays, Samples
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.engine import Engine
@@ -22,7 +22,8 @@ from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Recording, Trial
 from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
 from vfstream.scoring.cohort import CohortSystem
-from vfstream.scoring.neural import Ensemble, FusedSystem, Sample, Statistics
+from vfstream.scoring.ensemble import Ensemble, Sample, Statistics
+from vfstream.scoring.neural import NeuralSystem
 from vfstream.scoring.system import LOOK_SECONDS, MAX_COHORT, ScoreAccumulator, check_false_accept_rate
 from vfstream.sources.files import read_audio
 
@@ -30,7 +31,7 @@ Reader = Callable[[Path], Samples]
 Result = TypeVar("Result")
 _State = tuple[Engine, Reader, dict[str, Voiceprint], dict[str, list[Voiceprint]]]
 
-_KEPT = 400
+_KEPT = 1200
 _KEPT_RECORDINGS = 16
 _TRIALS_PER_PROCESS = 200
 _RUNS_PER_PROCESS = 16
@@ -39,39 +40,35 @@ log = logging.getLogger(__name__)
 
 
 class _CachingEnsemble(Ensemble):
+    """Knows speech by its content, since each claim's attempt cuts its own utterances from a recording."""
+
     def __init__(self, ensemble: Ensemble) -> None:
         super().__init__(ensemble.experts, list(ensemble.projections.values()))
-        self._statistics: dict[tuple[bytes, bytes], Statistics] = {}
-        self._embeddings: dict[tuple[int, ...], tuple[Sequence[Statistics], Floats]] = {}
-        self._samples: dict[tuple[int, ...], tuple[Sequence[Statistics], Sample]] = {}
+        self._kept: dict[Hashable, Any] = {}
 
     def statistics(self, utterance: Utterance) -> Statistics:
-        key = utterance.energies.sum(axis=0).tobytes(), utterance.speech.tobytes()
-        if key not in self._statistics:
-            if len(self._statistics) >= _KEPT:
-                self._statistics.clear()
-                self._embeddings.clear()
-                self._samples.clear()
-            self._statistics[key] = super().statistics(utterance)
-        return self._statistics[key]
+        return self._once("statistics", [utterance], partial(super().statistics, utterance))
 
-    def embed(self, parts: Sequence[Statistics]) -> Floats:
-        if (key := tuple(map(id, parts))) not in self._embeddings:
-            # The parts are held so that no others can take their ids.
-            self._embeddings[key] = tuple(parts), super().embed(parts)
-        return self._embeddings[key][1]
+    def vectors(self, utterances: Sequence[Utterance]) -> Arrays:
+        return self._once("vectors", utterances, partial(super().vectors, utterances))
 
     def sample(self, utterances: Sequence[Utterance]) -> Sample:
-        parts = tuple(map(self.statistics, utterances))
-        if (key := tuple(map(id, parts))) not in self._samples:
-            self._samples[key] = parts, super().sample(utterances)
-        return self._samples[key][1]
+        return self._once("sample", utterances, partial(super().sample, utterances))
+
+    def _once(self, name: str, utterances: Sequence[Utterance], compute: Callable[[], Result]) -> Result:
+        key = name, *((one.energies.sum(axis=0).tobytes(), one.speech.tobytes()) for one in utterances)
+        if key not in self._kept:
+            if len(self._kept) >= _KEPT:
+                self._kept.clear()
+            self._kept[key] = compute()
+        result: Result = self._kept[key]
+        return result
 
 
 def with_sample_cache(engine: Engine) -> Engine:
     """An engine for one thread, in which many claims share the work on one recording. The scores are the same."""
     caching = copy.copy(engine)
-    if isinstance(engine.system, FusedSystem | CohortSystem):
+    if isinstance(engine.system, NeuralSystem | CohortSystem):
         caching.system = replace(engine.system, ensemble=_CachingEnsemble(engine.system.ensemble))
     return caching
 

@@ -12,9 +12,8 @@ from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
 from vfstream.lab.scoring import Scorer, in_scoring_order
 from vfstream.lab.training import fusion
-from vfstream.scoring.calibration import Calibration
 from vfstream.scoring.cohort import CohortCalibration, CohortSystem
-from vfstream.scoring.neural import FusedSystem
+from vfstream.scoring.neural import NeuralCalibration, NeuralSystem
 from vfstream.scoring.system import check_false_accept_rate
 
 MIN_OWNER_VISITS = 30
@@ -30,7 +29,7 @@ def calibrate(
     false_accept_rate: float,
     track: Callable[[list[Trial]], Iterable[Trial]] = iter,
     processes: int = 1,
-) -> Calibration | CohortCalibration:
+) -> NeuralCalibration | CohortCalibration:
     """Refits the score's scale and thresholds. Its constants take more voices than a site has."""
     check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
@@ -45,7 +44,7 @@ def calibrate(
     scale = fusion.fit_scale(scores, owner, look)
     if scale.slope < 0.2:
         raise VfstreamError("the owners in this list score hardly better than the strangers: check its labels")
-    assert isinstance(engine.system, FusedSystem | CohortSystem)
+    assert isinstance(engine.system, NeuralSystem | CohortSystem)
     return replace(engine.system.calibration, scale=scale.after(engine.system.calibration.scale))
 
 

@@ -1,7 +1,6 @@
 """Reads the shipped models, a speaker model and a calibration, and makes an engine of them."""
 
 import hashlib
-import logging
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -15,14 +14,15 @@ import numpy as np
 from vfstream.audio.units import Arrays, Floats
 from vfstream.engine.engine import Engine
 from vfstream.engine.vetting import VettingModels
+from vfstream.engine.voices import NEURAL_THRESHOLDS
 from vfstream.errors import ModelError
 from vfstream.models.hub import locate
 from vfstream.scoring import selection
-from vfstream.scoring.calibration import Calibration
 from vfstream.scoring.channel import ChannelClassifier
 from vfstream.scoring.cohort import BUILT_IN, NETWORK, CohortCalibration, CohortSystem
+from vfstream.scoring.ensemble import Ensemble
 from vfstream.scoring.experts import ONNX_RANGE_DB, SMALL_RANGE_DB, Expert, NeuralExpert, SmallNetwork, unit
-from vfstream.scoring.neural import Ensemble, FusedSystem
+from vfstream.scoring.neural import EXPERT, NeuralCalibration, NeuralSystem
 
 if TYPE_CHECKING:
     from vfstream.models.network import Network
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
 SHIPPED = Path(__file__).parent
 SAME_MODEL = 0.999
 """The cosine between two files' embeddings of a fixed signal, from which they count as one model."""
-
-log = logging.getLogger(__name__)
+_VOICEPRINT_FORMAT = 1
 
 
 def load_engine(model: str | None = None, *, system: str = "fused", calibration: Path | None = None) -> Engine:
@@ -47,8 +46,8 @@ def load_engine(model: str | None = None, *, system: str = "fused", calibration:
         return Engine(shipped("frontend"), built_in, _built_in_vetting(built_in))
     fitted = read_calibration(calibration or SHIPPED / "neural.npz")
     _check_fit(network, fitted, model or "the fetched model", str(calibration) if calibration else "")
-    fused = fused_system(network, fitted)
-    return Engine(shipped("frontend"), fused, VettingModels(fused.ensemble, shipped))
+    neural = _neural_system(network, fitted)
+    return Engine(shipped("frontend"), neural, VettingModels(neural.ensemble, shipped, NEURAL_THRESHOLDS))
 
 
 def _built_in_system(path: Path) -> CohortSystem:
@@ -93,39 +92,35 @@ def basis(load: Callable[[str], Arrays] = shipped) -> Floats:
     return load("speaker_tdnn")["bias_pooled"][:16]
 
 
-def fused_system(network: "Network", calibration: Calibration) -> FusedSystem:
+def _neural_system(network: "Network", calibration: NeuralCalibration) -> NeuralSystem:
     """The projections' means stand for their experts in the fingerprint, so new weights alone rebuild no voiceprint."""
-    inputs = len(network.signature if network.weight is None else network.weight)
-    if not (compensated := len(calibration.compensation) == inputs + 1):
-        # On simulated visits, strangers and owners both score lower without it, so the thresholds stay safe.
-        log.warning(
-            "%s does not pool as the calibration's export of this model does, so it runs without noise compensation "
-            "and turns more owners away: `vfstream calibrate` or `vfstream train` fits a calibration for it",
-            network.original,
-        )
-    expert = onnx_expert(network, calibration.compensation if compensated else None)
-    ensemble = Ensemble({"onnx": expert}, calibration.projections)
-    digest = hashlib.sha256(
-        b"".join(projection.mean.tobytes() + projection.shrink.tobytes() for projection in calibration.projections)
-    )
-    digest.update(shipped("channel")["weight_out"].tobytes() + bytes([compensated]))
-    return FusedSystem(ensemble, ChannelClassifier(shipped("channel")), calibration, digest.hexdigest())
+    ensemble = Ensemble({EXPERT: onnx_expert(network, calibration.compensation)}, calibration.projections)
+    digest = hashlib.sha256(b"".join(p.mean.tobytes() + p.shrink.tobytes() for p in calibration.projections))
+    digest.update(shipped("channel")["weight_out"].tobytes() + bytes([_VOICEPRINT_FORMAT]))
+    return NeuralSystem(ensemble, ChannelClassifier(shipped("channel")), calibration, digest.hexdigest())
 
 
-def _check_fit(network: "Network", fitted: Calibration, model: str, calibration: str) -> None:
+def _check_fit(network: "Network", fitted: NeuralCalibration, model: str, calibration: str) -> None:
+    named = calibration or "the shipped calibration"
+    advice = "`vfstream train CLIPS --model MODEL --out FOLDER`, and give FOLDER/neural.npz as --calibration"
     if fitted.signature.shape != network.signature.shape or (
         not unit(fitted.signature) @ unit(network.signature) >= SAME_MODEL
     ):
         raise ModelError(
-            f"{model} is not the speaker model that {calibration or 'the shipped calibration'} was fitted for, so its "
-            "scores would mean nothing. Run `vfstream train CLIPS --model MODEL --out FOLDER`, and give "
-            "FOLDER/neural.npz as --calibration"
+            f"{model} is not the speaker model that {named} was fitted for, so its scores would mean nothing. "
+            f"Run {advice}"
+        )
+    if len(fitted.compensation) != len(network.signature if network.weight is None else network.weight) + 1:
+        raise ModelError(
+            f"{model} is another export of the speaker model than {named} was fitted for. Its pooling layer does not "
+            "match, so it can have no noise compensation and would turn many owners away. Use the file from "
+            f"`vfstream model fetch` with the shipped calibration, or run {advice}"
         )
 
 
-def read_calibration(path: Path) -> Calibration:
+def read_calibration(path: Path) -> NeuralCalibration:
     with _reading(path, "a speaker model"):
-        return Calibration.from_arrays(_calibration_arrays(path))
+        return NeuralCalibration.from_arrays(_calibration_arrays(path))
 
 
 def _calibration_arrays(path: Path) -> Arrays:

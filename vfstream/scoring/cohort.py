@@ -6,21 +6,22 @@ in the same room, to the same microphone.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from vfstream.audio.features import FEATURES
-from vfstream.audio.units import STEP_HOPS, Arrays, Floats, Mask
+from vfstream.audio.units import Arrays, Floats, Mask
 from vfstream.audio.utterance import Utterance, join
 from vfstream.errors import EnrolmentError
+from vfstream.scoring.accumulator import Accumulator
 from vfstream.scoring.calibration import Projection, Scale
-from vfstream.scoring.experts import Expert, unit
-from vfstream.scoring.neural import ADAPTATION_SHARE, Ensemble, Statistics, at_speed, total
-from vfstream.scoring.streams import RunningStatistics, StreamExpert, columns, stream_features
-from vfstream.scoring.system import LOOK_SECONDS, MAX_COHORT, Bounds
+from vfstream.scoring.ensemble import Ensemble, Sample, at_speed
+from vfstream.scoring.experts import Expert
+from vfstream.scoring.stack import Evidence, VoiceprintStack, cohort_mask
+from vfstream.scoring.streams import StreamExpert, columns, stream_features
+from vfstream.scoring.system import LOOK_SECONDS, Bounds
 
 NETWORK = "small"
 FORMAT = 3
@@ -28,6 +29,10 @@ FORMAT = 3
 
 _WEIGHTS = {"macv": 0.5}
 """Against 1 for any other expert."""
+_MEASURES = ("steadiness", "likeness")
+"""Cosines between pieces of the enrolment, which anything that all voices share raises; and between its slow and its
+fast version, which a healthy channel keeps well apart."""
+_FUSION_WORDS = {"joint": ", jointly normalised", "opinion": ", with their opinions fused"}
 _SPEEDS = (0.86, 1.16)
 _PIECES = 3
 _PIECE_SECONDS = 6
@@ -48,7 +53,6 @@ _QUIET_DB, _MARGIN_A_DB = 25, 0.006
 _STREAMS_ALONE = 1.5
 """Times that margin, without the network: it follows a room less than the streams do."""
 _SPEECH_BANDS = slice(10, 60)
-
 
 FUSIONS = ("concatenation", "opinion", "joint")
 COMBINATIONS = ("mfcc+macv", "mfcc+cms", "cms+macv", "mfcc+macv+cms")
@@ -144,119 +148,68 @@ def room_margin(enrolment: Sequence[Utterance]) -> float:
     return float(_MARGIN_A_DB * np.maximum(_QUIET_DB - 10 * np.log10(ratios), 0).mean())
 
 
-class Evidence(NamedTuple):
-    """Cosines, as (experts, candidates, ...). The first four are the sample's."""
-
-    versions: Floats
-    """To the centre of the enrolment and its augmentations, and then to each of those."""
-    other_speeds: Floats
-    cohort: Floats
-    """(experts, 1, cohort), to the site's people."""
-    site: Floats
-    """The mean of the sample's and the candidate's cosines to the candidate's cohort."""
-    steadiness: Floats
-    """Between pieces of the enrolment. What a language or a channel adds to all voices raises it too."""
-    likeness: Floats
-    """Between the slow enrolment and the fast one, which a healthy channel keeps well apart."""
-
-
-def normalised(e: Evidence, in_cohort: Mask) -> Floats:
-    """For each row of the evidence, the claim's similarity less what a stranger would have of it."""
-    centre = e.versions[..., 0]
-    rival = np.where(in_cohort, e.cohort, -1).max(axis=-1)
+def _normalised(e: Evidence) -> Floats:
+    """The claim's similarity less what a stranger would have of it."""
+    versions, other_speeds = e.versions[:, :-1], e.versions[:, -1]
     scores: Floats = (
-        (centre + e.versions[..., 1:].max(axis=-1)) / 2
-        - _COHORT_WEIGHT * e.other_speeds
-        - _STEADINESS_WEIGHT * np.maximum(e.steadiness, _LEAST_STEADINESS)
-        - _RIVAL_WEIGHT * np.maximum(rival - centre + _RIVAL_MARGIN, 0)
-        - np.maximum(e.site - _USUAL_SITE, 0)
-        - np.maximum(e.likeness - _USUAL_LIKENESS, 0)
+        (e.centre + versions.max(axis=1)) / 2
+        - _COHORT_WEIGHT * other_speeds
+        - _STEADINESS_WEIGHT * np.maximum(e.quality["steadiness"], _LEAST_STEADINESS)
+        - _RIVAL_WEIGHT * e.rival_excess(_RIVAL_MARGIN)
+        - np.maximum(e.cohort - _USUAL_SITE, 0)
+        - np.maximum(e.quality["likeness"] - _USUAL_LIKENESS, 0)
     )
     return scores
 
 
-def fuse(recipe: Recipe, evidence: Evidence, in_cohort: Mask, penalties: Floats) -> Floats:
+def fuse(recipe: Recipe, evidence: Mapping[str, Evidence]) -> Floats:
     """Joint fusion weighs the experts' evidence before the cohort normalises it, and opinion fusion after."""
+    experts = [evidence[name] for name in recipe.modalities]
     weights = np.array([_WEIGHTS.get(name, 1) for name in recipe.modalities], np.float32)
     weights /= weights.sum()
     if recipe.fusion == "opinion":
-        return weights @ np.tanh(_OPINION_SLOPE * normalised(evidence, in_cohort)) / _OPINION_SLOPE - penalties
-    joint = Evidence(*((weights @ term.reshape(len(term), -1)).reshape(term.shape[1:]) for term in evidence))
-    return normalised(joint, in_cohort) - penalties
+        opinions: Floats = np.tanh(_OPINION_SLOPE * np.array(list(map(_normalised, experts)))) / _OPINION_SLOPE
+        return weights @ opinions
+    return _normalised(Evidence.merged(experts, lambda terms: np.einsum("i,i...", weights, terms)))
 
 
-class CohortStack:
-    """The candidates' voiceprints and their cohort's, stacked for a matrix product with each expert."""
-
-    def __init__(self, experts: Sequence[str], candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> None:
-        """Fellow candidates fill up a cohort that is too small."""
-        people, first = [*candidates, *cohort], max(len(candidates) + len(cohort) - MAX_COHORT - 1, 0)
-        self.in_cohort: Mask = np.arange(first, len(people)) != np.arange(len(candidates))[:, None]
-        self.penalties = np.array([person["penalty"] for person in candidates])
-        self.margins = np.array([person["margin"] for person in candidates])
-        # The extra one shrinks the cohort's mean towards zero: one person says less about a site than nine.
-        self._shares = (self.in_cohort / (self.in_cohort.sum(axis=1, keepdims=True) + 1)).astype(np.float32)
-        self._own = [np.array([person[name] for person in candidates]) for name in experts]
-        self._cohort = [np.array([person[name][1] for person in people[first:]]) for name in experts]
-        self._steadiness, self._likeness = np.array([[p[f"{name}:own"] for p in candidates] for name in experts]).T
-        self._to_cohort = np.array(
-            [np.vecdot(own[:, 1], self._shares @ rest) for own, rest in zip(self._own, self._cohort, strict=True)]
-        )
-
-    def compare(self, vectors: Sequence[Floats]) -> Evidence:
-        own, cohort = (
-            np.array([rows @ vector for rows, vector in zip(stack, vectors, strict=True)])
-            for stack in (self._own, self._cohort)
-        )
-        site = (cohort @ self._shares.T + self._to_cohort) / 2
-        return Evidence(own[..., 1:], own[..., 0], cohort[:, None], site, self._steadiness.T, self._likeness.T)
-
-
-def split(ensemble: Ensemble, parts: Sequence[Statistics]) -> list[Floats]:
-    """Each expert's unit vector for several utterances."""
-    ends = np.cumsum([len(ensemble.projections[name].mean) for name in ensemble.experts])
-    return np.split(ensemble.embed(parts) * np.float32(np.sqrt(len(ends))), ends[:-1])
+def comparer(
+    ensemble: Ensemble, people: Sequence[Arrays], in_cohort: Mask
+) -> Callable[[Sequence[Utterance]], dict[str, Evidence]]:
+    """From speech to each expert's evidence. The last two arguments are those of `VoiceprintStack`."""
+    stacks = {name: VoiceprintStack(people, in_cohort, _MEASURES, f"{name}:") for name in ensemble.experts}
+    return lambda speech: {name: stacks[name].compare(Sample(v, {})) for name, v in ensemble.vectors(speech).items()}
 
 
 def voiceprint(
     ensemble: Ensemble, usual_cepstra: Floats, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance] = ()
 ) -> Arrays:
-    """Each expert's rows are the mean of the other speeds, the centre, and then the enrolment and each augmentation."""
-
-    def vectors(parts: Sequence[Statistics]) -> list[Floats]:
-        return list(map(np.array, zip(*(split(ensemble, [part]) for part in parts), strict=True)))
-
-    versions = vectors(ensemble.versions(enrolment))
-    if adaptation:
-        later = zip(versions, vectors(ensemble.versions(adaptation)), strict=True)
-        versions = [unit(own + len(adaptation) * ADAPTATION_SHARE * learnt) for own, learnt in later]
-    speeds = vectors([total([ensemble.statistics(at_speed(take, speed)) for take in enrolment]) for speed in _SPEEDS])
-    pieces = vectors(list(map(ensemble.statistics, _pieces(enrolment))))
+    """The last version in each expert's embeddings is the mean of the other speeds."""
+    enrolled = ensemble.enrol(enrolment, adaptation)
+    speeds = ensemble.rows([[at_speed(take, speed) for take in enrolment] for speed in _SPEEDS])
+    pieces = ensemble.rows([[piece] for piece in _lines(enrolment)])
     cepstra = np.vstack([take.once(stream_features) for take in enrolment])[:, columns("mfcc")]
     if len(cepstra) <= 2 * cepstra.shape[1]:
         raise EnrolmentError("too little of the speech stands out from the noise: record it in a quieter place")
     arrays = {"penalty": np.array(channel_penalty(cepstra, usual_cepstra), np.float32)}
     margin = room_margin(enrolment) * (1 if NETWORK in ensemble.experts else _STREAMS_ALONE)
     arrays["margin"] = np.array(margin, np.float32)
-    for name, own, (slow, fast), parts in zip(ensemble.experts, versions, speeds, pieces, strict=True):
-        count = len(parts)
+    for name, parts in pieces.items():
+        count, (slow, fast) = len(parts), speeds[name]
         steadiness = max(((parts @ parts.T).sum() - count) / (count * (count - 1)), 0)
         # More pieces leave less chance in the enrolment, which would raise strangers' cosines with the owner's.
         gain = np.sqrt(_PIECES * (1 + (count - 1) * steadiness) / (count * (1 + (_PIECES - 1) * steadiness)))
-        arrays[name] = np.vstack([(slow + fast) / 2, unit(own[0] + own.sum(axis=0)), own]) * np.float32(gain)
-        arrays[f"{name}:own"] = np.array([steadiness, slow @ fast], np.float32)
+        arrays[f"{name}:embeddings"] = np.vstack([enrolled[name], (slow + fast) / 2]) * np.float32(gain)
+        arrays[f"{name}:steadiness"], arrays[f"{name}:likeness"] = np.asarray(steadiness, "f4"), np.asarray(slow @ fast)
     return arrays
 
 
-def _pieces(takes: Sequence[Utterance]) -> Sequence[Utterance]:
+def _lines(takes: Sequence[Utterance]) -> Sequence[Utterance]:
     """The lines of digits, or else the speech in equal pieces of about a line's length."""
     if len(takes) >= _PIECES and all(take.spans for take in takes):
         return takes
     whole = join(takes)
-    count = max(_PIECES, round(whole.speech_seconds / _PIECE_SECONDS))
-    spoken = np.cumsum(whole.speech[::STEP_HOPS])
-    cuts = np.searchsorted(spoken, spoken[-1] * np.arange(1, count) / count)
-    return [whole.steps(steps) for steps in np.split(np.arange(len(spoken)), cuts)]
+    return whole.pieces(max(_PIECES, round(whole.speech_seconds / _PIECE_SECONDS)))
 
 
 @dataclass(frozen=True)
@@ -264,8 +217,6 @@ class CohortSystem:
     ensemble: Ensemble
     calibration: CohortCalibration
     fingerprint: str
-    follows: bool = True
-    """Whether an answer's likelihoods are summed as its blocks come. Recordings can be scored whole instead."""
     min_speech_seconds = LOOK_SECONDS
     needs_digits = False
 
@@ -275,38 +226,24 @@ class CohortSystem:
         experts: dict[str, Expert] = {name: StreamExpert(name, ubm) for name, ubm in calibration.ubms.items()}
         ensemble = Ensemble(experts | ({NETWORK: network} if network else {}), calibration.projections)
         digest = hashlib.sha256(b"".join(projection.mean.tobytes() for projection in calibration.projections))
-        return cls(ensemble, calibration, f"cohort-4:{digest.hexdigest()}")
+        return cls(ensemble, calibration, f"cohort-5:{digest.hexdigest()}")
+
+    @property
+    def description(self) -> str:
+        experts = self.ensemble.experts
+        *names, last = ("the small built-in network" if n == NETWORK else f"a GMM of {n.upper()}" for n in experts)
+        return (
+            f"{', '.join(names)} and {last}{_FUSION_WORDS.get(self.calibration.recipe.fusion, '')}" if names else last
+        )
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
         return voiceprint(self.ensemble, self.calibration.usual_cepstra, enrolment, adaptation)
 
-    def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> "CohortAccumulator":
-        return CohortAccumulator(self, CohortStack(list(self.ensemble.experts), candidates, cohort))
+    def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> Accumulator:
+        compare = comparer(self.ensemble, [*candidates, *cohort], cohort_mask(len(candidates), len(cohort)))
+        penalties = np.array([person["penalty"] + person["margin"] for person in candidates])
+        recipe, scale = self.calibration.recipe, self.calibration.scale
+        return Accumulator(self.ensemble, lambda speech: scale.apply(fuse(recipe, compare(speech)) - penalties))
 
     def bounds(self, false_accept_rate: float) -> Bounds:
         return self.calibration.scale.bounds(false_accept_rate)
-
-
-class CohortAccumulator:
-    """Adds up the experts' statistics, not the scores: answers in one place share their errors."""
-
-    def __init__(self, system: CohortSystem, stack: CohortStack) -> None:
-        self._system, self._stack = system, stack
-        streams = {name: expert for name, expert in system.ensemble.experts.items() if isinstance(expert, StreamExpert)}
-        self._running = RunningStatistics(streams) if system.follows else None
-        self._parts: list[Statistics] = []
-
-    def follow(self, parts: Sequence[Utterance]) -> None:
-        if self._running:
-            self._running.follow(parts)
-
-    def add(self, utterance: Utterance) -> Floats:
-        ensemble, calibration, stack = self._system.ensemble, self._system.calibration, self._stack
-        if self._running and (streams := self._running.finish(utterance)):
-            rest = {name: utterance.once(e.statistics) for name, e in ensemble.experts.items() if name not in streams}
-            self._parts.append({**streams, **rest})
-        else:
-            self._parts.append(ensemble.statistics(utterance))
-        evidence = stack.compare(split(ensemble, self._parts))
-        raw = fuse(calibration.recipe, evidence, stack.in_cohort, stack.penalties)
-        return calibration.scale.apply(raw - stack.margins)

@@ -22,12 +22,6 @@ from vfstream.scoring.hmm import Hmm, fit_hmm, hmm_scores, stack, stretched
 SIMILARITIES = ("correlation", "t-value")
 BUILDS = ("pairwise", "all-at-once")
 CEPSTRA = 12
-
-_MIN_OVERLAP = 3
-"""Frames: equation 7 needs more than two."""
-_MAX_CORRELATION = 0.9999
-"""Keeps the t-value of identical frames finite."""
-
 NORMALISATIONS = ("minmax", "zscore", "tanh", "mad", "piecewise")
 READINGS = ("genuine", "overlap")
 """Equation 5's ramp spans the genuine scores, as printed, or the range that they share with the impostors'."""
@@ -42,6 +36,10 @@ FUSIONS: Mapping[str, Callable[[Floats, Floats], Floats]] = {
 BEST = ("piecewise", "weighted")
 """The paper's best normalisation and fusion."""
 
+_MIN_OVERLAP = 3
+"""Frames: equation 7 needs more than two."""
+_MAX_CORRELATION = 0.9999
+"""Keeps the t-value of identical frames finite."""
 _SIMILARITY, _BUILD = "t-value", "all-at-once"
 _MIN_SPEECH_HOPS = 10
 """A digit with less that stands out of the noise is not trimmed to it."""
@@ -214,6 +212,7 @@ class CrossmatchSystem:
     """`models` holds each normalisation's numbers and weights, and each combination's scale."""
 
     fingerprint = "crossmatch-1"
+    description = "an HMM and a cross match of each digit, fused"
     min_speech_seconds = 0.0
     needs_digits = True
     enrol = staticmethod(enrol)

@@ -1,4 +1,4 @@
-"""The experts, each of which turns speech into a vector.
+"""The `Expert` interface, and the neural expert. `streams.py` holds the others.
 
 The neural expert runs CAM++, another ONNX model, or the small network that the package ships.
 """

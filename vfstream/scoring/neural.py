@@ -1,177 +1,184 @@
-"""From speech to each candidate's score: the `System` interface, and the default system behind it.
+"""The default system, `--system fused`: a speaker model's cosines, calibrated by quality measures.
 
-The default system embeds the speech, compares it with the candidates and their cohort, and scales those cosines into
-one log likelihood ratio. The front end, the prompt check and stopping are the same for all systems.
+The measures are the enrolment's `self_similarity`, its cosine to itself at other speeds, and those of
+`Projection.novelty`, `experts.contrast` and `ChannelClassifier.fault_odds`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from vfstream.audio.augmentation import change_speed
-from vfstream.audio.filterbank import Filterbank
-from vfstream.audio.units import HOP, STEP_HOPS, Arrays, Floats, Mask
+from vfstream.audio.units import Arrays, Floats
 from vfstream.audio.utterance import Utterance
-from vfstream.scoring.calibration import Calibration, Evidence, Projection
+from vfstream.scoring.accumulator import Accumulator
+from vfstream.scoring.calibration import Projection, Scale
 from vfstream.scoring.channel import ChannelClassifier
-from vfstream.scoring.experts import Expert, contrast, unit
-from vfstream.scoring.system import (
-    LOOK_SECONDS,
-    MAX_COHORT,
-    Bounds,
-)
+from vfstream.scoring.ensemble import Ensemble, at_speed, joined
+from vfstream.scoring.stack import Evidence, VoiceprintStack, cohort_mask
+from vfstream.scoring.system import LOOK_SECONDS, Bounds
 
-Statistics = Mapping[str, Floats]
-"""By expert."""
+EXPERT = "onnx"
+"""The speaker model's name in a calibration file."""
+FORMAT = 2
+"""Of those files."""
+MEASURES = ("self_similarity", "novelty", "contrast", "fault_odds")
 
 _SPEEDS = (0.8, 1.25)
-"""An enrolment played at these is other voices, with the person's own words, room and microphone."""
-_OWN_EVIDENCE = ("self_similarity", "novelty", "fault_odds")
-ADAPTATION_SHARE = 1 / 12
-"""Of one take, against the enrolment's 1. Six takes hold a third of a voiceprint."""
+_PROJECTION_ARRAYS = ("mean", "axes", "shrink")
+_COHORT_SHARE = 0.9
+_ALONE = 0.24
+"""Higher than strangers score on average, as a margin for a home of one."""
+_USUAL_SELF_SIMILARITY = 0.3
+_USUAL_NOVELTY = 1.05
+_LOWEST_NOVELTY = 0.75
+_ALONE_SELF_SIMILARITY = 0.4
+_ALONE_NOVELTY = 0.3
+_MAX_LOST_CONTRAST = 1.5
+_BROKEN_NOVELTY = 0.1
+_BROKEN_FROM = 0.2
+_BROKEN_SLOPE = 3
+_FAULT_ODDS, _FAULT_PENALTIES = (-3, 3), (0, 0.24)
+"""Enrolment refuses a channel from odds of about 0. Stored takes, and those just under that, need a closer match."""
+_HIGHEST_STRANGER = 0.9
+_RIVAL_MARGIN = 0.15
+_RIVAL_WEIGHT = 0.3
 
 
-def total(parts: Sequence[Statistics]) -> Statistics:
-    return {name: sum((part[name] for part in parts[1:]), first) for name, first in parts[0].items()}
+def voiceprint(
+    ensemble: Ensemble, channel: ChannelClassifier, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance] = ()
+) -> Arrays:
+    """Adaptation moves the embeddings. The quality measures are the enrolment's."""
+    longest = max(enrolment, key=lambda take: take.speech_seconds)
+    other_speeds = joined(ensemble.rows([[at_speed(longest, speed)] for speed in _SPEEDS]))
+    embeddings = joined(ensemble.enrol(enrolment))
+    measures = {
+        **ensemble.sample(enrolment).quality,
+        "self_similarity": np.mean(other_speeds @ embeddings[0]),
+        "fault_odds": channel.fault_odds(enrolment),
+    }
+    if adaptation:
+        embeddings = joined(ensemble.enrol(enrolment, adaptation))
+    return {"embeddings": embeddings} | {name: np.asarray(measures[name], np.float32) for name in MEASURES}
 
 
-def at_speed(utterance: Utterance, speed: float) -> Utterance:
-    """As another voice, without phonetic features or spans."""
-    samples = change_speed(utterance.samples, speed)
-    hops = len(samples) // (STEP_HOPS * HOP) * STEP_HOPS
-    samples = samples[: hops * HOP]
-    return Utterance(samples, utterance.speech[(np.arange(hops) * speed).astype(np.intp)], Filterbank().push(samples))
+class Constants(NamedTuple):
+    """The fitted weights in `raw_score`, each of the quality measure that it is named after."""
 
-
-class Sample(NamedTuple):
-    """Speech as the default system compares it."""
-
-    embedding: Floats
+    self_similarity: float
     novelty: float
-    contrast: float
+    lost_contrast: float
 
 
-class Ensemble:
-    """The default system's experts together. The cosine of two embeddings is the mean of the experts' cosines."""
+def raw_score(e: Evidence, constants: Constants) -> Floats:
+    """How far the speech has come from what any stranger would score here (0) to the enrolment itself (1).
 
-    def __init__(self, experts: Mapping[str, Expert], projections: Sequence[Projection]) -> None:
-        self.experts = dict(experts)
-        self.projections = {projection.expert: projection for projection in projections}
-
-    def statistics(self, utterance: Utterance) -> Statistics:
-        return {name: utterance.once(expert.statistics) for name, expert in self.experts.items()}
-
-    def embed(self, parts: Sequence[Statistics]) -> Floats:
-        """One unit vector for several utterances."""
-        summed = total(parts)
-        vectors = [self.projections[name].apply(expert.vector(summed[name])) for name, expert in self.experts.items()]
-        return unit(np.concatenate(vectors))
-
-    def sample(self, utterances: Sequence[Utterance]) -> Sample:
-        parts = list(map(self.statistics, utterances))
-        summed = total(parts)
-        novelty = [self.projections[name].novelty(e.vector(summed[name])) for name, e in self.experts.items()]
-        contrasts, seconds = zip(*((one.once(contrast), one.speech_seconds) for one in utterances), strict=True)
-        return Sample(self.embed(parts), float(np.mean(novelty)), float(np.average(contrasts, weights=seconds)))
-
-    def versions(self, takes: Sequence[Utterance]) -> list[Statistics]:
-        """Of the takes as recorded, and of each augmentation."""
-        versions = zip(*((take, *take.augmentations) for take in takes), strict=True)
-        return [total(list(map(self.statistics, version))) for version in versions]
-
-    def other_voices(self, takes: Sequence[Utterance]) -> list[Statistics]:
-        """Of the longest take at other speeds."""
-        take = max(takes, key=lambda take: take.speech_seconds)
-        return [self.statistics(at_speed(take, speed)) for speed in _SPEEDS]
-
-    def voiceprint(self, takes: Sequence[Utterance], channel: ChannelClassifier, learnt: Floats | float = 0) -> Arrays:
-        """`learnt` is added to the versions' embeddings. The rows of `embeddings` are their centre, and then each."""
-        enrolled = np.array([self.embed([version]) for version in self.versions(takes)])
-        others = np.array([self.embed([voice]) for voice in self.other_voices(takes)])
-        adapted, recorded = unit(enrolled + learnt), self.sample(takes)
-        return {
-            "embeddings": np.vstack([_centre(adapted), adapted]),
-            "self_similarity": np.asarray(np.mean(others @ _centre(enrolled))),
-            "novelty": np.asarray(recorded.novelty, np.float32),
-            "fault_odds": np.asarray(channel.fault_odds(takes), np.float32),
-            "contrast": np.asarray(recorded.contrast, np.float32),
-        }
+    One cosine is weaker evidence in speech that the experts tell apart less well, and stronger evidence in a sample
+    that is noisier than the enrolment, since that lowers the cosines of owners and strangers alike.
+    """
+    q = e.quality
+    similarity, stranger = (e.centre + e.versions.max(axis=1)) / 2, _stranger(e)
+    novelty = np.maximum((q["novelty"] + q["sample_novelty"]) / 2, _LOWEST_NOVELTY)
+    raw: Floats = (
+        (similarity - stranger) / (1 - stranger)
+        - constants.self_similarity * (q["self_similarity"] - _USUAL_SELF_SIMILARITY)
+        - constants.novelty * (novelty - _USUAL_NOVELTY)
+        + constants.lost_contrast * (q["contrast"] - q["sample_contrast"]).clip(0, _MAX_LOST_CONTRAST)
+        - np.interp(q["fault_odds"], _FAULT_ODDS, _FAULT_PENALTIES)
+        - _RIVAL_WEIGHT * e.rival_excess(_RIVAL_MARGIN)
+    )
+    return np.minimum(raw, _ceiling(e, similarity))
 
 
-def _centre(versions: Floats) -> Floats:
-    return unit(versions[0] + versions.sum(axis=0))
+def _stranger(e: Evidence) -> Floats:
+    """The cosine to expect of a stranger.
+
+    The site's other people share its room, microphone and language, so they show it. Where they are few, it is told
+    from the enrolment: voices are more alike where the experts cannot tell a person from the same recording at another
+    speed, and in speech unlike any that they know.
+    """
+    self_similarity, novelty = _over_usual(e)
+    alone = _ALONE + _ALONE_SELF_SIMILARITY * self_similarity + _ALONE_NOVELTY * novelty
+    stranger: Floats = (_COHORT_SHARE * e.cohort + (1 - e.cohort_weight) * alone).clip(max=_HIGHEST_STRANGER)
+    return stranger
 
 
-class VoiceprintStack:
-    """Voiceprints stacked for one matrix product. The first are the candidates, each scored against its cohort."""
+def _ceiling(e: Evidence, similarity: Floats) -> Floats:
+    """Far more self-similarity and novelty than usual means a broken channel, also of a kind that has no name.
 
-    def __init__(self, people: Sequence[Arrays], in_cohort: Mask) -> None:
-        """`in_cohort` has a row for each candidate, and a column for each of the last people."""
-        candidates, cohort = people[: len(in_cohort)], people[len(people) - in_cohort.shape[1] :]
-        self._own = {name: np.array([person[name] for person in candidates]) for name in _OWN_EVIDENCE}
-        self._contrast = np.array([person["contrast"] for person in candidates])
-        self._embeddings = np.array([person["embeddings"] for person in candidates])
-        self._in_cohort, self._cohort = in_cohort, np.array([person["embeddings"][0] for person in cohort])
-        # The extra one shrinks the cohort's mean towards zero: one person says less about a site than nine.
-        self._weights = (in_cohort / (in_cohort.sum(axis=1, keepdims=True) + 1)).astype(np.float32)
-        self._cohort_weight = self._weights.sum(axis=1)
-        self._person_to_cohort = np.vecdot(self._embeddings[:, 0], self._weights @ self._cohort)
+    It takes more similarity to reach the same score then. A few real voices look like that too, so an owner who falls
+    short is not rejected, and gets further prompts.
+    """
+    self_similarity, novelty = _over_usual(e)
+    excess = self_similarity + _BROKEN_NOVELTY * novelty - _BROKEN_FROM
+    ceiling: Floats = np.where(excess > 0, similarity - _BROKEN_SLOPE * excess, np.inf)
+    return ceiling
 
-    def compare(self, sample: Sample) -> Evidence:
-        cosines, cohort = self._embeddings @ sample.embedding, self._cohort @ sample.embedding
-        return Evidence(
-            centre=cosines[:, 0],
-            versions=cosines[:, 1:],
-            cohort=(self._weights @ cohort + self._person_to_cohort) / 2,
-            cohort_weight=self._cohort_weight,
-            rival=np.where(self._in_cohort, cohort, -1).max(axis=1),
-            sample_novelty=np.full(len(cosines), sample.novelty, np.float32),
-            lost_contrast=self._contrast - sample.contrast,
-            **self._own,
-        )
+
+def _over_usual(e: Evidence) -> tuple[Floats, Floats]:
+    return e.quality["self_similarity"] - _USUAL_SELF_SIMILARITY, e.quality["novelty"] - _USUAL_NOVELTY
 
 
 @dataclass(frozen=True)
-class FusedSystem:
-    """The default system: every expert, fused into one calibrated score."""
+class NeuralCalibration:
+    """All that is fitted to data for one speaker model."""
 
+    compensation: Floats
+    """See `NeuralExpert.compensation`."""
+    projections: list[Projection]
+    constants: Constants
+    scale: Scale
+    signature: Floats
+    """The ONNX model's embedding of a fixed signal."""
+
+    def to_arrays(self) -> Arrays:
+        arrays = {
+            "format": np.array(FORMAT),
+            "experts": np.array([projection.expert for projection in self.projections]),
+            "compensation": self.compensation,
+            "constants": np.array(self.constants),
+            "signature": self.signature,
+        }
+        for index, projection in enumerate(self.projections):
+            arrays |= {f"{name}{index}": getattr(projection, name).astype(np.float16) for name in _PROJECTION_ARRAYS}
+        arrays["lengths"] = np.array([projection.length for projection in self.projections])
+        return arrays | dict(self.scale.to_arrays())
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "NeuralCalibration":
+        if arrays["format"] != FORMAT:
+            raise ValueError(f"its format is {arrays['format']}, and this release reads {FORMAT}")
+        projections = []
+        for index, expert in enumerate(arrays["experts"].tolist()):
+            mean, axes, shrink = (arrays[f"{name}{index}"].astype(np.float32) for name in _PROJECTION_ARRAYS)
+            projections.append(Projection(expert, mean, axes, shrink, float(arrays["lengths"][index])))
+        constants = Constants(*np.asarray_chkfinite(arrays["constants"]).tolist())
+        compensation = np.asarray_chkfinite(arrays["compensation"], np.float32)
+        return cls(compensation, projections, constants, Scale.from_arrays(arrays), arrays["signature"])
+
+
+@dataclass(frozen=True)
+class NeuralSystem:
     ensemble: Ensemble
     channel: ChannelClassifier
-    calibration: Calibration
+    calibration: NeuralCalibration
     fingerprint: str
+    description = "the neural speaker model"
     min_speech_seconds = LOOK_SECONDS
     needs_digits = False
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
-        ensemble = self.ensemble
-        learnt: Floats | float = 0
-        if adaptation:
-            later = np.array([ensemble.embed([version]) for version in ensemble.versions(adaptation)])
-            learnt = len(adaptation) * ADAPTATION_SHARE * later
-        return ensemble.voiceprint(enrolment, self.channel, learnt)
+        return voiceprint(self.ensemble, self.channel, enrolment, adaptation)
 
-    def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> "FusedAccumulator":
-        """Fellow candidates fill up a cohort that is too small."""
-        people = np.arange(len(candidates) + len(cohort))
-        in_cohort = people[-MAX_COHORT - 1 :] != people[: len(candidates), None]
-        return FusedAccumulator(self, VoiceprintStack([*candidates, *cohort], in_cohort))
+    def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> Accumulator:
+        stack = VoiceprintStack([*candidates, *cohort], cohort_mask(len(candidates), len(cohort)), MEASURES)
+
+        def score(speech: Sequence[Utterance]) -> Floats:
+            evidence = stack.compare(self.ensemble.sample(speech))
+            return self.calibration.scale.apply(raw_score(evidence, self.calibration.constants))
+
+        return Accumulator(self.ensemble, score)
 
     def bounds(self, false_accept_rate: float) -> Bounds:
         return self.calibration.scale.bounds(false_accept_rate)
-
-
-class FusedAccumulator:
-    """Adds up the experts' statistics, not the scores: answers in one place share their errors."""
-
-    def __init__(self, system: FusedSystem, stack: VoiceprintStack) -> None:
-        self._system, self._stack = system, stack
-        self._utterances: list[Utterance] = []
-
-    def follow(self, parts: Sequence[Utterance]) -> None:
-        """The network needs the mean of the whole answer first."""
-
-    def add(self, utterance: Utterance) -> Floats:
-        self._utterances.append(utterance)
-        return self._system.calibration.score(self._stack.compare(self._system.ensemble.sample(self._utterances)))

@@ -4,17 +4,13 @@ A person's mixture is the stream's universal background model (UBM) with its mea
 under the UBM's components once, and the sums give its log likelihood ratio under every person's mixture.
 """
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 from vfstream.audio.detector import SpeechDetector
 from vfstream.audio.features import LongMacv, RunningMean, Spectra, mfcc
-from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import HOP, STEP_HOPS, Floats
-from vfstream.audio.utterance import Utterance, join
+from vfstream.audio.utterance import Utterance
 from vfstream.scoring.mixture import coefficients, expand
-from vfstream.scoring.neural import Statistics, total
 
 _WIDTH = 16
 _ORDER = ("mfcc", "cms", "macv")
@@ -79,43 +75,3 @@ class StreamExpert:
         """The shifts of the adapted means. The product of two is, to first order, a log likelihood ratio."""
         shifts: Floats = statistics[:, 1:] * self._scales / (statistics[:, :1] + _RELEVANCE) ** _SHRINKAGE
         return shifts.ravel()
-
-
-class RunningStatistics:
-    """The streams' statistics of an answer that is still being spoken."""
-
-    def __init__(self, experts: Mapping[str, StreamExpert]) -> None:
-        self._experts = experts
-        self._restart()
-
-    def _restart(self) -> None:
-        self._features = StreamFeatures()
-        self._parts: list[Utterance] = []
-        self._sums: list[Statistics] = []
-
-    def follow(self, parts: Sequence[Utterance]) -> None:
-        """`parts` are the answer's blocks so far. Those that were counted before are not counted again."""
-        if list(map(id, parts[: len(self._parts)])) != list(map(id, self._parts)):
-            self._restart()
-        for part in parts[len(self._parts) :]:
-            if len(part.samples) % BLOCK:
-                return
-            self._push(part)
-
-    def finish(self, utterance: Utterance) -> Statistics | None:
-        """Counts the rest of the answer. None if nothing was followed, or something has been cut out of it since."""
-        statistics, hops = None, sum(len(part.speech) for part in self._parts)
-        if (
-            hops
-            and np.array_equal((counted := join(self._parts)).samples, utterance.samples[: hops * HOP])
-            and np.array_equal(counted.speech, utterance.speech[:hops])
-        ):
-            self._push(Utterance(utterance.samples[hops * HOP :], utterance.speech[hops:], utterance.energies[hops:]))
-            statistics = self._sums[0]
-        self._restart()
-        return statistics
-
-    def _push(self, part: Utterance) -> None:
-        features = self._features.push(part)
-        self._sums = [total([*self._sums, {name: e.accumulate(features) for name, e in self._experts.items()}])]
-        self._parts.append(part)

@@ -56,6 +56,11 @@ class System(Protocol):
         ...
 
     @property
+    def description(self) -> str:
+        """Its experts, in a phrase."""
+        ...
+
+    @property
     def min_speech_seconds(self) -> float:
         """Free speech to gather before the first look at the evidence."""
         ...

@@ -15,8 +15,8 @@ from vfstream.audio.units import Arrays, Floats, Indices, Mask
 from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
 from vfstream.errors import EnrolmentError
-from vfstream.lab.training.fusion import fit_scale
-from vfstream.lab.training.projections import fit_projections, speaker_means
+from vfstream.lab.training.fusion import by_claim, fit_scale
+from vfstream.lab.training.projections import fit_projection, speaker_means
 from vfstream.lab.training.simulation import SimulatedPerson, segments
 from vfstream.scoring.calibration import Projection
 from vfstream.scoring.cohort import (
@@ -25,15 +25,14 @@ from vfstream.scoring.cohort import (
     NETWORK,
     RECIPES,
     CohortCalibration,
-    CohortStack,
-    Evidence,
     Recipe,
+    comparer,
     fuse,
-    split,
     voiceprint,
 )
+from vfstream.scoring.ensemble import Ensemble
 from vfstream.scoring.experts import Expert, unit
-from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.stack import Evidence
 from vfstream.scoring.streams import StreamExpert, columns, stream_features
 
 FILES = {"cohort": RECIPES, "builtin": (BUILT_IN,)}
@@ -60,9 +59,9 @@ class Models:
 
 @dataclass(frozen=True)
 class CohortLooks:
-    """A column for each look of each visit against each claim, as `fusion.Looks` has a row."""
+    """As `fusion.Looks`, with the evidence of each expert."""
 
-    evidence: Evidence
+    evidence: Mapping[str, Evidence]
     penalties: Floats
     owner: Mask
     look: Indices
@@ -80,8 +79,8 @@ def fit_models(excerpts: Iterable[tuple[int, Utterance]], network: Expert) -> Mo
         ubms[modality] = _fit_ubm(frames[::step, columns(modality)], components)
         experts[modality] = expert = StreamExpert(modality, ubms[modality])
         vectors = unit(np.array([expert.vector(expert.accumulate(own)) for own in features]))
-        projections.append(_fit_projection(modality, vectors, speakers, axes))
-    projections += fit_projections({NETWORK: np.array(embeddings)}, speakers)
+        projections.append(_stream_projection(modality, vectors, speakers, axes))
+    projections.append(fit_projection(NETWORK, np.array(embeddings), speakers, share=0, strength=2))
     cepstra = [own[:, columns("mfcc")] for own in features]
     means = np.array([own.mean(axis=0) for own in cepstra])
     centred = np.vstack([own - mean for own, mean in zip(cepstra, means, strict=True)])
@@ -104,7 +103,7 @@ def _fit_ubm(frames: Floats, components: int) -> Floats:
     return np.column_stack([mixture.weights_, mixture.means_ * spread, mixture.covariances_ * spread**2]).astype("f4")
 
 
-def _fit_projection(modality: str, vectors: Floats, speakers: Indices, count: int) -> Projection:
+def _stream_projection(modality: str, vectors: Floats, speakers: Indices, count: int) -> Projection:
     """Shrinks the main axes of one speaker's variation to the size of the last."""
     _, sizes, axes = randomized_svd(vectors - speaker_means(vectors, speakers), count, n_iter=3, random_state=0)
     return Projection(modality, vectors.mean(axis=0), axes, 1 - sizes[-1] / sizes)
@@ -119,9 +118,9 @@ def _whitening(rows: Floats) -> Floats:
 def looks_at(tdnn: Tdnn, models: Models, sites: Iterable[Sequence[SimulatedPerson]]) -> CohortLooks:
     """Every visit claims to be everyone at its site. There is no cohort, since one only lowers a score."""
     visits = [visit for people in sites for visit in _visits(tdnn, models, people)]
-    terms = zip(*(visit.evidence for visit in visits), strict=True)
+    evidence = {n: Evidence.merged([visit.evidence[n] for visit in visits], np.concatenate) for n in visits[0].evidence}
     rest = (np.concatenate([getattr(visit, name) for visit in visits]) for name in ("penalties", "owner", "look"))
-    return CohortLooks(Evidence(*(np.concatenate(term, axis=1) for term in terms)), *rest)
+    return CohortLooks(evidence, *rest)
 
 
 def _visits(tdnn: Tdnn, models: Models, people: Sequence[SimulatedPerson]) -> Iterator[CohortLooks]:
@@ -132,17 +131,16 @@ def _visits(tdnn: Tdnn, models: Models, people: Sequence[SimulatedPerson]) -> It
             enrolled[index] = voiceprint(ensemble, models.usual_cepstra, takes)
         except EnrolmentError as error:
             log.warning("left out: %s", error)
-    stack = CohortStack(list(ensemble.experts), list(enrolled.values()), ())
+    compare = comparer(ensemble, list(enrolled.values()), np.zeros((len(enrolled), 1), np.bool_))
+    penalties = np.array([person["penalty"] for person in enrolled.values()])
     for talker, person in enumerate(people):
         for visit in person.visits:
-            if parts := list(map(ensemble.statistics, segments(tdnn, visit))):
+            if parts := segments(tdnn, visit):
                 looks = np.arange(len(parts))
-                each = [stack.compare(split(ensemble, parts[: look + 1])) for look in looks]
-                alone = [e._replace(cohort=np.zeros_like(e.versions[..., :1]), site=0 * e.site) for e in each]
-                terms = (np.stack(term, axis=2) for term in zip(*alone, strict=True))
+                each = [compare(parts[: look + 1]) for look in looks]
                 yield CohortLooks(
-                    Evidence(*(term.reshape(len(term), -1, *term.shape[3:]) for term in terms)),
-                    stack.penalties.repeat(len(parts)),
+                    {name: by_claim([evidence[name] for evidence in each]) for name in ensemble.experts},
+                    penalties.repeat(len(parts)),
                     np.equal(list(enrolled), talker).repeat(len(parts)),
                     np.tile(looks, len(enrolled)),
                 )
@@ -154,13 +152,10 @@ def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[CohortLoo
     for recipe in recipes:
         ubms = {name: models.ubms[name] for name in recipe.modalities if name != NETWORK}
         projections = [models.ensemble.projections[name] for name in recipe.modalities]
-        scale = fit_scale(np.concatenate([_scores(models, recipe, looks) for looks in sets]), owner, look)
+        scale = fit_scale(
+            np.concatenate([fuse(recipe, looks.evidence) - looks.penalties for looks in sets]), owner, look
+        )
         margin = _BUILT_IN_MARGIN if recipe == BUILT_IN else _MARGIN
         scale = replace(scale, thresholds=scale.thresholds + scale.slope * margin)
         arrays |= CohortCalibration(recipe, ubms, projections, models.usual_cepstra, scale, basis).to_arrays()
     return arrays
-
-
-def _scores(models: Models, recipe: Recipe, looks: CohortLooks) -> Floats:
-    rows = [list(models.ensemble.experts).index(name) for name in recipe.modalities]
-    return fuse(recipe, Evidence(*(term[rows] for term in looks.evidence)), np.zeros(1, np.bool_), looks.penalties)

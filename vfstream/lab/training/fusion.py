@@ -10,8 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import Floats, Indices, Mask
 from vfstream.lab.training.simulation import EmbeddedPerson
-from vfstream.scoring.calibration import REJECT_BELOW, Constants, Evidence, Scale, raw_score
-from vfstream.scoring.neural import VoiceprintStack
+from vfstream.scoring.calibration import REJECT_BELOW, Scale
+from vfstream.scoring.neural import MEASURES, Constants, raw_score
+from vfstream.scoring.stack import Evidence, VoiceprintStack
 
 RATES = np.geomspace(3e-4, 0.1, 12)
 CAUTION = 0.8
@@ -37,8 +38,14 @@ class Looks:
 
     @classmethod
     def joined(cls, parts: Sequence["Looks"]) -> "Looks":
-        evidence = Evidence(*map(np.concatenate, zip(*(part.evidence for part in parts), strict=True)))
+        evidence = Evidence.merged([part.evidence for part in parts], np.concatenate)
         return cls(evidence, np.concatenate([p.owner for p in parts]), np.concatenate([p.look for p in parts]))
+
+
+def by_claim(looks: Sequence[Evidence]) -> Evidence:
+    """One visit's looks as rows, claim after claim. Only the closest rival is kept, so that any sites can be joined."""
+    evidence = Evidence.merged(looks, lambda terms: np.stack(terms, axis=1).reshape(-1, *terms[0].shape[1:]))
+    return evidence._replace(rivals=evidence.rivals.max(axis=1, keepdims=True))
 
 
 def looks_at(site: Sequence[EmbeddedPerson], rng: Rng) -> Looks:
@@ -47,9 +54,8 @@ def looks_at(site: Sequence[EmbeddedPerson], rng: Rng) -> Looks:
     for talker, person in enumerate(site):
         for visit in person.visits:
             homes = rng.permutation(np.repeat(np.arange(len(site)), rng.choice(_HOME_SIZES, len(site)))[: len(site)])
-            stack = VoiceprintStack(people, (homes == homes[:, None]) & ~np.eye(len(site), dtype=np.bool_))
-            columns = zip(*map(stack.compare, visit), strict=True)
-            evidence = Evidence(*(np.stack(c, axis=1).reshape(-1, *c[0].shape[1:]) for c in columns))
+            stack = VoiceprintStack(people, (homes == homes[:, None]) & ~np.eye(len(site), dtype=np.bool_), MEASURES)
+            evidence = by_claim(list(map(stack.compare, visit)))
             owner = np.repeat(np.arange(len(site)) == talker, len(visit))
             parts.append(Looks(evidence, owner, np.tile(np.arange(len(visit)), len(site))))
     return Looks.joined(parts)

@@ -16,9 +16,9 @@ from vfstream.lab.training import crossmatch as crossmatch_training
 from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
 from vfstream.models import loading
-from vfstream.scoring.calibration import Calibration, raw_score
 from vfstream.scoring.channel import ChannelClassifier
-from vfstream.scoring.neural import Ensemble
+from vfstream.scoring.ensemble import Ensemble
+from vfstream.scoring.neural import EXPERT, NeuralCalibration, raw_score
 
 if TYPE_CHECKING:
     from vfstream.lab.training.examples import CleanSpeech
@@ -113,15 +113,15 @@ class Training:
         affine = compensation.fit(plain, speech)
         expert = loading.onnx_expert(network, affine)
         vectors = np.array(list(map(expert.vector, speech.statistics)))
-        fitted = projections.fit_projections({"onnx": vectors}, speech.speakers)
-        ensemble = Ensemble({"onnx": expert}, fitted)
+        fitted = [projections.fit_projection(EXPERT, vectors, speech.speakers, share=1, strength=0.5)]
+        ensemble = Ensemble({EXPERT: expert}, fitted)
         looks = {Path(folder).name: self._simulate(folder, ensemble) for folder in simulation.SETS}
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
             constants = fusion.fit_constants(kept)
             # The margin is in the exponential tail, and in the score of a home of one.
             scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look, caution=1)
-            calibration = Calibration(affine, fitted, constants, scale, network.signature)
+            calibration = NeuralCalibration(affine, fitted, constants, scale, network.signature)
             self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
 
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:

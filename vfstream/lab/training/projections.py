@@ -1,6 +1,6 @@
 """Fits each speaker network's projection, on augmented training speech."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +13,6 @@ from vfstream.engine.frontend import extract_utterance
 from vfstream.lab.training.data import EnvironmentSampler, excerpt
 from vfstream.scoring.calibration import Projection
 from vfstream.scoring.experts import unit
-
-_WHITENING = {"onnx": (1.0, 0.5), "small": (0.0, 2.0)}
-"""For each network, the share of the variance between speakers that counts, and the strength."""
 
 
 def augmented_excerpts(
@@ -38,17 +35,13 @@ def speaker_means(rows: Floats, speakers: Indices) -> Floats:
     return means
 
 
-def fit_projections(vectors: Mapping[str, Floats], speakers: Indices) -> list[Projection]:
-    """Plays down how one speaker's vectors vary, and in part how speakers' differ: the largest of those differences
-    are sex and accent, which a stranger at the door may well share."""
-    projections = []
-    for name, raw in vectors.items():
-        rows = unit(raw)
-        mean = rows.mean(axis=0)
-        between = speaker_means(rows, speakers) - mean
-        within = rows - mean - between
-        share, strength = _WHITENING[name]
-        variances, axes = np.linalg.eigh(within.T @ within + share * between.T @ between)
-        projection = Projection(name, mean, axes.T, 1 - (1 + strength * variances / variances.mean()) ** -0.5)
-        projections.append(replace(projection, length=float(np.median(list(map(projection.novelty, raw))))))
-    return projections
+def fit_projection(expert: str, vectors: Floats, speakers: Indices, *, share: float, strength: float) -> Projection:
+    """Plays down how one speaker's vectors vary, and a `share` of how speakers' differ: the largest of those
+    differences are sex and accent, which a stranger at the door may well share."""
+    rows = unit(vectors)
+    mean = rows.mean(axis=0)
+    between = speaker_means(rows, speakers) - mean
+    within = rows - mean - between
+    variances, axes = np.linalg.eigh(within.T @ within + share * between.T @ between)
+    projection = Projection(expert, mean, axes.T, 1 - (1 + strength * variances / variances.mean()) ** -0.5)
+    return replace(projection, length=float(np.median(list(map(projection.novelty, vectors)))))

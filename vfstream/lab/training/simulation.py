@@ -23,7 +23,8 @@ from vfstream.errors import EnrolmentError
 from vfstream.lab import scoring
 from vfstream.lab.training.data import EnvironmentSampler, recordings
 from vfstream.scoring.channel import ChannelClassifier
-from vfstream.scoring.neural import Ensemble, Sample
+from vfstream.scoring.ensemble import Ensemble, Sample
+from vfstream.scoring.neural import voiceprint
 from vfstream.sources.files import read_audio
 
 SETS = ("digits/arabic", "digits/words", "speech/libri")
@@ -157,5 +158,5 @@ def embed_people(
             for first in range(0, len(parts), 1 if visit[0].digits else _FREE_EXCERPTS):
                 turned = parts[first:] + parts[:first]
                 visits.append([ensemble.sample(turned[: look + 1]) for look in range(len(parts))])
-        embedded.append(EmbeddedPerson(ensemble.voiceprint(takes, channel), visits))
+        embedded.append(EmbeddedPerson(voiceprint(ensemble, channel, takes), visits))
     return embedded
