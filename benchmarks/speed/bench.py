@@ -18,7 +18,7 @@ from benchmarks.peer import Peer
 from vfstream import Again, People, Take, Verdict
 from vfstream.audio.units import HOP, RATE, Samples
 from vfstream.engine.engine import Engine
-from vfstream.lab.lists import ENROLMENT_LIST, Label, Recording, read_enrolment, read_trials
+from vfstream.lab.lists import ENROLMENT_LIST, EnrolmentRow, Label, read_enrolment, read_trials
 from vfstream.models.loading import load_engine, write_arrays
 from vfstream.scoring.experts import unit
 from vfstream.store import Store
@@ -89,7 +89,7 @@ class Bench:
         """The usual size and ten times that, or one small size."""
         return (quick,) if self.quick else (usual, 10 * usual)
 
-    def enrolment(self, protocol: str) -> list[Recording]:
+    def enrolment(self, protocol: str) -> list[EnrolmentRow]:
         return read_enrolment(self.corpus.protocol(protocol) / ENROLMENT_LIST)
 
     def takes(self, protocol: str, speaker: str) -> list[Take]:

@@ -1,7 +1,7 @@
 import pytest
 
 from vfstream.errors import VfstreamError
-from vfstream.lab.lists import Label, Recording, read_enrolment, read_protocol, read_trials
+from vfstream.lab.lists import EnrolmentRow, Label, read_enrolment, read_protocol, read_trials
 
 VISITS = 'claim\tpath\tprompt\tlabel\nZoë\t"a.wav,b.wav"\t"03651,52860"\ttarget\nbo\tc.wav\t\timpostor\n'
 
@@ -35,7 +35,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_only_names_and_paths_are_required(tmp_path):
     written(tmp_path, "speaker\tpath\nbo\te/0.wav\n", "enroll.tsv")
     protocol = read_protocol(written(tmp_path, "path\tclaim\nc.wav\tbo\n"))
-    assert protocol.enrolment == [Recording("bo", tmp_path / "e/0.wav")]
+    assert protocol.enrolment == [EnrolmentRow("bo", tmp_path / "e/0.wav")]
     assert [(trial.claim, trial.label, trial.line) for trial in protocol.trials] == [("bo", None, 2)]
 
 

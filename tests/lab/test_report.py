@@ -8,7 +8,7 @@ from matplotlib.image import imread
 
 from corpus.referee import judge
 from vfstream.engine.outcome import Reason, Verdict
-from vfstream.lab.lists import Label, Recording, Trial, read_protocol
+from vfstream.lab.lists import EnrolmentRow, Label, Trial, read_protocol
 from vfstream.lab.plots import draw_det, draw_distributions
 from vfstream.lab.report import as_percentages, summarise
 from vfstream.lab.scorefile import ScoredTrial, in_list_order, write_scores
@@ -44,7 +44,7 @@ def test_the_referee_gets_the_same_figures(protocol, tmp_path, name):
 def test_an_interval_has_width_without_errors_and_allows_for_one_bad_speaker():
     rows = [row(f"p{index % 10}", Label.IMPOSTOR, accepted=False) for index in range(1000)]
     rows += [row(f"p{index % 10}", Label.TARGET, accepted=index % 10 > 0) for index in range(1000)]
-    rates = summarise(rows, [Recording("p0", Path("e.wav"))])
+    rates = summarise(rows, [EnrolmentRow("p0", Path("e.wav"))])
     assert rates["impostor_accepted"].interval.high == pytest.approx(0.00368, abs=1e-5)
     assert (rates["target_rejected"].value, rates["target_rejected"].interval.low) == (0.1, 0)
     assert rates["target_rejected"].interval.high > 0.25

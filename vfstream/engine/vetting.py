@@ -1,4 +1,4 @@
-"""The checks that new takes pass before they are stored. Stored takes are not vetted again."""
+"""The checks that new takes pass before they are stored (vetting). Stored takes are not vetted again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, takewhile

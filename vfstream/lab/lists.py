@@ -28,7 +28,7 @@ class Label(StrEnum):
 
 
 @dataclass(frozen=True)
-class Recording:
+class EnrolmentRow:
     """One row of enroll.tsv."""
 
     speaker: str
@@ -55,7 +55,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Protocol:
-    enrolment: list[Recording]
+    enrolment: list[EnrolmentRow]
     trials: list[Trial]
 
 
@@ -66,14 +66,14 @@ def read_protocol(trial_list: Path) -> Protocol:
     return Protocol(enrolment, trials)
 
 
-def read_enrolment(path: Path) -> list[Recording]:
+def read_enrolment(path: Path) -> list[EnrolmentRow]:
     recordings, groups = [], dict[str, str]()
     for line, row in _rows(path, required=("speaker", "path")):
         speaker, group = row["speaker"], row.get("group", "")
         if groups.setdefault(speaker, group) != group:
             raise VfstreamError(f"{path}, line {line}: {speaker} is in two groups, {groups[speaker]!r} and {group!r}")
         prompt = _digits(row.get("prompt", ""), f"{path}, line {line}")
-        recordings.append(Recording(speaker, path.parent / row["path"], prompt, group))
+        recordings.append(EnrolmentRow(speaker, path.parent / row["path"], prompt, group))
     return recordings
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rich.table import Table
 
 from vfstream.audio.units import Floats, Indices
-from vfstream.lab.lists import Label, Recording
+from vfstream.lab.lists import EnrolmentRow, Label
 from vfstream.lab.scorefile import ScoredTrial
 from vfstream.scoring.error_rates import CONFIDENCE, Interval, binomial_interval, bootstrap_by_speaker, equal_error_rate
 
@@ -42,7 +42,7 @@ def scores_of(rows: Sequence[ScoredTrial], label: Label) -> Floats:
     return np.array([_score(row) for row in rows if row.trial.label is label])
 
 
-def summarise(rows: Sequence[ScoredTrial], enrolment: Sequence[Recording]) -> dict[str, Rate]:
+def summarise(rows: Sequence[ScoredTrial], enrolment: Sequence[EnrolmentRow]) -> dict[str, Rate]:
     """Those of `TITLES` that the list's labels allow, in that order."""
     groups = {recording.speaker: recording.group for recording in enrolment}
     sizes = Counter(groups.values())

@@ -19,7 +19,7 @@ from vfstream.engine.frontend import HELD, extract_blocks
 from vfstream.engine.outcome import Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
-from vfstream.lab.lists import Recording, Trial
+from vfstream.lab.lists import EnrolmentRow, Trial
 from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
 from vfstream.scoring.cohort import CohortSystem
 from vfstream.scoring.ensemble import Ensemble, Sample, Statistics
@@ -84,8 +84,8 @@ def segments(recordings: Sequence[Sequence[Utterance | None]], *, prompted: bool
     return [look.utterance for look in looks if look]
 
 
-def takes_by_speaker(enrolment: Sequence[Recording], read: Reader = read_audio) -> Iterator[tuple[str, list[Take]]]:
-    rows = defaultdict[str, list[Recording]](list)
+def takes_by_speaker(enrolment: Sequence[EnrolmentRow], read: Reader = read_audio) -> Iterator[tuple[str, list[Take]]]:
+    rows = defaultdict[str, list[EnrolmentRow]](list)
     for row in enrolment:
         rows[row.speaker].append(row)
     for speaker, own in rows.items():
@@ -93,7 +93,7 @@ def takes_by_speaker(enrolment: Sequence[Recording], read: Reader = read_audio) 
 
 
 def enrol_all(
-    engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio, processes: int = 1
+    engine: Engine, enrolment: Sequence[EnrolmentRow], read: Reader = read_audio, processes: int = 1
 ) -> dict[str, Voiceprint]:
     """A list's recordings count as vetted, since nobody can record them again. Someone unusable stays unknown."""
     voiceprints, processes = {}, min(processes, len({row.speaker for row in enrolment}) // PEOPLE_PER_PROCESS)
@@ -114,7 +114,7 @@ def _enrol(engine: Engine, person: tuple[str, list[Take]]) -> tuple[str, Voicepr
 
 
 def cohorts_by_person(
-    enrolment: Sequence[Recording], voiceprints: dict[str, Voiceprint]
+    enrolment: Sequence[EnrolmentRow], voiceprints: dict[str, Voiceprint]
 ) -> dict[str, list[Voiceprint]]:
     """For each person, the other people of their own group."""
     group = {row.speaker: row.group for row in enrolment}
@@ -128,7 +128,7 @@ class Scorer:
     """Runs trials against one enrolment list. Those that follow `in_scoring_order` share the work on a recording."""
 
     def __init__(
-        self, engine: Engine, enrolment: Sequence[Recording], read: Reader = read_audio, processes: int = 1
+        self, engine: Engine, enrolment: Sequence[EnrolmentRow], read: Reader = read_audio, processes: int = 1
     ) -> None:
         voiceprints, self._processes = enrol_all(engine, enrolment, read, processes), processes
         self.__setstate__((engine, read, voiceprints, cohorts_by_person(enrolment, voiceprints)))
@@ -192,7 +192,7 @@ def in_scoring_order(trials: Sequence[Trial]) -> list[Trial]:
 
 def score(
     engine: Engine,
-    enrolment: Sequence[Recording],
+    enrolment: Sequence[EnrolmentRow],
     trials: Sequence[Trial],
     false_accept_rate: float,
     processes: int = 1,

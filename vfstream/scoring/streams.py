@@ -27,7 +27,7 @@ def columns(modality: str) -> list[int]:
 class StreamFeatures:
     """A frame of all three features for each 20 ms that the noise-floor detector takes for speech.
 
-    The front end must agree. The detector alone lets a room's clatter in, which makes all its voices alike.
+    The front end must agree. The detector alone passes a room's noises, which make all voices there alike.
     """
 
     def __init__(self) -> None:
