@@ -19,7 +19,7 @@ class Audio(StrEnum):
     MQTT = "mqtt"
 
 
-class ClaimKind(StrEnum):
+class ClaimBy(StrEnum):
     PIN = "pin"
     CARD = "card"
     NAME = "name"
@@ -35,7 +35,7 @@ def init(
     door: Annotated[str | None, _text("NAME", "The door's name. Default: front.")] = None,
     audio: Annotated[Audio | None, typer.Option(help="Where its audio comes from. Default: its panel.")] = None,
     device: Annotated[str | None, _text("NAME", "With a microphone: its name in `vfstream devices`.")] = None,
-    claims: Annotated[ClaimKind | None, typer.Option(help="How people say who they are. Default: pin.")] = None,
+    claims: Annotated[ClaimBy | None, typer.Option(help="How people say who they are. Default: pin.")] = None,
     reader_topic: Annotated[str | None, _text("TOPIC", "With cards: where the reader publishes numbers.")] = None,
     unlock_topic: Annotated[str | None, _text("TOPIC", "The lock's topic. Default: no lock.")] = None,
     unlock_payload: Annotated[str | None, _text("TEXT", "What opens the lock. Default: OPEN.")] = None,
@@ -72,8 +72,8 @@ def init(
     source = choose(audio or (device and Audio.MICROPHONE), "Its audio comes from", Audio)
     if source == Audio.MICROPHONE:
         device = ask(device, "The microphone's name in `vfstream devices` (empty: the default one)")
-    kind = choose(claims or (reader_topic and ClaimKind.CARD), "People say who they are by", ClaimKind)
-    if kind == ClaimKind.CARD:
+    kind = choose(claims or (reader_topic and ClaimBy.CARD), "People say who they are by", ClaimBy)
+    if kind == ClaimBy.CARD:
         reader_topic = ask(reader_topic, "The MQTT topic of the card reader (empty: a controller makes the claims)")
     unlock_topic = ask(unlock_topic, "The MQTT topic of the lock (empty: no lock yet)")
     if unlock_topic:

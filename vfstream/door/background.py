@@ -14,7 +14,7 @@ from vfstream.mqtt.homeassistant import PRESENCE_EXPIRES_SECONDS
 from vfstream.people import Watch
 from vfstream.sources.source import AudioSource
 
-RESEND_SECONDS = PRESENCE_EXPIRES_SECONDS / 3
+REPUBLISH_SECONDS = PRESENCE_EXPIRES_SECONDS / 3
 """The state is sent again this often, so that a subscriber can let it expire."""
 
 
@@ -35,7 +35,7 @@ class BackgroundVerifier:
         try:
             with self._source.subscribe(self):
                 while True:
-                    await asyncio.sleep(RESEND_SECONDS)
+                    await asyncio.sleep(REPUBLISH_SECONDS)
                     self._publisher.presence(self._presence)
         finally:
             self._restart(Talker.SILENT)

@@ -26,7 +26,7 @@ _MAX_TOKEN_SECONDS = 5
 
 Variant = tuple[str, ...]
 """A similarity and a build."""
-Tokens = Sequence[Floats]
+DigitTokens = Sequence[Floats]
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Scores:
         return own
 
 
-def read_digits(folder: Path) -> tuple[list[str], list[list[Tokens]]]:
+def read_digits(folder: Path) -> tuple[list[str], list[list[DigitTokens]]]:
     """The speakers' names, and their tokens by digit, speaker and take."""
     speakers = speaker_folders(folder, at_least=3)
-    digits: list[list[Tokens]] = [[] for _ in range(10)]
+    digits: list[list[DigitTokens]] = [[] for _ in range(10)]
     for (speaker, paths), digit in product(speakers.items(), range(10)):
         # By length first, so that take 10 follows take 9.
         takes = sorted((path for path in paths if path.name.startswith(f"{digit}_")), key=lambda path: len(path.stem))
@@ -78,8 +78,8 @@ def _token(path: Path) -> Floats:
     return stretched(mfcc(Spectra().push(samples, word))[:, :CEPSTRA])
 
 
-def score_sessions(speakers: Sequence[Tokens]) -> Scores:
-    def half(takes: Tokens, index: int) -> Tokens:
+def score_sessions(speakers: Sequence[DigitTokens]) -> Scores:
+    def half(takes: DigitTokens, index: int) -> DigitTokens:
         return takes[index * len(takes) // (2 * SESSIONS) : (index + 1) * len(takes) // (2 * SESSIONS)]
 
     known = [list(half(takes, 0)) for takes in speakers]

@@ -24,7 +24,7 @@ from vfstream.scoring.streams import StreamExpert, columns, stream_features
 from vfstream.scoring.system import LOOK_SECONDS, Bounds
 
 NETWORK = "small"
-FORMAT = 3
+COHORT_FORMAT = 3
 """Of its files. The default system's calibrations have the lower numbers."""
 
 _WEIGHTS = {"macv": 0.5}
@@ -98,7 +98,7 @@ class CohortCalibration:
     """Tells the small network that it was fitted on from any other."""
 
     def to_arrays(self) -> Arrays:
-        arrays = {"format": np.array(FORMAT), "usual_cepstra": self.usual_cepstra, "basis": self.basis}
+        arrays = {"format": np.array(COHORT_FORMAT), "usual_cepstra": self.usual_cepstra, "basis": self.basis}
         arrays |= {f"ubm:{modality}": ubm for modality, ubm in self.ubms.items()}
         for p in self.projections:
             arrays[f"projection:{p.expert}"] = np.vstack([p.mean, p.axes]).astype(np.float16)
@@ -110,8 +110,8 @@ class CohortCalibration:
         def read(name: str) -> Floats:
             return np.asarray_chkfinite(arrays[name], np.float32)
 
-        if arrays["format"] != FORMAT:
-            raise ValueError(f"its format is {arrays['format']}, and this system reads {FORMAT}")
+        if arrays["format"] != COHORT_FORMAT:
+            raise ValueError(f"its format is {arrays['format']}, and this system reads {COHORT_FORMAT}")
         ubms = {name: read(f"ubm:{name}") for name in recipe.modalities if name != NETWORK}
         projections = []
         for name in recipe.modalities:

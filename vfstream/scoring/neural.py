@@ -21,7 +21,7 @@ from vfstream.scoring.system import LOOK_SECONDS, Bounds
 
 EXPERT = "onnx"
 """The speaker model's name in a calibration file."""
-FORMAT = 2
+NEURAL_FORMAT = 2
 """Of those files."""
 MEASURES = ("self_similarity", "novelty", "contrast", "fault_odds")
 
@@ -134,7 +134,7 @@ class NeuralCalibration:
 
     def to_arrays(self) -> Arrays:
         arrays = {
-            "format": np.array(FORMAT),
+            "format": np.array(NEURAL_FORMAT),
             "experts": np.array([projection.expert for projection in self.projections]),
             "compensation": self.compensation,
             "constants": np.array(self.constants),
@@ -147,8 +147,8 @@ class NeuralCalibration:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "NeuralCalibration":
-        if arrays["format"] != FORMAT:
-            raise ValueError(f"its format is {arrays['format']}, and this release reads {FORMAT}")
+        if arrays["format"] != NEURAL_FORMAT:
+            raise ValueError(f"its format is {arrays['format']}, and this release reads {NEURAL_FORMAT}")
         projections = []
         for index, expert in enumerate(arrays["experts"].tolist()):
             mean, axes, shrink = (arrays[f"{name}{index}"].astype(np.float32) for name in _PROJECTION_ARRAYS)
