@@ -227,15 +227,14 @@ def test_the_end_of_rebuilding_does_not_wait_for_the_store(node, monkeypatch):
     answer.set()
 
 
-def test_the_cohort_is_that_of_the_store_which_has_taken_the_old_ones_place(home, node, tmp_path):
+def test_voiceprints_in_memory_serve_no_claim_once_the_store_has_been_replaced(home, node, tmp_path):
     home.attempt("owner")
     for file in tmp_path.glob("store.db*"):
         file.unlink()
     new = node()
     new.enrol("owner", STRANGER.enrolment())
-    new.enrol("lodger", NEIGHBOUR.enrolment())
-    assert not claim(home, "owner").accepted
-    assert home.engine.compared[-1] == (["owner"], 1)
+    with pytest.raises(StoreError):
+        home.attempt("owner")
 
 
 def test_a_failed_rebuild_loses_nobody_and_stops_nobody_else(home, node):

@@ -13,11 +13,11 @@ from vfstream.store import (
     NameTakenError,
     StoreError,
     UnknownPersonError,
-    clean_name,
     database,
     schema,
 )
 from vfstream.store.vault import MAX_VOICEPRINTS, StoredVoiceprint, decode_audio, encode_audio
+from vfstream.text import clean_name
 
 
 def test_another_process_reads_back_exactly_what_was_enrolled(store, reopen):
