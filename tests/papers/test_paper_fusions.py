@@ -8,8 +8,7 @@ import pytest
 from vfstream.papers.cohort import Fusion
 from vfstream.papers.cohort_fit import Trials, errors, fit_fusion
 from vfstream.scoring.cohort import Recipe
-from vfstream.scoring.crossmatch import FUSIONS, Normaliser, fit_normaliser, fuse
-from vfstream.scoring.crossmatch_scale import bounds, fit_scale, scaled
+from vfstream.scoring.crossmatch import FUSIONS, Normaliser, bounds, fit_normaliser, fit_scale, fuse, scaled
 
 CLAIMED, COHORT = np.array([3.0, -1.0]), np.array([[2.9, -4.0], [1.0, 0.5]])
 NUMBERS = np.array([[0.7, 0.3], [2.0, -2.0], [0.05, 0.02]])

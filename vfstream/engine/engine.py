@@ -86,7 +86,8 @@ class Engine:
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
     ) -> WatchScorer:
         self._allow_free_speech()
-        return WatchScorer(self.tdnn, self.system, candidates, cohort[:MAX_COHORT], rate, false_accept_rate)
+        comparison = Comparison(self.system, dict(candidates), cohort[:MAX_COHORT], false_accept_rate)
+        return WatchScorer(self.tdnn, comparison, rate)
 
     def _allow_free_speech(self) -> None:
         if self.system.needs_digits:

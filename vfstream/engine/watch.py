@@ -5,7 +5,6 @@ Thresholds are on a scale from the reject bound (0) to the accept bound (1), and
 
 import logging
 from collections import deque
-from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,10 +14,9 @@ from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Floats, Samples
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
+from vfstream.engine.attempt import Comparison
 from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd
 from vfstream.engine.outcome import Presence, Talker
-from vfstream.engine.voiceprint import Voiceprint
-from vfstream.scoring.system import System, bounds_among
 
 _LOOK_SECONDS = 1.2
 _SILENT_SECONDS = 3.0
@@ -49,22 +47,9 @@ class _Run(NamedTuple):
 class WatchScorer:
     """Made by `Engine.watch`. Its memory does not grow with the stream."""
 
-    def __init__(
-        self,
-        tdnn: Tdnn,
-        system: System,
-        candidates: Mapping[str, Voiceprint],
-        cohort: Sequence[Voiceprint],
-        rate: int,
-        false_accept_rate: float,
-    ) -> None:
-        self._names = list(candidates)
-        self._bounds = bounds_among(system, false_accept_rate, len(candidates))
-        self._new_accumulator = partial(
-            system.accumulator, [p.arrays for p in candidates.values()], [p.arrays for p in cohort]
-        )
+    def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
+        self._comparison, self._names, self._bounds = comparison, list(comparison.candidates), comparison.bounds()
         self._new_front_end = partial(FrontEnd, tdnn, rate)
-        self._min_speech_seconds = system.min_speech_seconds
         self._new_speech = partial(FreeSpeech, _LOOK_SECONDS, _LOOK_SECONDS)
         self._front_end, self._speech = self._new_front_end(), self._new_speech()
         self._stretches: deque[tuple[float, Utterance]] = deque()
@@ -123,7 +108,7 @@ class WatchScorer:
         for run in runs:
             leader = int(run.scores.argmax())
             name, score = self._names[leader], float(run.scores[leader])
-            enough = run.speech_seconds >= self._min_speech_seconds
+            enough = run.speech_seconds >= self._comparison.system.min_speech_seconds
             self._scored_well |= enough and score >= self._at(_WELL_THRESHOLD)
             if runs[0].scores[leader] >= self._at(_STAY_THRESHOLD) and enough and score >= self._bounds.accept:
                 return self._verify(name, score)
@@ -145,7 +130,7 @@ class WatchScorer:
     def _runs(self, stretch: Utterance) -> list[_Run]:
         """Shortest first. The experts' statistics stay with a stretch, so each is embedded once."""
         self._stretches.appendleft((self._now, stretch))
-        accumulator, speech_seconds = self._new_accumulator(), 0.0
+        accumulator, speech_seconds = self._comparison.accumulator(), 0.0
         runs: list[_Run] = []
         for ended, utterance in self._stretches:
             if speech_seconds >= _KEPT_SPEECH_SECONDS or self._now - ended > _KEPT_SECONDS:

@@ -6,6 +6,7 @@ normalisations and five fusions, in which the last axis holds the HMM's score an
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from vfstream.audio.features import Spectra, mfcc
 from vfstream.audio.units import Arrays, Floats
 from vfstream.audio.utterance import Utterance
 from vfstream.errors import EnrolmentError
-from vfstream.scoring.crossmatch_scale import bounds, scaled
 from vfstream.scoring.hmm import Hmm, fit_hmm, hmm_scores, stack, stretched
+from vfstream.scoring.system import Bounds
 
 SIMILARITIES = ("correlation", "t-value")
 BUILDS = ("pairwise", "all-at-once")
@@ -45,6 +46,8 @@ _MIN_SPEECH_HOPS = 10
 """A digit with less that stands out of the noise is not trimmed to it."""
 _ADAPTATION_SHARE = 0.5
 """The weight of all adaptation tokens together, at most, for each token of the enrolment."""
+_ANCHORS = (0.1, 0.001)
+"""The false accept rates at which the scale is pinned to strangers' scores."""
 
 
 class Barcode(NamedTuple):
@@ -206,6 +209,30 @@ def fuse(scores: Floats, normaliser: Normaliser, fusion: str, weights: Floats) -
     normalised = normaliser(scores)
     # Two scores far below average would multiply into a high one, and open the door.
     return FUSIONS[fusion](np.maximum(normalised, 0) if fusion == "product" else normalised, weights)
+
+
+def _deviate(false_accept_rate: float) -> float:
+    return -NormalDist().inv_cdf(false_accept_rate)
+
+
+def fit_scale(sites: Sequence[Floats]) -> Floats:
+    """The scores that strangers reach at each anchor, at whichever site they score highest."""
+    shares = [1 - rate for rate in _ANCHORS]
+    low, high = np.max([np.quantile(strangers, shares, method="higher") for strangers in sites], axis=0)
+    return np.array([low, high + 1e-6])  # just over, so that a fusion which saturates lets no tie in
+
+
+def scaled(opinions: Floats, scale: Floats) -> Floats:
+    """As standard deviations above the strangers of the worst site, if their scores were normal."""
+    low, high = map(_deviate, _ANCHORS)
+    deviates: Floats = low + (opinions - scale[0]) / (scale[1] - scale[0]) * (high - low)
+    return deviates
+
+
+def bounds(false_accept_rate: float) -> Bounds:
+    """The paper decides at one look."""
+    threshold = _deviate(false_accept_rate)
+    return Bounds(threshold, threshold)
 
 
 class CrossmatchSystem:

@@ -15,8 +15,7 @@ from vfstream.lab.training.data import EnvironmentSampler
 from vfstream.papers import crossmatch_experiment
 from vfstream.papers.folders import speaker_folders
 from vfstream.scoring import crossmatch
-from vfstream.scoring.crossmatch import FUSIONS, NORMALISATIONS
-from vfstream.scoring.crossmatch_scale import fit_scale
+from vfstream.scoring.crossmatch import FUSIONS, NORMALISATIONS, fit_scale
 from vfstream.sources.files import read_audio
 
 _ENROL_TAKES = 3
