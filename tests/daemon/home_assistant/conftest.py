@@ -8,6 +8,7 @@ from servers import Mosquitto
 
 PREFIX = os.environ.get("VFSTREAM_HOME_ASSISTANT")
 collect_ignore_glob = ["stand_in", *([] if PREFIX else ["test_*.py"])]
+NO_TLS = {"set_client_cert": False, "set_ca_cert": "off"}
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +26,7 @@ def running_home(mosquitto, tmp_path_factory):
     try:
         home.start()
         home.add_integration("stand_in")
-        home.add_integration("mqtt", broker=mosquitto.host, port=mosquitto.port)
+        home.add_integration("mqtt", broker=mosquitto.host, port=mosquitto.port, other_settings=NO_TLS)
         yield home
     finally:
         home.stop()
