@@ -22,10 +22,23 @@ from vfstream.web.tokens import read_tokens
 SOCKETS = {"/api/live": "console", "/api/enrol": "console", "/api/panel/socket": "panel"}
 
 
+ADMIN, VIEWER = "a" * 32, "v" * 32
+NAMED = {"Åsa": {"token_file": "admin"}, "desk": {"token_file": "viewer", "role": "viewer"}}
+
+
 @pytest.fixture(scope="module")
 def shared_console(console_engine, tmp_path_factory):
-    with Console(console_engine, tmp_path_factory.mktemp("console"), origins=["https://Door.example.org/"]) as console:
+    folder = tmp_path_factory.mktemp("console")
+    (folder / "admin").write_text(ADMIN)
+    (folder / "viewer").write_text(VIEWER)
+    with Console(console_engine, folder, origins=["https://Door.example.org/"], administrators=NAMED) as console:
         yield console
+
+
+def protected_routes(console):
+    app = server._application(console.daemon, console.daemon.config.web)
+    routes = {(route.method, route.resource.canonical) for route in app.router.routes()}
+    return {(method, path) for method, path in routes if path not in (*pages.PATHS, "/static")}
 
 
 def refusal(console, path, token, **options):
@@ -47,15 +60,72 @@ def test_any_other_address_needs_tls(host):
 
 
 def test_every_route_but_the_pages_needs_the_right_kind_of_token(shared_console):
-    app = server._application(shared_console.daemon, shared_console.daemon.config.web)
-    routes = {(route.method, route.resource.canonical) for route in app.router.routes()}
-    protected = {(method, path) for method, path in routes if path not in (*pages.PATHS, "/static")}
+    protected = protected_routes(shared_console)
     assert {path for _, path in protected} > SOCKETS.keys()
     for method, path in protected:
         right, wrong = ("panel", "console") if path in ("/api/panel", "/api/panel/socket") else ("console", "panel")
         for token in (None, wrong, "x" * 32, shared_console.tokens[right][:-1]):
             assert shared_console.request(path, token=token, method=method)[0] == 401, (method, path, token)
         assert shared_console.request(path, token=right, method=method)[0] in (200, 400)
+
+
+def test_a_viewer_can_use_no_route_that_changes_anything_or_gives_out_a_voice(shared_console):
+    console = shared_console
+    console.enrol("bob")
+    before, open_to_viewer = console.audit(), set()
+    for method, path in protected_routes(console):
+        body = None if method != "POST" else {"names": ["bob"]} if path == "/api/rights" else {"name": "bob"}
+        status, _ = console.request(f"{path}?name=bob", body, token=VIEWER, method=method)
+        if status not in (401, 403):
+            assert status == (400 if path in SOCKETS else 200), path
+            open_to_viewer.add(path.removeprefix("/api/"))
+    lists = {"site", "live", "overview", "cards/unknown", "names", "rights", "person", "groups"}
+    assert open_to_viewer == lists | {"log", "log/export", "report"}
+    assert console.audit() == before
+    assert [refusal(console, path, VIEWER) for path in SOCKETS if path != "/api/live"] == [403, 401]
+    with console.socket("/api/live", VIEWER) as page:
+        assert page.next("names")["names"] == ["front", "back"]
+
+
+def test_the_log_names_the_administrator(shared_console):
+    for token in (ADMIN, "console"):
+        grant = {"name": "staff", "group": True, "door": "front"}
+        assert shared_console.request("/api/rights/grant", grant, token=token)[0] == 200
+    assert [entry.actor for entry in shared_console.audit(event="grant")] == [
+        "Åsa at 127.0.0.1",
+        "console at 127.0.0.1",
+    ]
+
+
+def test_an_admin_who_becomes_a_viewer_loses_their_open_enrolment(shared_console):
+    with shared_console.socket("/api/enrol", ADMIN) as page:
+        shared_console.reload({"administrators": NAMED | {"Åsa": {"token_file": "admin", "role": "viewer"}}})
+        with pytest.raises(ConnectionClosed) as closed:
+            page.next("take")
+    shared_console.reload({"administrators": NAMED})
+    assert closed.value.rcvd.code == 1008
+
+
+@pytest.mark.parametrize(
+    ("rest", "status"),
+    [("", 200), ("role: admin", 200), ("role: viewer", 401), ("role: veiwer", 401), ("rol: viewer", 401)],
+)
+def test_a_refused_config_leaves_no_admin_whom_it_may_demote(shared_console, rest, status):
+    path = shared_console.environment.folder / "refused.yaml"
+    path.write_text(f"doors: 5\nweb:\n  administrators:\n    Åsa: {{token_file: admin, {rest}}}", encoding="utf-8")
+    shared_console.server.reload(path, None)
+    after = shared_console.request("/api/site", token=ADMIN)[0]
+    shared_console.reload()
+    assert after == status
+
+
+def test_named_administrators_need_no_shared_token_and_cannot_share_one(tmp_path):
+    (file := tmp_path / "token").write_text(ADMIN)
+    assert list(read_tokens(WebConfig(administrators={"ann": {"token_file": file}})).values()) == [("admin", "ann")]
+    with pytest.raises(VfstreamError, match=r"web\.administrators\.ann needs a token of its own"):
+        read_tokens(WebConfig(token_file=file, administrators={"ann": {"token_file": file, "role": "viewer"}}))
+    with pytest.raises(ValidationError, match="unless there are `administrators`"):
+        WebConfig()
 
 
 @pytest.mark.parametrize(("path", "right"), SOCKETS.items())

@@ -110,7 +110,8 @@ def init(
         typer.echo(f"Give the broker the login {username}, with the password in {folder / 'mqtt.password'}.")
     fetch = "" if model else "  vfstream model fetch\n"
     typer.echo(f"\nStart the daemon:\n{fetch}  vfstream run --config {shlex.quote(str(folder / CONFIG_FILE))}")
-    typer.echo(f"\nEnrol people in the console. Keep this link secret:\n  {site}/#token={read_secret(web.token_file)}")
+    if file := web.token_file:
+        typer.echo(f"\nEnrol people in the console. Keep this link secret:\n  {site}/#token={read_secret(file)}")
     typer.echo(f"\nOpen this one at the door:\n  {site}/panel#token={read_secret(web.panels[door].token_file)}")
     if address:
         typer.echo(f"\nThe certificate is self-signed, so install {folder / 'console.crt'} on each device as trusted.")

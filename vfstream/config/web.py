@@ -1,11 +1,12 @@
 """The `web` section: the console and the door panels."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl
 
 from vfstream.config.broker import MqttConfig
 from vfstream.config.section import Conflicts, File, Level, Section
+from vfstream.text import clean_name
 
 
 def _origin(text: str) -> str:
@@ -64,8 +65,17 @@ class PanelConfig(Section):
     """Those that differ from `web.words`."""
 
 
-class WebConfig(Section):
+class AdministratorConfig(Section):
     token_file: File
+    role: Literal["admin", "viewer"] = "admin"
+    """A viewer can only look."""
+
+
+class WebConfig(Section):
+    token_file: File | None = None
+    """Of an administrator without a name."""
+    administrators: dict[Annotated[str, AfterValidator(clean_name)], AdministratorConfig] = Field(default_factory=dict)
+    """By the name that the log gives them."""
     host: str = Field("127.0.0.1", pattern=r"^[\w.:%-]+$", max_length=253)
     port: int = Field(8470, ge=0, le=65535)
     """0 takes any free port."""
@@ -81,6 +91,8 @@ class WebConfig(Section):
         return self.words.model_dump() | own
 
     def conflicts(self) -> Conflicts:
+        if self.token_file is None and not self.administrators:
+            return [(("token_file",), "is needed, unless there are `administrators`")]
         if self.tls or MqttConfig(host=self.host).local:
             return []
         cause = "tokens and voices would cross the network in the clear, and browsers would refuse the microphone"

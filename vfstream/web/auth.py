@@ -10,7 +10,27 @@ from aiohttp.typedefs import Handler, Middleware
 from vfstream.config import Config
 from vfstream.config.web import WebConfig
 from vfstream.daemon import Daemon
-from vfstream.web.tokens import listed_in_refused, read_tokens, remaining_tokens, token_files
+from vfstream.web.tokens import Bearer, listed_in_refused, read_tokens, remaining_tokens, token_files
+
+VIEWER_ROUTES = frozenset(
+    f"/api/{route}"
+    for route in (
+        "site",
+        "live",
+        "overview",
+        "cards/unknown",
+        "names",
+        "rights",
+        "person",
+        "groups",
+        "log",
+        "log/export",
+        "report",
+    )
+)
+"""All that a viewer may use. They change nothing, and give out no recording, PIN or code."""
+
+_BEARER = web.RequestKey("bearer", Bearer)
 
 
 class TokenAuth:
@@ -22,27 +42,32 @@ class TokenAuth:
         listed = token_files(accepted.web) if accepted else listed_in_refused(path)
         self._tokens = remaining_tokens(token_files(self._daemon.config.web), listed)
 
+    def identify(self, request: web.Request) -> Bearer | None:
+        return self._tokens.get(_presented(request))
+
     def admits(self, request: web.Request) -> bool:
-        """Whether the request's token is good for its route now. A reload can change that for an open socket."""
-        digest, tokens = _presented(request), self._tokens
-        return digest in tokens and (tokens[digest] is not None) == _route(request).startswith("/api/panel")
+        """Whether whoever was let in still is, in the same role. A reload can change that for an open socket."""
+        return self.identify(request) == bearer(request)
 
     def door(self, request: web.Request) -> str:
         """The door of an admitted panel."""
-        return self._tokens.get(_presented(request)) or ""
+        return bearer(request).name
 
     def middleware(self) -> Middleware:
         @web.middleware
         async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if _route(request).startswith("/api/"):
-                admitted = self.admits(request)
+            if (route := _route(request)).startswith("/api/"):
                 # Browsers name the origin on every WebSocket and every request that another site makes.
                 own = f"{request.scheme}://{request.host}"
                 proxies = config.origins if (config := self._daemon.config.web) else ()
                 if request.headers.get(hdrs.ORIGIN, own) not in (own, *proxies):
                     raise web.HTTPForbidden(text="requests from other sites are refused; a proxy needs web.origins")
-                if not admitted:
+                who = self.identify(request)
+                if who is None or (who.role == "panel") != route.startswith("/api/panel"):
                     raise web.HTTPUnauthorized(text="a valid token is needed", headers={"WWW-Authenticate": "Bearer"})
+                if who.role == "viewer" and route not in VIEWER_ROUTES:
+                    raise web.HTTPForbidden(text=f"{who.name} is a viewer, and can only look")
+                request[_BEARER] = who
             return await handler(request)
 
         return check
@@ -52,9 +77,14 @@ DAEMON = web.AppKey("daemon", Daemon)
 AUTH = web.AppKey("auth", TokenAuth)
 
 
+def bearer(request: web.Request) -> Bearer:
+    """Of a request that was let in."""
+    return request[_BEARER]
+
+
 def actor(request: web.Request) -> str:
     """Who the audit log names for a change."""
-    return f"console at {request.remote}"
+    return f"{bearer(request).name or 'console'} at {request.remote}"
 
 
 def _route(request: web.Request) -> str:

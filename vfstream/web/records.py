@@ -17,7 +17,7 @@ from vfstream.people import CONSENT
 from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import Entry, LogFilter
 from vfstream.store.audit import DECISIONS, EVENTS
-from vfstream.web.auth import DAEMON
+from vfstream.web.auth import DAEMON, bearer
 from vfstream.web.messages import Name, PageMessage, read
 from vfstream.web.site import Site, as_response
 
@@ -45,7 +45,9 @@ async def site(request: web.Request) -> web.Response:
     clock = {"zone": zone, "today": view.today}
     pin = (MIN_PIN_DIGITS, MAX_PIN_DIGITS)
     log = {"reasons": list(Reason), "events": EVENTS}
-    return as_response({"doors": doors, "consent": CONSENT, "pin": pin, **log, **clock})
+    return as_response(
+        {"user": bearer(request)._asdict(), "doors": doors, "consent": CONSENT, "pin": pin, **log, **clock}
+    )
 
 
 async def rights(request: web.Request) -> web.Response:

@@ -5,6 +5,7 @@ import logging
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
@@ -13,17 +14,30 @@ from vfstream.config.load import MAX_BYTES, check_size
 from vfstream.config.section import File, read_secret
 from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
+from vfstream.text import canonical
 
 log = logging.getLogger(__name__)
 
 MIN_TOKEN_LENGTH = 24
 MAX_TOKEN_LENGTH = 512
 
-Role = str | None
-"""A panel's door, or None for the console."""
-Tokens = dict[bytes, Role]
+
+class Bearer(NamedTuple):
+    """Who makes a request."""
+
+    role: Literal["admin", "viewer", "panel"]
+    name: str = ""
+    """An administrator's, or a panel's door. Whoever has `web.token_file` has none."""
+
+    @property
+    def key(self) -> str:
+        """Where the config lists them."""
+        return f"web.{'panels' if self.role == 'panel' else 'administrators'}.{self.name}" if self.name else "web"
+
+
+Tokens = dict[bytes, Bearer]
 """By a token's SHA-256, so that a lookup's timing tells nothing."""
-TokenFiles = dict[Role, Path]
+TokenFiles = dict[Bearer, Path]
 
 _FILE: TypeAdapter[Path] = TypeAdapter(File)
 
@@ -31,7 +45,9 @@ _FILE: TypeAdapter[Path] = TypeAdapter(File)
 def token_files(config: WebConfig | None) -> TokenFiles:
     if config is None:
         return {}
-    return {None: config.token_file, **{door: panel.token_file for door, panel in config.panels.items()}}
+    files = {Bearer("admin"): config.token_file} if config.token_file else {}
+    files |= {Bearer(each.role, name): each.token_file for name, each in config.administrators.items()}
+    return files | {Bearer("panel", door): panel.token_file for door, panel in config.panels.items()}
 
 
 def read_tokens(config: WebConfig) -> Tokens:
@@ -43,8 +59,12 @@ def read_tokens(config: WebConfig) -> Tokens:
 
 def remaining_tokens(in_force: TokenFiles, listed: TokenFiles) -> Tokens:
     """Each file stands alone, so that one which is bad or unlisted ends its own token and no other."""
-    tokens, problems = _read({role: path for role, path in in_force.items() if listed.get(role) == path})
-    problems += [f"the config does not list {path}" for role, path in in_force.items() if listed.get(role) != path]
+    tokens, problems = _read({who: path for who, path in in_force.items() if listed.get(who) == path})
+    problems += [
+        f"the config no longer lists {path} for the role {who.role} under {who.key}"
+        for who, path in in_force.items()
+        if listed.get(who) != path
+    ]
     for problem in problems:
         log.warning("a token has ended: %s", problem)
     return tokens
@@ -54,11 +74,16 @@ def listed_in_refused(path: Path) -> TokenFiles:
     """What a refused config still lists. A file that is not valid YAML lists nothing."""
     web = _web_section(path)
     files: TokenFiles = {}
-    sections: dict[Role, object] = {None: web, **_mapping(web.get("panels"))}  # type: ignore[dict-item]
-    for role, section in sections.items():
+    sections: dict[Bearer, object] = {Bearer("admin"): web}
+    sections |= {Bearer("panel", door): section for door, section in _mapping(web.get("panels")).items()}
+    for name, section in _mapping(web.get("administrators")).items():
+        # A misspelt role, or a misspelt key for it, must not leave somebody an admin who was meant to be a viewer.
+        rest = {key: value for key, value in _mapping(section).items() if key != "token_file"}
+        sections[Bearer("admin" if rest in ({}, {"role": "admin"}) else "viewer", canonical(name))] = section
+    for who, section in sections.items():
         with suppress(ValidationError):
-            name = _mapping(section).get("token_file")
-            files[role] = _FILE.validate_python(name, context={"folder": path.absolute().parent})
+            file = _mapping(section).get("token_file")
+            files[who] = _FILE.validate_python(file, context={"folder": path.absolute().parent})
     return files
 
 
@@ -74,16 +99,16 @@ def _mapping(value: object) -> dict[str, object]:
 
 
 def _read(files: TokenFiles) -> tuple[Tokens, list[str]]:
-    roles_by_digest: dict[bytes, list[Role]] = {}
+    bearers: dict[bytes, list[Bearer]] = {}
     problems = []
-    for role, path in files.items():
+    for who, path in files.items():
         try:
-            roles_by_digest.setdefault(_digest(path), []).append(role)
+            bearers.setdefault(_digest(path), []).append(who)
         except VfstreamError as error:
             problems.append(str(error))
-    for _, *others in roles_by_digest.values():
-        problems += [f"web.panels.{door} needs a token of its own, and {files[door]} is in use" for door in others]
-    return {digest: roles[0] for digest, roles in roles_by_digest.items() if len(roles) == 1}, problems
+    for _, *others in bearers.values():
+        problems += [f"{who.key} needs a token of its own, and {files[who]} is in use" for who in others]
+    return {digest: first for digest, (first, *others) in bearers.items() if not others}, problems
 
 
 def _digest(path: Path) -> bytes:
