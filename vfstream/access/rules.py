@@ -70,7 +70,7 @@ class Grant(NamedTuple):
 
 
 class Member(NamedTuple):
-    """An enrolled person, with what the store says of their rights."""
+    """A person, with what the store says of their rights."""
 
     name: str
     id: str = ""
@@ -81,6 +81,8 @@ class Member(NamedTuple):
     has_pin: bool = False
     pass_start: float | None = None
     pass_until: float | None = None
+    has_voice: bool = True
+    """False while they are waiting to enrol. Nothing of theirs opens a door until then."""
     grants: tuple[Grant, ...] = ()
 
     def has_pass(self, now: float) -> bool:
@@ -121,7 +123,7 @@ class Rules:
 
     def admits(self, member: Member, now: float) -> bool:
         """Whether they have a right to this door at that moment."""
-        if member.suspended:
+        if member.suspended or not member.has_voice:
             return False
         if not self.from_store:
             return self.lists(member)

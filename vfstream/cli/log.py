@@ -136,7 +136,7 @@ def erase(
     with settings.open_store() as opened:
         confirm(f"Erase the {'enrolled' if enrolled else 'deleted'} {name} from the log for good?", yes=yes)
         count = History(opened, actor(), settings.config).erase(name, "enrolled" if enrolled else "deleted")
-        spared = not enrolled and opened.roster.stamp(name) is not None
+        spared = not enrolled and opened.roster.find(name) is not None
     typer.echo(f"Entries that no longer name them: {count}. Backups made before now still do.")
     if spared:
         typer.echo(f"The entries of the {name} who is enrolled now are kept; --enrolled erases those.", err=True)

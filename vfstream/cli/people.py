@@ -27,7 +27,7 @@ app.add_typer(rights.app)
 
 @app.command("list")
 def list_people(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Show who is enrolled."""
+    """Show who is enrolled, and who is waiting to enrol."""
     from vfstream.mqtt.messages import iso
     from vfstream.people.times import local_time
     from vfstream.store import NoStoreError
@@ -40,13 +40,14 @@ def list_people(as_json: JsonOption = False, store: StoreOption = None, config: 
         typer.echo(str(error), err=True)
         people = []
     if as_json:
-        typer.echo(json.dumps([p._asdict() | {"enrolled_at": iso(p.enrolled_at)} for p in people], indent=2))
+        fields = [p._asdict() | {"enrolled_at": p.enrolled_at and iso(p.enrolled_at)} for p in people]
+        typer.echo(json.dumps(fields, indent=2))
     elif people:
         rows = (
             (
                 p.name,
                 "yes" if p.has_digits else "no",
-                local_time(p.enrolled_at, settings.zone),
+                "waiting to enrol" if p.enrolled_at is None else local_time(p.enrolled_at, settings.zone),
                 str(p.adaptations),
                 p.consent or "-",
             )
@@ -68,7 +69,7 @@ def delete(
     """Erase a person's audio, voiceprints and rights."""
     settings = Settings(store, config)
     with settings.open_store() as opened:
-        name = opened.roster.require(name).name
+        name = opened.roster.person(name).name
         confirm(f"Erase {name} for good?", yes=yes)
         if erase:
             from vfstream.people.history import History

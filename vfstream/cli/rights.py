@@ -122,6 +122,7 @@ def rights(
     rows = []
     for person in people:
         states = [
+            "" if person.has_voice else "waiting to enrol",
             "suspended" if person.suspended else "",
             "" if person.listed else "name not confirmed",
             f"pass until {local_time(person.pass_until, admin.zone)}" if person.pass_until else "",

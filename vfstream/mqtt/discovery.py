@@ -106,7 +106,7 @@ class Discovery:
             if (member := members.get(person)) is None:
                 return not self._store.roster.was_used(person)
             granted = any(grant.door == name for grant in member.grants) if rules.from_store else rules.lists(member)
-            return granted and not member.suspended
+            return granted and not member.suspended and (member.has_voice or person in (rules.allow or ()))
 
         return list(islice(filter(may_use, config.doors[name].allow or members), MAX_PEOPLE))
 

@@ -50,6 +50,8 @@ class Card(NamedTuple):
 class PersonRights(NamedTuple):
     name: str
     id: str
+    has_voice: bool
+    """False while they are waiting to enrol."""
     suspended: bool
     listed: bool
     """False until `confirm_name`, for someone who has a name that was somebody else's."""
@@ -88,6 +90,11 @@ class Admin:
         self._rights = store.rights
         self._config = config
         self._actor = actor
+
+    def add_person(self, name: str) -> Notes:
+        """Somebody who is waiting to enrol."""
+        self._store.roster.add_waiting([name := clean_name(name)], actor=self._actor)
+        return [f"{other} is a separate person." for other in similar_names(name, self._store.roster.names())]
 
     def grant(
         self,
@@ -170,7 +177,7 @@ class Admin:
     def rename(self, name: str, new: str, *, reuse_name: bool = False) -> Notes:
         before, new = self._rights.require(name), clean_name(new)
         self._store.roster.rename(name, new, reuse_name=reuse_name, actor=self._actor)
-        after, others = self._rights.require(new), (stamp.name for stamp in self._store.roster.stamps())
+        after, others = self._rights.require(new), self._store.roster.names()
         notes = [f"{other} is enrolled too, and is a separate person." for other in similar_names(new, others)]
         if not after.listed:
             notes.append(f"{new} was somebody else's name, so the config's lists and cards for it do not count yet.")
@@ -243,7 +250,7 @@ class Admin:
             return pin
         while True:
             with suppress(PinTakenError):
-                return self.set_pin(name, random_pin(len(self._store.roster.stamps())))
+                return self.set_pin(name, random_pin(len(self._store.roster.names())))
 
     def pin_notes(self, name: str) -> Notes:
         """Where the person's PIN is of no use, or is not needed."""
@@ -288,13 +295,20 @@ class Admin:
             PersonRights(
                 member.name,
                 member.id,
+                member.has_voice,
                 member.suspended,
                 member.listed,
                 bool(member.has_pin),
                 member.pass_until if member.has_pass(now) else None,
                 groups.get(member.name, []),
-                [DoorRight(*Grant(rules.door), True, not member.suspended) for rules in fixed if rules.lists(member)]
-                + [self._right(grant, now, usable=not member.suspended) for grant in member.grants],
+                [
+                    DoorRight(*Grant(rules.door), True, rules.admits(member, now))
+                    for rules in fixed
+                    if rules.lists(member)
+                ]
+                + [
+                    self._right(grant, now, usable=member.has_voice and not member.suspended) for grant in member.grants
+                ],
                 [*map(Card, cards.get(member.name, [])), *(fixed_cards.get(member.name, []) if member.listed else [])],
             )
             for member in members

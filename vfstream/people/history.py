@@ -24,6 +24,7 @@ from vfstream.mqtt.messages import iso
 from vfstream.people.admin import Admin, DoorRight, PersonRights
 from vfstream.store import Entry, LogFilter, Store, erasure
 from vfstream.store.audit import EVENTS, Position
+from vfstream.store.vault import Takes
 from vfstream.text import canonical
 
 MAX_PAGE_ROWS = 1000
@@ -115,11 +116,10 @@ class History:
     def export(self, name: str, file: IO[bytes]) -> None:
         """A zip of all that the store holds about one person, unencrypted. A name's earlier bearers are left out."""
         rights = Admin(self._store, self._config).person(name)
-        stamp = self._store.roster.require(name)
-        person = self._store.roster.person(name)
-        if (takes := self._store.vault.takes(stamp)) is None:
-            raise VfstreamError(f"the enrolment of {stamp.name} has changed meanwhile; try again")
-        self._audit.change("export", self._actor, speaker=stamp.name)
+        person, stamp = self._store.roster.person(name), self._store.roster.stamp(name)
+        if (takes := self._store.vault.takes(stamp) if stamp else Takes([], [])) is None:
+            raise VfstreamError(f"the enrolment of {person.name} has changed meanwhile; try again")
+        self._audit.change("export", self._actor, speaker=person.name)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             recordings = []
             for kind, its_takes in takes._asdict().items():
@@ -127,7 +127,11 @@ class History:
                     soundfile.write(wav := io.BytesIO(), take.samples, RATE, "FLOAT", format="WAV")
                     archive.writestr(path := f"recordings/{kind}-{number}.wav", wav.getvalue())
                     recordings.append({"file": path, "digits": take.digits})
-            about = person._asdict() | {"enrolled_at": iso(person.enrolled_at)} | rights_fields(rights)
+            about = (
+                person._asdict()
+                | {"enrolled_at": person.enrolled_at and iso(person.enrolled_at)}
+                | rights_fields(rights)
+            )
             about |= {"recordings": recordings, "exported_at": iso(time.time())}
             archive.writestr("person.json", json.dumps(about, indent=2, ensure_ascii=False))
             with archive.open("log.csv", "w") as log:

@@ -17,7 +17,7 @@ from vfstream.people.candidates import CandidateLoader, Names
 from vfstream.people.drafts import Drafts, NameReusedError
 from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import Person, Store, erasure
-from vfstream.text import canonical
+from vfstream.text import canonical, clean_name
 
 CONSENT = "I agree that recordings of my voice, and a voiceprint made from them, are stored to recognise me."
 
@@ -47,10 +47,16 @@ class People:
         self.drafts = Drafts(store, engine, self._voiceprints, self._loader, actor)
 
     def __contains__(self, name: str) -> bool:
+        """Whether they are enrolled, which somebody who is waiting is not."""
         return self.store.roster.stamp(name) is not None
 
     def list(self) -> list[Person]:
         return self.store.roster.all()
+
+    def add(self, name: str, *, actor: str | None = None) -> Person:
+        """A person who is waiting to enrol. They can be given rights, which count once `enrol` gives them a voice."""
+        self.store.roster.add_waiting([name := clean_name(name)], actor=actor or self._actor)
+        return self.store.roster.person(name)
 
     def check_name(self, name: str, *, replace: bool = False, reuse_name: bool = False) -> str:
         """The name as it would be enrolled. Call it before asking anyone to speak.

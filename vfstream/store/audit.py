@@ -17,6 +17,7 @@ MAX_TEXT_LENGTH = 1000
 DECISIONS = ("accept", "reject")
 EVENTS = (
     *DECISIONS,
+    "add_person",
     *("verify", "trial", "enrol", "replace", "add_takes", "consent", "rename", "delete", "adapt", "undo_adaptation"),
     *("grant", "revoke", "suspend", "resume", "confirm_name", "join_group", "leave_group", "delete_group"),
     *("add_card", "remove_card", "set_pin", "remove_pin", "give_pass", "end_pass", "clear_lockout"),
@@ -81,10 +82,11 @@ class Audit:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def record(self, entry: Entry) -> None:
-        row = {key: _storable(value) for key, value in entry._asdict().items()}
-        with self._database.write() as connection:
-            connection.execute(_INSERT, {"known": row.pop("person"), "bearer": row["speaker"]} | row)
+    def record(self, *entries: Entry) -> None:
+        rows = [{key: _storable(value) for key, value in entry._asdict().items()} for entry in entries]
+        if values := [{"known": row.pop("person"), "bearer": row["speaker"]} | row for row in rows]:
+            with self._database.write() as connection:
+                connection.execute(_INSERT, values)
 
     def record_decision(
         self,

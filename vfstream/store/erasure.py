@@ -63,7 +63,7 @@ def erase(
         if not count:
             raise VfstreamError(
                 f"{name} is still enrolled; delete them first, or choose to erase an enrolled person"
-                if whom == "deleted" and store.roster.stamp(name)
+                if whom == "deleted" and store.roster.find(name)
                 else f"the log has no entry for {name!r}"
             )
         store.audit.change("erase", actor, detail=f"entries: {count}")

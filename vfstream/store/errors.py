@@ -33,6 +33,11 @@ class NameTakenError(EnrolmentError):
         super().__init__(f"{name} is enrolled already; choose another name, or replace the enrolment (--replace)")
 
 
+class NoVoiceError(EnrolmentError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is waiting to enrol, and has no voice yet")
+
+
 class UnknownPersonError(VfstreamError):
     def __init__(self, name: str) -> None:
         super().__init__(f"nobody is enrolled as {name!r}; `vfstream list` shows who is")

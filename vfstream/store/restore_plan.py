@@ -42,7 +42,9 @@ class Plan(NamedTuple):
 
 
 def plan_restore(store: Store, backup: Store) -> Plan:
-    damaged = frozenset(member.id for member in store.rights.members() if not _intact(store, member.name))
+    damaged = frozenset(
+        member.id for member in store.rights.members() if member.has_voice and not _intact(store, member.name)
+    )
     return plan_again(store, backup, damaged, in_use=store.roster.revision() > 0)
 
 
@@ -53,6 +55,8 @@ def plan_again(store: Store, backup: Store, damaged: frozenset[str], *, in_use: 
     steps = []
     for saved in sorted(_rows(backup, people), key=lambda row: row["name"]):
         name, now = saved["name"], present.get(saved["id"])
+        if now and not saved["enrolment"]:  # they were waiting to enrol, so the backup has no recordings of theirs
+            continue
         if now and now["enrolment"] == saved["enrolment"] and now["id"] not in damaged:
             continue
         if now and now["name"] != name:

@@ -21,16 +21,15 @@ from vfstream.store.database import Database
 from vfstream.store.errors import UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
 from vfstream.store.roster import Roster
-from vfstream.store.schema import cards, grants, group_grants, memberships, people
+from vfstream.store.schema import HAS_VOICE, cards, grants, group_grants, memberships, people
 from vfstream.store.vault import Vault
 from vfstream.text import canonical, is_name
 
 _CARD_DIGITS = 25  # of a 10-byte UID, the longest
 _MAX_NAMES = 1000
 """For more, it is quicker to read everyone."""
-_MEMBERS = select(
-    *(people.c.pin.is_not(None) if field == "has_pin" else people.c[field] for field in Member._fields[:-1])
-)
+_DERIVED = {"has_pin": people.c.pin.is_not(None), "has_voice": HAS_VOICE}
+_MEMBERS = select(*(_DERIVED[field] if field in _DERIVED else people.c[field] for field in Member._fields[:-1]))
 _CARD_HOLDERS = select(people.c.name).join_from(cards, people).where(cards.c.key.in_(bindparam("keys", expanding=True)))
 _PIN_HOLDER = select(people.c.name).where(people.c.pin == bindparam("pin"))
 
@@ -49,7 +48,7 @@ class Rights:
         self._clock = clock
 
     def members(self, names: Collection[str] | None = None, *, door: str | None = None) -> list[Member]:
-        """Those of `names` who are enrolled, or everyone, with their grants for `door` or for every door.
+        """The people with these `names`, or everyone, with their grants for `door` or for every door.
 
         For a door, the grants and passes that have ended are left out, whatever the clock says now.
         """
@@ -84,7 +83,7 @@ class Rights:
         return [member for member in candidates if rules.admits(member, now)]
 
     def claimant(self, rules: Rules, claim: Claim) -> tuple[Claim, Member | None]:
-        """The claim with its `holder`, and the enrolled person whom it names."""
+        """The claim with its `holder`, and the person whom it names."""
         if claim.pin is not None:
             claim = replace(claim, holder=self._pin_holder(claim.pin) if "pin" in rules.claims else None)
         elif claim.card is not None:

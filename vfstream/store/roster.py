@@ -1,4 +1,7 @@
-"""Who is enrolled. Every change is one transaction with its audit entry."""
+"""The site's people. Every change is one transaction with its audit entry.
+
+A person may be waiting to enrol. They have no `Stamp` then, so nothing that works with voices sees them.
+"""
 
 import hashlib
 import os
@@ -8,16 +11,26 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, text, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, func, insert, select, text, update
 
 from vfstream.access.lockout import PERSON_KINDS
 from vfstream.engine.outcome import Take
 from vfstream.errors import VfstreamError
-from vfstream.store.audit import MAX_TEXT_LENGTH, Audit
+from vfstream.store.audit import MAX_TEXT_LENGTH, Audit, Entry
 from vfstream.store.database import Database
-from vfstream.store.errors import NameTakenError, StoreError, UnknownPersonError
+from vfstream.store.errors import NameTakenError, NoVoiceError, StoreError, UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
-from vfstream.store.schema import REVISION, VERSION_TABLE, former_names, lockouts, people, site, takes, voiceprints
+from vfstream.store.schema import (
+    HAS_VOICE,
+    REVISION,
+    VERSION_TABLE,
+    former_names,
+    lockouts,
+    people,
+    site,
+    takes,
+    voiceprints,
+)
 from vfstream.store.vault import Stamp, StoredVoiceprint, Vault
 from vfstream.text import canonical, is_name, printable
 
@@ -26,8 +39,8 @@ class Person(NamedTuple):
     name: str
     has_digits: bool
     """Whether they can answer a prompt."""
-    enrolled_at: float
-    """Seconds since 1970, in UTC."""
+    enrolled_at: float | None
+    """Seconds since 1970, in UTC. None while they are waiting to enrol."""
     consent: str
     """What they agreed to; empty if nothing was recorded."""
     adaptations: int
@@ -35,18 +48,22 @@ class Person(NamedTuple):
     takes: int = 0
     """Of the enrolment, with those that were added to it."""
 
+    @property
+    def has_voice(self) -> bool:
+        return self.enrolled_at is not None
+
 
 _COLUMNS = Person._fields[:-2]
 _HOLD = select(site.c.changes).with_for_update(read=True)
 _STATE = text(f"SELECT changes, key_check, version_num FROM site, {VERSION_TABLE}")
-_STAMPS = select(people.c.name, people.c.enrolment, people.c.version)
+_STAMPS = select(people.c.name, people.c.enrolment, people.c.version).where(HAS_VOICE)
 _STAMP = _STAMPS.where(people.c.name == bindparam("name"))
 _ENROLMENT = (
     select(people.c.enrolment).where(people.c.name == bindparam("name")).with_for_update(read=True, key_share=True)
 )
 _FORMER = select(former_names.c.person).where(former_names.c.digest == bindparam("digest"))
 _PEOPLE = select(
-    *(people.c[field] for field in _COLUMNS),
+    *(case((HAS_VOICE, people.c[field])) if field == "enrolled_at" else people.c[field] for field in _COLUMNS),
     select(func.count()).where(takes.c.person == people.c.name, takes.c.adaptation).scalar_subquery(),
     select(func.count()).where(takes.c.person == people.c.name, ~takes.c.adaptation).scalar_subquery(),
 )
@@ -79,11 +96,20 @@ class Roster:
             return sorted(map(Person._make, connection.execute(_PEOPLE)))
 
     def person(self, name: str) -> Person:
-        with self._database.read() as connection:
-            row = connection.execute(_PEOPLE.where(people.c.name == self.require(name).name)).first()
-        if row is None:
+        if (person := self.find(name)) is None:
             raise UnknownPersonError(name)
-        return Person._make(row)
+        return person
+
+    def find(self, name: str) -> Person | None:
+        if not is_name(name := canonical(name)):
+            return None
+        with self._database.read() as connection:
+            row = connection.execute(_PEOPLE.where(people.c.name == name)).first()
+        return None if row is None else Person._make(row)
+
+    def names(self) -> list[str]:
+        with self._database.read() as connection:
+            return list(connection.scalars(select(people.c.name)))
 
     def stamp(self, name: str) -> Stamp | None:
         if not is_name(name := canonical(name)):
@@ -107,6 +133,23 @@ class Roster:
             rows = connection.execute(query.order_by(people.c.enrolled_at, people.c.name).limit(limit))
             return list(map(Stamp._make, rows))
 
+    def add_waiting(self, names: Collection[str], *, actor: str | None) -> None:
+        """New people, without a voice. None of them takes over what a config gives an earlier bearer of the name."""
+        voiceless = {"enrolment": "", "version": "", "has_digits": False, "enrolled_at": 0, "consent": ""}
+        with self.changing() as connection:
+            if taken := set(names).intersection(self.names()):
+                raise VfstreamError(f"there is a person named {min(taken)} already")
+            used = self.used_names(names)
+            rows = [
+                voiceless
+                | {"name": name, "id": secrets.token_hex(8), "listed": name not in used}
+                | {"key": self._vault.seal_secret(name, os.urandom(KEY_BYTES))}
+                for name in names
+            ]
+            if rows:
+                connection.execute(insert(people), rows)
+            self._audit.record(*(Entry("add_person", time.time(), name, actor=actor) for name in names))
+
     def add(
         self,
         name: str,
@@ -118,8 +161,8 @@ class Roster:
         actor: str | None,
         reuse_name: bool = False,
     ) -> Person:
-        """With `replace`, a person keeps their rights. The config's lists and cards for a name that somebody else has
-        had mean the new person only with `reuse_name`.
+        """Somebody who was waiting keeps their rights, and so does an enrolled person with `replace`. The config's
+        lists and cards for a name that somebody else has had mean the new person only with `reuse_name`.
         """
         consent = printable(consent[:MAX_TEXT_LENGTH])
         person = Person(name, any(take.digits for take in enrolment), time.time(), consent, 0, len(enrolment))
@@ -134,6 +177,10 @@ class Roster:
                     raise NameTakenError(name)
                 for table in (takes, voiceprints):
                     connection.execute(delete(table).where(table.c.person == name))
+                connection.execute(update(people).where(people.c.name == name).values(fields))
+            elif waiting := self.find(name):
+                person = person._replace(consent=consent or waiting.consent)
+                fields |= {"consent": person.consent, "listed": reuse_name or people.c.listed}
                 connection.execute(update(people).where(people.c.name == name).values(fields))
             else:
                 listed = reuse_name or not self.was_used(name)
@@ -163,14 +210,14 @@ class Roster:
     def record_consent(self, name: str, consent: str, *, actor: str | None) -> None:
         consent = printable(consent[:MAX_TEXT_LENGTH])
         with self.changing() as connection:
-            name = self.require(name).name
+            name = self.person(name).name
             connection.execute(update(people).where(people.c.name == name).values(consent=consent))
             self._audit.change("consent", actor, speaker=name, detail=consent)
 
     def delete(self, name: str, *, actor: str | None) -> None:
         """Their key, audio, voiceprints and rights leave the database and its files. The audit log keeps their name."""
         with self.changing():
-            name = self.require(name).name
+            name = self.person(name).name
             self._audit.change("delete", actor, speaker=name)
             self.remove(name)
         self._database.scrub()
@@ -185,21 +232,28 @@ class Roster:
     def rename(self, name: str, new: str, *, reuse_name: bool = False, actor: str | None) -> None:
         """The log's entries follow. The config's lists and cards go by name, so they do not."""
         with self.changing() as connection:
-            stamp = self.require(name)
-            if self.stamp(new) is not None:
-                raise VfstreamError(f"{new} is enrolled already; choose another name")
-            person = self._set_free(connection, stamp.name)
+            name = self.person(name).name
+            if other := self.find(new):
+                state = "enrolled already" if other.has_voice else "waiting to enrol"
+                raise VfstreamError(f"{new} is {state}; choose another name")
+            person = self._set_free(connection, name)
             listed = reuse_name or self.last_bearer(new) in (None, person)
-            self._vault.rename(stamp.name, new)
+            self._vault.rename(name, new)
             connection.execute(update(people).where(people.c.name == new).values(listed=listed))
             connection.execute(delete(lockouts).where(_lockouts_of(new)))
-            connection.execute(update(lockouts).where(_lockouts_of(stamp.name)).values(name=new))
-            self._audit.change("rename", actor, speaker=new, detail=f"was {stamp.name}")
+            connection.execute(update(lockouts).where(_lockouts_of(name)).values(name=new))
+            self._audit.change("rename", actor, speaker=new, detail=f"was {name}")
         self._audit.relabel(person, new)
 
     def was_used(self, name: str) -> bool:
         """Whether the name is free because its bearer was deleted or renamed."""
-        return self.last_bearer(name) is not None and self.stamp(name) is None
+        return self.last_bearer(name) is not None and self.find(name) is None
+
+    def used_names(self, names: Collection[str]) -> set[str]:
+        """Those that have had a bearer who was deleted or renamed."""
+        with self._database.read() as connection:
+            digests = set(connection.scalars(select(former_names.c.digest)))
+        return {name for name in names if _digest(name) in digests}
 
     def last_bearer(self, name: str) -> str | None:
         """The id of the last former bearer whom a config could mean, or "" if it could mean none of them."""
@@ -266,7 +320,7 @@ class Roster:
 
     def require(self, name: str) -> Stamp:
         if (stamp := self.stamp(name)) is None:
-            raise UnknownPersonError(name)
+            raise NoVoiceError(self.person(name).name)
         return stamp
 
 

@@ -48,11 +48,11 @@ people = Table(
     "people",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("enrolment", Text, nullable=False),  # random; tells apart people who held one name in turn
+    Column("enrolment", Text, nullable=False),  # random, and new with each voice; empty while they wait to enrol
     Column("version", Text, nullable=False),  # random; changes with the takes
     Column("key", LargeBinary, nullable=False),  # the person's own key, sealed with the store's
     Column("has_digits", Boolean, nullable=False),
-    Column("enrolled_at", Double, nullable=False),
+    Column("enrolled_at", Double, nullable=False),  # 0 while they wait
     Column("consent", Text, nullable=False),
     Column("id", Text, nullable=False, server_default=""),  # random; stays through a new name or a new enrolment
     Column("suspended", Boolean, nullable=False, server_default=false()),
@@ -65,6 +65,8 @@ people = Table(
     Index("people_by_id", "id", unique=True),
     Index("people_by_pin", "pin", unique=True),
 )
+
+HAS_VOICE = people.c.enrolment != ""
 
 former_names = Table(
     "former_names",

@@ -16,7 +16,7 @@ from vfstream.audio.units import RATE, Samples
 from vfstream.engine.outcome import Take
 from vfstream.store.database import Database
 from vfstream.store.keys import Key, StoreKey
-from vfstream.store.schema import people, site, takes, voiceprints
+from vfstream.store.schema import HAS_VOICE, people, site, takes, voiceprints
 
 MAX_VOICEPRINTS = 3
 """For each person. Nodes or commands with different models each keep their own, and do not rebuild in turns."""
@@ -96,9 +96,9 @@ class Vault:
         return True
 
     def stale(self, fingerprint: str) -> list[Stamp]:
-        """Those who have no voiceprint for that engine, the longest enrolled first."""
+        """The enrolled who have no voiceprint for that engine, the longest enrolled first."""
         built = exists().where(voiceprints.c.person == people.c.name, voiceprints.c.fingerprint == fingerprint)
-        query = select(*(people.c[field] for field in Stamp._fields)).where(~built)
+        query = select(*(people.c[field] for field in Stamp._fields)).where(HAS_VOICE, ~built)
         with self._database.read() as connection:
             return list(map(Stamp._make, connection.execute(query.order_by(people.c.enrolled_at, people.c.name))))
 

@@ -67,8 +67,8 @@ def check_store(config: Config) -> Iterator[Finding]:
     except VfstreamError as error:
         yield Finding("store", "fault", str(error), "Check `store` and `key_file`, and run this as the daemon's user.")
         return
-    if people:
-        yield Finding("store", "ok", f"{store.name} opens with its key; {len(people)} enrolled")
+    if enrolled := sum(person.has_voice for person in people):
+        yield Finding("store", "ok", f"{store.name} opens with its key; {enrolled} enrolled")
     else:
         yield Finding("store", "warning", f"nobody is enrolled in {store.name}", "Run `vfstream enroll NAME --mic`.")
     file = Path(store.name)
@@ -80,8 +80,8 @@ def check_store(config: Config) -> Iterator[Finding]:
 
 
 def _check_people(config: Config, people: list[Member]) -> Iterator[Finding]:
-    enrolled = {person.name for person in people}
-    without_digits = {person.name for person in people if not person.has_digits}
+    enrolled = {person.name for person in people if person.has_voice}
+    without_digits = {person.name for person in people if person.has_voice and not person.has_digits}
     unconfirmed = {person.name for person in people if not person.listed}
     granted: dict[str, set[str]] = {}
     for person in people:
