@@ -64,7 +64,7 @@ class Site:
         subject = Subject("pin", "front")
         if self.policy.wait("pin", self.lockouts[subject], "front", now):
             return False
-        self.lockouts[subject] = self.policy.add("pin", self.lockouts[subject], Strike(now, "front", tries=0))
+        self.lockouts[subject] = self.policy.add("pin", self.lockouts[subject], Strike(now, "front"))
         return True
 
 

@@ -7,10 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vfstream.access.lockout import DAY, HOUR, PIN_SECONDS, Ending, Lockout, Policy, Strike
+from vfstream.access.lockout import (
+    DAY,
+    GUESSED_FALLBACK_SHARE,
+    GUESSED_VOICE_SHARE,
+    HOUR,
+    PIN_SECONDS,
+    Ending,
+    Lockout,
+    Policy,
+    Strike,
+)
 from vfstream.access.rules import Claim
-from vfstream.people.pins import random_pin
-from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE as RATE
 
 SIMULATION = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "lockout.py")
 Site, Stranger, simulate = (SIMULATION[name] for name in ("Site", "Stranger", "simulate"))
@@ -115,12 +124,24 @@ def test_no_rhythm_of_wrong_pins_gets_more_than_one_every_9_seconds(pauses):
         assert all(count <= 5 + (now - at) / 9 for count, at in enumerate(reversed(guesses), 1))
 
 
-@pytest.mark.parametrize("people", [1, 6, 7, 66, 67, 666, 10_000])
-def test_a_day_of_guesses_at_random_pins_unlocks_less_than_once_in_a_thousand(people):
-    hits = (POLICY.failures + DAY / PIN_SECONDS) * people / 10 ** len(random_pin(people))
-    site, stolen = Site(), Claim("", pin="1", holder="alice")
+def test_wrong_pins_count_for_a_day_in_few_strikes_and_use_no_allowance():
+    site, times = Site(), range(int(START), int(START + 1.5 * DAY), 200)
+    assert all(map(site.wrong_pin, times))
+    lockout = site.lockouts["pin", "front"]
+    assert DAY / 200 <= lockout.tries(times[-1]) <= (DAY + HOUR) / 200
+    assert (len(lockout.strikes) < 40, lockout.tries(times[-1] + DAY)) == (True, 0)
+
+
+@pytest.mark.parametrize(("people", "digits"), [(1, 6), (7, 6), (100, 6), (100, 8), (10_000, 6), (10_000, 10)])
+def test_a_day_of_guesses_at_ten_doors_unlocks_less_than_once_in_a_thousand(people, digits):
+    site, stolen, hit = Site(), Claim("", pin="1", holder="alice"), people / 10**digits
     answers = sum(site.visit(stolen, START + step, 1) or 0 for step in range(0, int(DAY), 300))
-    assert 0 < hits * answers * DEFAULT_FALSE_ACCEPT_RATE < 0.001
+    chance = sum(
+        hit / (1 - hit) * answers * POLICY.rate_for_pin(rate, guesses * hit, share * RATE)
+        for guesses in range(1, 10 * int(POLICY.failures + DAY / PIN_SECONDS))
+        for rate, share in [(RATE, GUESSED_VOICE_SHARE), (0.05, GUESSED_FALLBACK_SHARE)]
+    )
+    assert 0 < chance < RATE
 
 
 def test_100_people_seldom_meet_a_lockout_by_name():

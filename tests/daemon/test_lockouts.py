@@ -1,8 +1,9 @@
 """A fault or a passer-by keeps no resident out, through a real broker and a real store."""
 
+import pytest
 from tones import ToneEngine, tone
 
-from vfstream.access.lockout import PIN_SECONDS
+from vfstream.access.lockout import PIN_SECONDS, Policy, Strike
 from vfstream.engine.outcome import Take
 from vfstream.people.admin import Admin
 
@@ -58,9 +59,8 @@ def test_wrong_pins_hold_up_a_resident_for_seconds(site, controller):
     assert controller.visit("alice", None, pin=PIN) == "match"
 
 
-def test_a_large_site_checks_claims_by_name_at_a_lower_rate_and_cards_as_before(site, controller, monkeypatch):
-    for number in range(97):
-        site.people.enrol(f"p{number}", [Take(tone("carol", 0.2), "0123456789")])
+@pytest.fixture
+def rates(monkeypatch):
     rates = []
 
     def attempt(*args, attempt=ToneEngine.attempt, **options):
@@ -68,6 +68,25 @@ def test_a_large_site_checks_claims_by_name_at_a_lower_rate_and_cards_as_before(
         return attempt(*args, **options)
 
     monkeypatch.setattr(ToneEngine, "attempt", attempt)
+    return rates
+
+
+def test_a_large_site_checks_claims_by_name_at_a_lower_rate_and_cards_as_before(site, controller, rates):
+    for number in range(97):
+        site.people.enrol(f"p{number}", [Take(tone("carol", 0.2), "0123456789")])
     site.start({"claims": ["name", "card"], "cards": {"A1": "alice"}})
     assert controller.visit() == controller.visit("alice", None, card="A1") == "match"
     assert [round(rate, 6) for rate in rates] == [0.00075, 0.001]
+
+
+def test_the_days_wrong_pins_at_any_door_lower_the_rate_of_short_pins_alone(site, controller, rates):
+    node = site.start({"claims": ["pin", "card"], "cards": {"A1": "alice"}}, {"back": {"claims": ["pin"]}})
+    admin = Admin(site.store, node.daemon.config)
+    admin.set_pin("alice", PIN), admin.set_pin("bob", PIN + "75")
+    assert controller.refused(None, pin="000001") == "unknown_speaker"
+    assert controller.visit("alice", None, pin=PIN) == "match"
+    guesses = Strike(site.store.lockouts.now() - 60, "back", tries=49_998)
+    site.store.lockouts.update("pin", "back", lambda lockout: Policy().add("pin", lockout, guesses))
+    assert controller.visit("alice", None, pin=PIN) == controller.visit("bob", None, pin=PIN + "75") == "match"
+    assert controller.visit("alice", None, card="A1") == "match"
+    assert rates == pytest.approx([0.001, 0.001 / 16, 0.001, 0.001], rel=1e-6)

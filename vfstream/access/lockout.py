@@ -3,6 +3,7 @@
 Each prompt gives a strike to the claim's subjects before it goes out, and the visit's end says what those count for.
 - The backoff counts prompts that were not passed. It keeps a recording from waiting for its own digits to come up.
 - The allowance counts tries, which are failures that could have opened the door. It bounds a stranger's chance.
+- Wrong PINs have no allowance, which would keep residents out. They lower the false accept rate of PINs instead.
 """
 
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ LARGE_SITE = 150
 """The number of people at which a door's default allowance has doubled, and stops growing."""
 PIN_SECONDS = 9.0
 """The wait after a wrong PIN. It does not grow, since it holds up every resident."""
+GUESSED_VOICE_SHARE, GUESSED_FALLBACK_SHARE = 0.75, 0.2
+"""A day of guessing PINs is held to the door's false accept rate. Its two ways in each get a share of that."""
 
 Kind = Literal["person", "holder", "door", "pin"]
 """Claims by a person's name; by that person's card or PIN; and at one door, claims with neither, and wrong PINs."""
@@ -47,7 +50,7 @@ class Strike(NamedTuple):
     backoff: bool = True
     """Whether it counts towards the backoff."""
     tries: int = 1
-    """How much of the allowance it uses."""
+    """How much of the allowance it uses. The last wrong PIN of each hour holds that hour's count."""
     fault: bool = False
     """The door cut the prompt short, so it counts at that door alone."""
 
@@ -66,6 +69,10 @@ class Lockout(NamedTuple):
             return self
         strikes = tuple(strike._replace(time=strike.time - ahead) for strike in self.strikes)
         return Lockout(self.failures, now, self.until - ahead, strikes)
+
+    def tries(self, now: float) -> int:
+        """In the last day."""
+        return sum(strike.tries for strike in self.at(now).strikes if strike.time > now - DAY)
 
 
 @dataclass(frozen=True)
@@ -112,15 +119,27 @@ class Policy:
         """Seconds until the door may give the next prompt. `backoff` is False for one that follows right digits."""
         strikes = lockout.at(now).strikes
         ends = [now, self._backoff(kind, strikes, door)[1] if backoff else now]
-        tries = [strike.time for strike in strikes for _ in range(strike.tries)]
-        daily = self.answers_per_day or max(DOOR_TRIES, _DOOR_FACTOR * self.failures)
-        daily = int(daily * self.growth) if kind == "door" else daily // 2
+        tries = [] if kind == "pin" else [strike.time for strike in strikes for _ in range(strike.tries)]
+        daily = self._allowance(kind)
         # An hour may use two thirds of the allowance, so a burst of failures costs an hour and not a day.
         ends += [tries[-most] + span for most, span in ((daily, DAY), (daily * 2 // 3, HOUR)) if len(tries) >= most]
         return max(ends) - now
 
     def add(self, kind: Kind, lockout: Lockout, strike: Strike) -> Lockout:
-        return self._summed(kind, [*lockout.at(strike.time).strikes, strike], strike.time)
+        strikes = [*lockout.at(strike.time).strikes]
+        if kind == "pin" and strikes and strikes[-1].time // HOUR == strike.time // HOUR:
+            strike = strike._replace(tries=strikes[-1].tries + strike.tries)
+            strikes[-1] = strikes[-1]._replace(tries=0)
+        return self._summed(kind, [*strikes, strike], strike.time)
+
+    def rate_for_pin(self, rate: float, hits: float, limit: float) -> float:
+        """The false accept rate, lowered so that guessing PINs opens a door with a chance of at most `limit` a day.
+
+        `hits` is how many PINs the day's guesses can be expected to have found. Each gives a day's answers. The rate
+        stays whole until that risk is half the limit. It then falls with the square of the risk, so that any number of
+        further guesses adds at most the other half.
+        """
+        return rate / max(1.0, 2 * hits * self._allowance("holder") * rate / limit) ** 2
 
     def accept(self, kind: Kind, lockout: Lockout, visit: str, now: float) -> Lockout:
         """Takes back the visit's strikes, and ends a person's backoff. The tries of other visits stay used."""
@@ -134,6 +153,10 @@ class Policy:
             for s in lockout.at(now).strikes
         )
         return self._summed(kind, strikes, now)
+
+    def _allowance(self, kind: Kind) -> int:
+        daily = self.answers_per_day or max(DOOR_TRIES, _DOOR_FACTOR * self.failures)
+        return int(daily * self.growth) if kind == "door" else daily // 2
 
     def _of(self, kind: Kind) -> "Policy":
         """A door's strikes are forgiven faster than a person's, so that occasional passers-by cannot lock it."""

@@ -5,7 +5,16 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
-from vfstream.access.lockout import LARGE_SITE, Ending, Lockout, Policy, Strike, Subject, tries_used
+from vfstream.access.lockout import (
+    GUESSED_VOICE_SHARE,
+    LARGE_SITE,
+    Ending,
+    Lockout,
+    Policy,
+    Strike,
+    Subject,
+    tries_used,
+)
 from vfstream.access.rules import Claim, Member, Rules
 from vfstream.access.visit import Admit, Reject
 from vfstream.store import Store
@@ -26,7 +35,18 @@ def wait(store: Store, rules: Rules, claim: Claim) -> float:
 
 def false_accept_rate(store: Store, rules: Rules, claim: Claim) -> float:
     """Lower where the door allows more tries, so that a stranger's chance in a day is the same on every site."""
-    return rules.false_accept_rate / _policy(store, rules, claim).growth
+    rate = rules.false_accept_rate / _policy(store, rules, claim).growth
+    return if_guessed(store, rules, claim, rate, GUESSED_VOICE_SHARE)
+
+
+def if_guessed(store: Store, rules: Rules, claim: Claim, rate: float, share: float) -> float:
+    """The rate, lowered if the claim's PIN may have been guessed. Any PIN on the site may be as short as this one."""
+    if claim.pin is None:
+        return rate
+    now = store.lockouts.now()
+    guesses = 1 + sum(lockout.tries(now) for lockout in store.lockouts.all(kind="pin").values())
+    hits = guesses * store.rights.pin_count() / 10 ** len(claim.pin)
+    return rules.lockout.rate_for_pin(rate, hits, share * rules.false_accept_rate)
 
 
 def give(store: Store, rules: Rules, admit: Admit) -> None:
@@ -57,7 +77,7 @@ def try_pin(store: Store, rules: Rules, claim: Claim) -> tuple[Claim, Member | N
         if seconds := rules.lockout.wait("pin", lockout, rules.door, now):
             raise LockedOutError(seconds)
         found = store.rights.claimant(rules, claim)
-        return lockout if found[1] else rules.lockout.add("pin", lockout, Strike(now, rules.door, tries=0))
+        return lockout if found[1] else rules.lockout.add("pin", lockout, Strike(now, rules.door))
 
     with store.transaction():
         store.roster.hold()

@@ -8,7 +8,7 @@ from vfstream.errors import VfstreamError
 MIN_PIN_DIGITS = 6
 MAX_PIN_DIGITS = 16
 GUESSES_PER_HIT = 150_000
-"""With a guess every `lockout.PIN_SECONDS` and 15 tries at the voice after a hit, a day's chance is under 0.1%."""
+"""With PINs this long, even a whole day of guesses lowers their false accept rate only a little."""
 
 
 def clean_pin(typed: str) -> str:

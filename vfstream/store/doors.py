@@ -23,6 +23,7 @@ _STATE = [lockouts.c[field] for field in Lockout._fields]
 _GET = select(*_STATE).where(_IS_SUBJECT)
 _ALL = select(lockouts.c.kind, lockouts.c.name, *_STATE)
 _LOCKED = _ALL.where(lockouts.c.until > bindparam("moment"))
+_OF_KIND = _ALL.where(lockouts.c.kind == bindparam("of_kind"))
 _SET = update(lockouts).where(_IS_SUBJECT)
 _REMOVE = delete(lockouts).where(_IS_SUBJECT)
 _LATEST = select(*(select(func.max(table.c.time)).scalar_subquery() for table in (audit, claims)))
@@ -58,9 +59,11 @@ class Lockouts:
             row = connection.execute(_GET, _subject(kind, name)).first()
         return Lockout() if row is None else _lockout(*row)
 
-    def all(self, *, locked_at: float | None = None) -> dict[Subject, Lockout]:
+    def all(self, *, locked_at: float | None = None, kind: str | None = None) -> dict[Subject, Lockout]:
+        """Every one, or those that last beyond a moment, or those of one kind."""
+        query = _LOCKED if locked_at is not None else _OF_KIND if kind else _ALL
         with self._database.read() as connection:
-            rows = connection.execute(_ALL) if locked_at is None else connection.execute(_LOCKED, {"moment": locked_at})
+            rows = connection.execute(query, {"moment": locked_at, "of_kind": kind})
             return {Subject(kind, name): _lockout(*state) for kind, name, *state in rows}
 
     def update(self, kind: str, name: str, change: Callable[[Lockout], Lockout]) -> Lockout:

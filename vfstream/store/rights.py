@@ -11,7 +11,19 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Select, bindparam, delete, null, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Select,
+    bindparam,
+    delete,
+    func,
+    null,
+    select,
+    true,
+    update,
+)
 
 from vfstream.access.rules import Claim, Grant, Member, Rules, card_key
 from vfstream.errors import VfstreamError
@@ -31,6 +43,7 @@ _MAX_NAMES = 1000
 _DERIVED = {"has_pin": people.c.pin.is_not(None), "has_voice": HAS_VOICE}
 _MEMBERS = select(*(_DERIVED[field] if field in _DERIVED else people.c[field] for field in Member._fields[:-1]))
 _CARD_HOLDERS = select(people.c.name).join_from(cards, people).where(cards.c.key.in_(bindparam("keys", expanding=True)))
+_PIN_COUNT = select(func.count(people.c.pin))
 _PIN_HOLDER = select(people.c.name).where(people.c.pin == bindparam("pin"))
 
 
@@ -194,6 +207,14 @@ class Rights:
             if self._pin_holder(pin) not in (None, member.name):
                 raise PinTakenError
             self.change(name, "set_pin", {"pin": _hash(self._key(), pin)}, actor=actor)
+
+    def pin_count(self) -> int:
+        with self._database.read() as connection:
+            return int(connection.execute(_PIN_COUNT).scalar_one())
+
+    def pin_hash(self, name: str) -> bytes | None:
+        with self._database.read() as connection:
+            return connection.scalar(select(people.c.pin).where(people.c.name == name))
 
     def give_pass(self, name: str, start: float, until: float, *, actor: str | None) -> None:
         with self._changing(name) as (_, member):
