@@ -96,7 +96,27 @@ def test_hours_that_an_earlier_release_stored_give_only_the_days_that_they_name(
     assert [grant.holds(at(f"2027-01-0{day}T14:00+01"), BERLIN) for day in (3, 4)] == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("stored", "meant"),
+    [
+        ("09:00-17:00; mon-fri", "mon-fri 9-17"),
+        ("09:00-17:00, mon; wed", "mon,wed 9-17"),
+        ("09:00-17:00, mon-fri 10:00-12:00, sat", "mon-fri 9-17, sat 10-12"),
+        ("09:00-17:00, mon-fri 18:00-20:00, sat", "mon-fri 9-17, sat 18-20"),
+        ("08:00-12:00; sat 09:00-11:00", "sat 9-11"),
+        ("09:00-17:00; mon-fri; sat 10:00-12:00", "mon-fri 9-17, sat 10-12"),
+        ("22:00-06:00; sun", "sun 22-06"),
+    ],
+)
+def test_stored_hours_that_start_with_a_time_hold_only_what_was_surely_meant(stored, meant):
+    assert parse_hours(stored).minutes == parse_hours(meant).minutes
+
+
 def test_hours_as_people_type_them():
+    assert clean_hours("Monday and Thursday") == "mon,thu"
+    assert (
+        clean_hours("Mondays & Tue/Wed 9 to 12 and 14-18, weekends") == "mon,tue,wed 09:00-12:00, 14:00-18:00, sat-sun"
+    )
     assert parse_hours(" Monday \u2013 FRI\u00a08.30 - 18 ").text == "mon-fri 08:30-18:00"
     assert parse_hours("fri 22-6, sat 09:00-05:00").text == "fri 22:00-06:00, sat 09:00-05:00"
 
@@ -134,7 +154,7 @@ def test_the_stored_spelling_of_hours_means_the_same(words):
         hours = parse_hours(" ".join(words))
     except VfstreamError:
         return
-    assert parse_hours(hours.text).spans == hours.spans
+    assert parse_hours(hours.text).minutes == hours.minutes
 
 
 def test_a_pass_does_not_last_when_the_clock_is_set_back():

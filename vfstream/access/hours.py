@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 from vfstream.errors import VfstreamError
 
@@ -14,51 +16,68 @@ _DAY_MINUTES = 24 * 60
 _WEEK_MINUTES = 7 * _DAY_MINUTES
 _TIME = r"(\d\d?)(?:[:.]([0-5]\d))?"
 _EXAMPLE = 'write them as in "mon-fri 08:00-18:00, sat 22:00-02:00"'
+_SPELLINGS = (
+    (r"\bdaily\b|\bevery day\b", "mon-sun"),
+    (r"\bweekdays\b", "mon-fri"),
+    (r"\bweekends?\b", "sat-sun"),
+    (r"days\b", "day"),
+    (r"\band\b|[&/]", ","),
+    (r"\s*(?:[-\u2010-\u2015]|\bto\b|\bthrough\b)\s*", "-"),
+    (r";(?=[\s,;]*\d)", ","),
+)
+
+
+class _Period(NamedTuple):
+    """No days means every day, and no times the whole day."""
+
+    days: list[int]
+    times: list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Hours:
     text: str
     """In one spelling, which parses to the same hours."""
-    spans: tuple[tuple[int, int], ...]
-    """The start of each, in minutes from Monday 00:00, and its length."""
+    minutes: int
+    """A bit for each minute of the week, from Monday 00:00."""
 
     def cover(self, moment: datetime) -> bool:
-        minute = moment.weekday() * _DAY_MINUTES + moment.hour * 60 + moment.minute
-        return any((minute - start) % _WEEK_MINUTES < length for start, length in self.spans)
+        return bool(self.minutes >> (moment.weekday() * _DAY_MINUTES + moment.hour * 60 + moment.minute) & 1)
 
 
 @lru_cache(1024)
 def parse_hours(text: str) -> Hours:
-    """Times belong to the days before them, and a span that passes midnight to the day on which it starts."""
+    """Times belong to the days before them, and a span that passes midnight to the day on which it starts.
+
+    Earlier releases stored hours that start with a time and then name days, such as "9-17; mon-fri". They may mean
+    times for the days after them, so they hold only where both readings do.
+    """
     if len(text) > MAX_LENGTH:
         raise VfstreamError(f"hours are {MAX_LENGTH} characters at most")
-    plain = re.sub(r"\s*[-\u2010-\u2015]\s*", "-", text.casefold().replace("daily", "mon-sun"))
-    plain = re.sub(r";(?=[\s,;]*\d)", ",", plain)
+    plain = text.casefold()
+    for pattern, spelling in _SPELLINGS:
+        plain = re.sub(pattern, spelling, plain)
     words: list[str] = []
-    spans: list[tuple[int, int]] = []
-    days: list[int] = []
-    timed = False
+    periods = [_Period([], [])]
     # A semicolon before a day ends a list of days, so that "sun; mon 9-17" gives all of Sunday.
-    for word in [*re.findall(r";|[^\s,;]+", plain), ";"]:
+    for word in re.findall(r";|[^\s,;]+", plain):
+        days, times = periods[-1]
         if word[0].isdigit():
             start, end = _times(word)
-            length = (end - start) % _DAY_MINUTES or _DAY_MINUTES
-            spans += [(day * _DAY_MINUTES + start, length) for day in days or range(7)]
-            words.append(f"{', ' if timed else ' '}{start // 60:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}")
-            timed = True
+            words.append(f"{', ' if times else ' '}{start // 60:02}:{start % 60:02}-{end // 60:02}:{end % 60:02}")
+            times.append((start, end))
         elif word == ";":
-            spans += [] if timed else [(day * _DAY_MINUTES, _DAY_MINUTES) for day in days]
             words.append("; ")
-            days, timed = [], False
+            periods.append(_Period([], []))
         else:
             ends = [_day(name) for name in word.split("-", 1)]
-            words.append((", " if timed else "," if days else "") + "-".join(_DAYS[day][:3] for day in ends))
-            days = [*([] if timed else days), *((ends[0] + n) % 7 for n in range((ends[-1] - ends[0]) % 7 + 1))]
-            timed = False
-    if not spans:
+            words.append((", " if times else "," if days else "") + "-".join(_DAYS[day][:3] for day in ends))
+            periods += [_Period([], [])] if times else []
+            periods[-1].days.extend((ends[0] + n) % 7 for n in range((ends[-1] - ends[0]) % 7 + 1))
+    if not (periods := [period for period in periods if any(period)]):
         raise VfstreamError(f"the hours are empty; {_EXAMPLE}")
-    return Hours(" ".join("".join(words).strip("; ").split()), tuple(spans))
+    minutes = _minutes(periods) if periods[0].days or len(periods) == 1 else _in_both_readings(periods)
+    return Hours(" ".join("".join(words).strip("; ").split()), minutes)
 
 
 def clean_hours(text: str) -> str:
@@ -67,6 +86,26 @@ def clean_hours(text: str) -> str:
     if re.match(r"\d.*[a-z]", hours):
         raise VfstreamError(f"in the hours, days come before their times, and every day is `daily`; {_EXAMPLE}")
     return hours
+
+
+def _minutes(periods: list[_Period]) -> int:
+    minutes = 0
+    for days, times in periods:
+        for start, end in set(times) or [(0, _DAY_MINUTES)]:
+            span = (1 << ((end - start) % _DAY_MINUTES or _DAY_MINUTES)) - 1
+            for day in set(days) or range(7):
+                minutes |= span << (day * _DAY_MINUTES + start)
+    return minutes % (1 << _WEEK_MINUTES) | minutes >> _WEEK_MINUTES
+
+
+def _in_both_readings(periods: list[_Period]) -> int:
+    """The first period has no days. If the last has times of its own, nothing says on which days the first holds."""
+    times_first, times = [], periods[0].times
+    for before, period in pairwise(periods):
+        times_first.append(_Period(period.days, times := before.times or times))
+    if periods[-1].times:
+        return _minutes(periods[1:]) & _minutes([*times_first, periods[-1]])
+    return _minutes(periods) & _minutes(times_first)
 
 
 def _day(name: str) -> int:

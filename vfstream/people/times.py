@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from vfstream.errors import VfstreamError
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_FIRST_YEAR = 1970
 _FIRST, _LAST = 1.0, datetime(9999, 12, 30, tzinfo=UTC).timestamp()
 """A right's dates are kept between these, so that they can be shown again in any time zone."""
 
@@ -20,6 +21,8 @@ def parse_time(text: str, zone: tzinfo | None = None, *, ahead: bool = False) ->
         else:
             start_of_day, days = re.subn(r"(?<=[T ])24:00(:00)?(?![:.\d])", "00:00", text)
             parsed = datetime.fromisoformat(start_of_day) + timedelta(days=days)
+            if ahead and parsed.year < _FIRST_YEAR:
+                raise VfstreamError(f"{text[:40]!r} is in the year {parsed.year}; write the year in full, as in 2027")
             moment = parsed.replace(tzinfo=parsed.tzinfo or zone).timestamp()
         if ahead:
             local_time(moment, zone)
