@@ -227,7 +227,7 @@ def _describe(right: "DoorRight", zone: tzinfo | None) -> str:
 
     dates = (f"{word} {local_time(at, zone)}" for word, at in (("from", right.start), ("until", right.until)) if at)
     origin = "(config)" if right.fixed else right.group and f"(group {right.group})"
-    return " ".join(filter(None, [right.door, right.hours, *dates, origin, "(ended)" if right.ended else ""]))
+    return " ".join(filter(None, [right.door, right.hours, *dates, origin]))
 
 
 def _presented(admin: "Admin", door: str) -> "UnknownCard":
