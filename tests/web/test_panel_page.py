@@ -147,3 +147,70 @@ def test_the_screen_is_kept_awake_from_the_first_touch(page, console):
         title.click()
         counts.append(page.evaluate("locks.length"))
     assert counts == [0, 1, 1, 2]
+
+
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def key(page, name):
+    return page.locator("#keys").get_by_role("button", name=name, exact=True)
+
+
+def test_every_tap_counts_for_the_screen_that_it_was_meant_for(page, console):
+    for name in NAMES[:13]:
+        console.enrol(name)
+    pin = console.admin.set_pin("ann")
+    console.reload(front=door(claims=["name", "pin"]))
+    page.clock.install()
+    title = open_panel(page, console)
+    expect(title).to_have_text("Who is there?")
+    assert fits(page, height=True)
+    expect(key(page, "OK")).to_be_in_viewport(ratio=1)
+    places = {name: centre(key(page, name)) for name in ("OK", *"0123456789")}
+    for name in (*"111222", "OK"):
+        page.mouse.click(*places[name])
+    expect(title).to_have_text("Sorry, no entry")
+    for name in pin:
+        page.mouse.click(*places[name])
+    page.clock.fast_forward(4000)
+    expect(page.locator("#typed")).to_have_text("•" * len(pin))
+    looks = """keys => keys.map(getComputedStyle).map((style) => style.borderColor + style.outlineStyle)"""
+    assert len(set(page.locator("#keys button:not(#enter)").evaluate_all(looks))) == 1
+
+    page.mouse.click(*places["OK"])
+    expect(page.locator("#cancel")).to_be_visible()
+    page.clock.fast_forward(1000)
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)
+    page.mouse.click(*(cancel := centre(page.locator("#cancel"))))
+    expect(title).to_have_text("Who is there?")
+    assert page.evaluate("([x, y]) => document.elementFromPoint(x, y).closest('#choices button') !== null", cancel)
+    page.mouse.click(*cancel)
+    assert (title.text_content(), page.locator("#typed").text_content()) == ("Who is there?", "")
+
+    page.clock.resume()
+    console.lock("holder", "ann")
+    page.keyboard.type(f"{pin}\n")
+    expect(title).to_have_text("Too many tries. Please wait")
+    page.clock.fast_forward(8000)
+    expect(page.locator("#message")).to_contain_text(re.compile(r"Who is there\?\s+Too many tries. Please wait 14:"))
+    assert centre(key(page, "OK")) == places["OK"]
+
+
+def test_the_panel_speaks_any_language(page, console):
+    console.enrol("alice")
+    console.admin.set_pin("alice")
+    words = {"door": "الباب!", "level": "المستوى", "pin": "Zugangsberechtigungsnummer", "enter": "Bestätigungen"}
+    console.reload(front=door(claims=["pin"]), web={"words": words | {"cancel": "ביטול!"}})
+    expect(open_panel(page, console)).to_have_text(words["pin"])
+    assert (page.title(), page.locator("#door").text_content()) == ("الباب!", "الباب!")
+    assert page.locator("#level").get_attribute("aria-label") == "المستوى"
+    lines = "node => { const all = new Range(); all.selectNodeContents(node); return all.getClientRects().length }"
+    assert [page.locator(part).evaluate(lines) for part in ("#title", "#enter")] == [1, 1]
+    assert fits(page, height=True)
+    direction = "node => getComputedStyle(node).direction"
+    parts = ("#door", "#cancel", "#title", "#keys", "#digits")
+    assert [page.locator(part).evaluate(direction) for part in parts] == ["rtl", "rtl", "ltr", "ltr", "ltr"]
+    page.keyboard.type("111222\n")
+    expect(page.get_by_role("heading")).to_have_text("Sorry, no entry")

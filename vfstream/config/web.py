@@ -29,6 +29,8 @@ class PanelWords(Section):
 
     language: str = Field(default="en", pattern=r"^[A-Za-z]{2,3}(-[A-Za-z]{4})?(-([A-Za-z]{2}|[0-9]{3}))?$")
     """As in `sv` or `pt-BR`. It sets the order of names, and a screen reader's voice."""
+    door: Words | None = None
+    """The heading, and the title of the browser's tab. By default it is the door's name."""
     who: Words = "Who is there?"
     find: Words = "Type your name"
     more_names: Words = "There are more names. Type to find yours"
@@ -47,6 +49,7 @@ class PanelWords(Section):
     speak_freely: Words = "Please say a sentence or two"
     wait_for_voice: Words = "Wait for the voice to finish"
     listening: Words = "Listening"
+    level: Words = "Level"
     time_left: Words = "Time left"
     cancel: Words = "Cancel"
     welcome: Words = "Welcome in"
@@ -88,7 +91,8 @@ class WebConfig(Section):
 
     def panel_words(self, door: str) -> dict[str, str]:
         own = self.panels[door].words.model_dump(exclude_unset=True) if door in self.panels else {}
-        return self.words.model_dump() | own
+        words = self.words.model_dump() | own
+        return words | {"door": words["door"] or door}
 
     def conflicts(self) -> Conflicts:
         if self.token_file is None and not self.administrators:

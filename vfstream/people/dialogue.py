@@ -98,6 +98,10 @@ class EnrolmentDialogue:
             self._takes[request.index] = take
             del self._requests[0]
 
+    def refuse(self, why: str) -> None:
+        """The requested take could not be recorded. It is requested again, and the others are kept."""
+        self._requests[0] = replace(self._requests[0], refusal=why)
+
     def prepare(self) -> None:
         """Compare the takes and build the voiceprint. If they do not agree, request those that are to blame again."""
         if self._requests:

@@ -30,6 +30,10 @@ AUDIO_TIMEOUT_SECONDS = 15
 _RAW = Format("s16le", RATE, 1)
 
 
+class _AudioLostError(VfstreamError):
+    """It costs the take that was being recorded, and no other."""
+
+
 async def handle(socket: Socket) -> None:
     try:
         async with asyncio.timeout(ABANDONED_SECONDS):
@@ -81,12 +85,16 @@ class _EnrolmentPage:
                 await asyncio.to_thread(dialogue.prepare)
             else:
                 await self._socket.send("take", **asdict(request))
-                await asyncio.to_thread(dialogue.submit, await self._take(request.digits))
+                try:
+                    await asyncio.to_thread(dialogue.submit, await self._take(request.digits))
+                except _AudioLostError as error:
+                    dialogue.refuse(str(error))
         # Also without a warning, since only its reply shows that the page is still there.
         await self._socket.send("prepared", warnings=[text for text in dialogue.warnings if text not in name_warnings])
         await self._wait_for("continue")
         await asyncio.to_thread(dialogue.enrol)
-        await self._socket.send("enrolled", name=dialogue.name)
+        person = await asyncio.to_thread(self._people.store.roster.person, dialogue.name)
+        await self._socket.send("enrolled", name=person.name, takes=person.takes)
 
     async def _take(self, digits: str) -> Samples:
         recorder = Recorder(digits)
@@ -137,7 +145,7 @@ class _EnrolmentPage:
                 async with asyncio.timeout(AUDIO_TIMEOUT_SECONDS):
                     chunk = await self._socket.receive(RecordingControl)
             except TimeoutError:
-                raise VfstreamError("no audio comes from this page; check the microphone") from None
+                raise _AudioLostError("no audio comes from this page; check the microphone") from None
             if isinstance(chunk, RecordingControl):
                 break
             if (samples := stream.push(chunk)) is not None:
@@ -151,7 +159,11 @@ class _EnrolmentPage:
         try:
             with record(self._daemon.doors[name].source) as recording:
                 while not stop.done():
-                    yield await recording.read()
+                    try:
+                        samples = await recording.read()
+                    except VfstreamError as error:
+                        raise _AudioLostError(f"the door's audio was lost: {error}") from None
+                    yield samples
             stop.result()
         finally:
             stop.cancel()

@@ -115,7 +115,6 @@ class _Panel:
             except StoreError:
                 working = False
             self._description = offer._asdict() | {
-                "name": self._name,
                 "online": working and self._daemon.connected,
                 "microphone": door.config.audio.source == "panel",
                 "pin": (MIN_PIN_DIGITS, MAX_PIN_DIGITS) if offer.pin else None,

@@ -9,7 +9,7 @@ import { reasonWords } from "./words.js";
 
 const TAKES = 3;
 const [TRIAL_STEP, DOORS_STEP] = [TAKES + 1, TAKES + 2];
-const CONTROLS = ["stop", "record", "continue", "open-door", "open-person", "trial", "start-over", "restart"];
+const CONTROLS = ["stop", "record", "continue", "open-door", "open-person", "trial", "skip", "enrol-again", "start-over", "restart"];
 // A press of "I have finished" before this much speech or time was meant for the last take.
 const STARTED = { progress: 0.25, milliseconds: 5000 };
 
@@ -18,6 +18,7 @@ const adding = query.has("add");
 const microphone = new Microphone();
 let socket;
 let enrolled;
+let stored;
 let stopTimer;
 let nameAccepted = false;
 let doorsChosen = adding;
@@ -31,9 +32,10 @@ function showPart(id) {
 }
 
 // The first of `controls` gets the focus, so that Enter always does the next thing.
-function showScreen(title, hint, { digits = "", controls = [] } = {}) {
+function showScreen(title, hint, { digits = "", controls = [], result = "" } = {}) {
   microphone.socket = null;
   showPart("screen");
+  $("#screen").dataset.result = result;
   setText($("#title"), title);
   setText($("#hint"), hint);
   setText($("#summary"));
@@ -70,7 +72,7 @@ function stopRecording() {
 async function openMicrophone() {
   notify("action");
   try {
-    if (!$("#source").value && !microphone.stream) await microphone.open();
+    if (!$("#source").value) await microphone.open();
     return true;
   } catch (error) {
     notify("action", error.message);
@@ -80,6 +82,7 @@ async function openMicrophone() {
 
 // Each enrolment and each trial has a socket of its own, so a finished page holds nothing open.
 function open(type, fields) {
+  disconnect();
   socket = session.socket("enrol", handlers, { silence: 30000 });
   socket.onopen = () => socket.tell(type, { door: $("#source").value || null, ...fields });
 }
@@ -96,11 +99,13 @@ async function begin() {
   open("begin", { name: $("#name").value, add: adding, replace: $("#replace").checked, reuse_name: $("#reuse").checked, consent: $("#consent").checked });
 }
 
-async function tryAgain() {
-  if (!(await openMicrophone())) return;
+async function startTrial() {
   disconnect();
   step(TRIAL_STEP);
-  open("trial", { name: enrolled });
+  $("#steps").children[TRIAL_STEP].classList.remove("failed");
+  showScreen("One moment", stored);
+  if (await openMicrophone()) open("trial", { name: enrolled });
+  else notPassed("No trial yet", stored);
 }
 
 function backToDetails(message) {
@@ -113,26 +118,43 @@ function backToDetails(message) {
   $("#name").focus();
 }
 
-async function finish(title, hint) {
+// The person is stored by now, so the address says so, and a reload leads back to the trial.
+function remember(name, words) {
+  [enrolled, stored] = [name, words];
+  history.replaceState(null, "", withQuery("enrol", { ...(adding && { add: name }), enrolled: name, door: $("#source").value }));
+  $("#open-person").href = withQuery("person", { name });
+  $("#enrol-again").href = withQuery("enrol", { replace: name });
+  setText($("#restart"), "Enrol someone else");
+}
+
+function notPassed(title, hint, result = "warn") {
   disconnect();
   microphone.close();
-  showScreen(title, hint);
+  step(TRIAL_STEP);
+  $("#steps").children[TRIAL_STEP].classList.add("failed");
+  showScreen(title, hint, { controls: ["trial", "skip", "enrol-again"], result });
+  $("#skip").onclick = () => finish("No trial passed", stored, "warn");
+}
+
+async function finish(title, hint, result) {
+  disconnect();
+  microphone.close();
+  showScreen(title, hint, { result });
   await act(async () => {
     step(DOORS_STEP);
+    $("#rights").dataset.result = result;
     setText($("#rights-hint"), `${title}. ${hint}`);
     if (!doorsChosen) await chooseDoors(enrolled, () => showPart("rights"));
     doorsChosen = true;
   });
   step(-1);
-  $("#open-person").href = withQuery("person", { name: enrolled });
-  setText($("#restart"), "Enrol someone else");
   const { usable, summary } = await summarise(enrolled).catch(({ message }) => ({ summary: message }));
-  showScreen(title, hint, { controls: [...(usable && storedToken("panel") ? ["open-door"] : []), "open-person", "trial", "restart"] });
+  showScreen(title, hint, { controls: [...(usable && storedToken("panel") ? ["open-door"] : []), "open-person", "trial", "restart"], result });
   setText($("#summary"), summary);
 }
 
 function stopped(message) {
-  if (enrolled) finish("The trial stopped", `${enrolled} is enrolled. The trial did not end: ${message}`);
+  if (enrolled) notPassed("The trial stopped", `${stored} The trial did not end: ${message}`);
   else backToDetails(message);
 }
 
@@ -148,7 +170,7 @@ const handlers = {
     step(index + 1);
     notify("action", refusal ?? "");
     if (!refusal) return record();
-    const hint = offer_start_over ? "The fault may lie in the other takes, so it is best to start over." : "Nothing has been stored.";
+    const hint = offer_start_over ? "The fault may lie in the other takes, so it is best to start over." : index ? "The takes before it are kept." : "Nothing has been stored.";
     showScreen("That take cannot be used", hint, { digits, controls: offer_start_over ? ["start-over", "record", "restart"] : ["record", "start-over", "restart"] });
     $("#record").onclick = () => act(async () => (await openMicrophone()) && record());
   },
@@ -163,18 +185,16 @@ const handlers = {
     showScreen("Check before storing", warnings.join(" "), { controls: ["continue", "restart"] });
     setText($("#continue"), "Store it all the same");
   },
-  enrolled({ name }) {
-    enrolled = name;
-    disconnect();
-    step(TRIAL_STEP);
-    open("trial", { name });
+  enrolled({ name, takes }) {
+    remember(name, adding ? `${TAKES} takes were added, so ${name} now has ${takes}.` : `${name} is enrolled.`);
+    startTrial();
   },
   prompt({ digits, again }) {
-    startRecording(again ? "Once more, with these" : "Now a trial: say these digits", `${enrolled} is enrolled. A door will ask like this.`, digits);
+    startRecording(again ? "Once more, with these" : "Now a trial: say these digits", `${stored} A door will ask like this.`, digits);
   },
   verdict({ accepted, reason }) {
-    if (accepted) finish("Recognised", `${enrolled} is enrolled, and passed the trial.`);
-    else finish("Not recognised", `${enrolled} is enrolled, but the trial failed: ${reasonWords(reason)}. If that keeps happening, enrol again in a quieter place.`);
+    if (accepted) finish("Recognised", `${stored} They passed the trial.`, "good");
+    else notPassed("Not recognised", `${stored} The trial failed: ${reasonWords(reason)}. If that keeps happening, enrol again in a quieter place.`, "bad");
   },
   taken() {
     $("#replace-row").hidden = false;
@@ -203,7 +223,7 @@ $("#continue").onclick = () => {
   socket.tell("continue");
 };
 $("#start-over").onclick = () => act(begin);
-$("#trial").onclick = () => act(tryAgain);
+$("#trial").onclick = startTrial;
 microphone.onended = stopRecording;
 session.onsignout = () => microphone.close();
 
@@ -219,3 +239,13 @@ if (adding) {
   setText($("#about"), "Three more lines of digits help at a new door or microphone, or after the voice has changed.");
 }
 $(adding ? "#source" : "#name").focus();
+if (query.has("enrolled")) {
+  act(async () => {
+    const { name, takes } = await session.request(withQuery("person", { name: query.get("enrolled") }));
+    if (!takes) return;
+    if (site.doors.some(({ name }) => name === query.get("door"))) $("#source").value = query.get("door");
+    remember(name, `${name} is enrolled, with ${takes} takes.`);
+    notPassed("Stored", stored, "good");
+    $("#steps .failed").classList.remove("failed");
+  });
+}

@@ -13,6 +13,7 @@ export class Microphone {
   onlevel = () => {};
   onended = () => {};
   #closings = 0;
+  #opening = null;
 
   constructor() {
     // Some browsers hold audio back until the first touch or key.
@@ -24,7 +25,13 @@ export class Microphone {
     return this.context?.state === "running" && !track.muted;
   }
 
+  // However often it is called, there is one stream, so that `close` leaves none running.
   async open() {
+    if (!this.stream) this.#opening ??= this.#open().finally(() => (this.#opening = null));
+    await this.#opening;
+  }
+
+  async #open() {
     if (!navigator.mediaDevices) throw new Error("Browsers give the microphone only to https pages and to localhost.");
     // These filters are made for calls. They change a voice, and differently on each device.
     const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };

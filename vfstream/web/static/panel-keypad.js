@@ -11,7 +11,9 @@ export class Keypad {
     const key = (label, action, id = "") => Object.assign(element("button", "", label), { onclick: action, id });
     const digit = (label) => key(label, () => this.#set(this.#typed + label));
     $("#keys").append(...[..."123456789"].map(digit), key("←", () => this.#set(this.#typed.slice(0, -1)), "erase"), digit("0"), key("", () => this.#enter(), "enter"));
-    $("#enter").className = "primary";
+    Object.assign($("#enter"), { className: "primary", dir: "auto" });
+    // A key that kept the focus would show the next person a digit of the PIN.
+    $("#keys").onmousedown = (event) => event.preventDefault();
     addEventListener("keydown", (event) => this.#key(event));
   }
 
@@ -26,6 +28,7 @@ export class Keypad {
   }
 
   clear() {
+    if ($("#keys").contains(document.activeElement)) $("#title").focus();
     this.#set("");
   }
 

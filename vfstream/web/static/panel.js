@@ -4,19 +4,20 @@ import { $, fill, notify, setText, showDigits, showLevel } from "./page.js";
 import { Keypad } from "./panel-keypad.js";
 import { PanelMicrophone } from "./panel-microphone.js";
 import { NameButtons } from "./panel-names.js";
+import "./presses.js";
 import { Session, storedToken } from "./session.js";
 
 const RESULT_MS = 3500;
-const WAIT_MS = 6000;
 const CLAIM_MS = 30000;
 const UNTOUCHED_MS = 15000;
 const TICK_MS = 250;
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 
 const session = new Session("panel");
 const microphone = new PanelMicrophone({ onchange: microphoneChanged, onlevel: (decibels) => now.visit && showLevel($("#level"), decibels) });
 const names = new NameButtons((speaker) => claim({ speaker }));
 const keypad = new Keypad((pin) => claim({ pin }));
-const now = { door: null, lost: false, standby: false, claim: null, visit: null, result: null, welcomeUntil: 0, touched: 0 };
+const now = { door: null, lost: false, standby: false, claim: null, visit: null, result: null, retryAt: 0, welcomeUntil: 0, touched: 0 };
 let socket;
 let words;
 let drawn;
@@ -26,7 +27,13 @@ function screen() {
   const welcome = performance.now() < now.welcomeUntil;
   if (door && visit && ["off", "on"].includes(microphone.state)) return { ...visitScreen(visit), welcome };
   if (welcome) return { title: words.welcome, sign: "accept" };
-  if (result) return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice" };
+  if (!result) return idleScreen();
+  // The choices stay in their places, so that the next try can begin at once.
+  return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice", choices: idleScreen().choices };
+}
+
+function idleScreen() {
+  const { door } = now;
   if (now.standby) return { title: words.other_screen, resume: true };
   if (!door?.online) return { title: door || now.lost ? words.out_of_service : words.moment };
   if (microphone.state === "failed") return { title: words.no_microphone };
@@ -48,16 +55,29 @@ function draw() {
   const next = screen();
   if (JSON.stringify(next) === JSON.stringify(drawn)) return;
   if (next.digits !== drawn?.digits) showDigits(next.digits);
+  if (next.choices !== drawn?.choices) forgetInput();
+  const begins = !(next.choices && drawn?.choices);
   drawn = next;
   for (const id of ["title", "who", "hint", "also"]) setText($(`#${id}`), next[id] ?? "");
   for (const id of ["choices", "cancel", "resume", "welcome"]) $(`#${id}`).hidden = !next[id];
   $("#listening").hidden = !next.hint;
   if (next.sign) document.body.dataset.result = next.sign;
   else delete document.body.dataset.result;
-  forgetInput();
+  fitWords();
+  if (!begins) return;
   // Tab then leads to the first choice.
   $("#title").focus({ preventScroll: true });
   scrollTo(0, 0);
+}
+
+// Makes the type smaller where a long word would have to be broken.
+function fitWords() {
+  for (const node of [$("#title"), $("#also"), $("#enter")]) {
+    Object.assign(node.style, { fontSize: "", overflowWrap: "normal" });
+    const full = parseFloat(getComputedStyle(node).fontSize);
+    for (let size = full; node.scrollWidth > node.clientWidth && size > full / 2; ) node.style.fontSize = `${(size *= 0.95)}px`;
+    node.style.overflowWrap = "";
+  }
 }
 
 function forgetInput() {
@@ -73,7 +93,10 @@ function tick() {
   if (time > (now.claim ?? now.visit)?.until) socket.abandon();
   draw();
   const secondsTo = (moment) => Math.max(0, Math.ceil((moment - time) / 1000));
-  setText($("#wait"), drawn.sign === "notice" && now.result.retryAt ? clock(secondsTo(now.result.retryAt)) : "");
+  // A lockout's wait stays until it is over. The choices stay too, since it may hold for one person only.
+  $("#waiting").hidden = !(time < now.retryAt && (drawn.choices || drawn.sign === "notice"));
+  setText($("#why-wait"), drawn.title === words.locked_out ? "" : words.locked_out);
+  setText($("#wait"), $("#waiting").hidden ? "" : clock(secondsTo(now.retryAt)));
   const { ends, span } = (drawn.hint && now.visit.phase === "listening" && now.visit) || {};
   $("#time").hidden = !ends;
   if (!ends) return;
@@ -90,6 +113,7 @@ function clock(seconds) {
 
 function claim(fields) {
   socket.tell("claim", fields);
+  now.result = null;
   now.claim = { speaker: fields.speaker, until: performance.now() + CLAIM_MS };
   tick();
 }
@@ -103,8 +127,11 @@ function microphoneChanged() {
 function setWords(given) {
   words = given;
   document.documentElement.lang = words.language;
-  const labels = { anyone: words.tap, cancel: words.cancel, resume: words.use_this_screen, welcome: words.welcome };
+  document.documentElement.dir = RIGHT_TO_LEFT.test(Object.values(words).join()) ? "rtl" : "ltr";
+  document.title = words.door;
+  const labels = { door: words.door, anyone: words.tap, cancel: words.cancel, resume: words.use_this_screen, welcome: words.welcome };
   for (const [id, label] of Object.entries(labels)) setText($(`#${id}`), label);
+  $("#level").ariaLabel = words.level;
   $("#time-left").ariaLabel = words.time_left;
 }
 
@@ -113,10 +140,10 @@ const handlers = {
     Object.assign(now, { door, standby: false });
     notify("connection");
     setWords(door.words);
-    setText($("#door"), door.name);
     names.set(door.names, words);
     keypad.set(door.pin, words);
     $("#anyone").hidden = !door.anyone;
+    fitWords();
     microphone.sendTo(door.microphone ? socket : null);
     microphoneChanged();
   },
@@ -126,7 +153,7 @@ const handlers = {
   },
   visit(visit) {
     if (visit.phase === "deciding") visit.until = performance.now() + CLAIM_MS;
-    Object.assign(now, { visit, claim: null, result: null });
+    Object.assign(now, { visit, claim: null, result: null, retryAt: 0 });
   },
   time({ seconds }) {
     if (now.visit) Object.assign(now.visit, { ends: performance.now() + 1000 * seconds, span: Math.max(now.visit.span ?? 1, 1000 * seconds) });
@@ -134,9 +161,10 @@ const handlers = {
   result({ word, wait }) {
     const time = performance.now();
     Object.assign(now, { claim: null, visit: null, result: null });
+    if (wait) now.retryAt = time + 1000 * wait;
     if (word === "welcome") now.welcomeUntil = time + RESULT_MS;
     // A result waits its turn behind a welcome.
-    else if (word) now.result = { word, retryAt: wait && time + 1000 * wait, until: Math.max(time, now.welcomeUntil) + (wait ? WAIT_MS : RESULT_MS) };
+    else if (word) now.result = { word, until: Math.max(time, now.welcomeUntil) + RESULT_MS };
   },
   error: ({ message }) => notify("connection", message),
   async closed() {
@@ -157,8 +185,9 @@ $("#anyone").onclick = () => claim({});
 $("#cancel").onclick = () => socket.tell("cancel");
 $("#resume").onclick = () => socket.tell("resume");
 for (const type of ["pointerdown", "keydown", "input"]) addEventListener(type, () => (now.touched = performance.now()), true);
-// A refusal does not keep the next person waiting.
-addEventListener("click", () => drawn?.sign && drawn.sign !== "accept" && (now.result = null));
+// A refusal goes when the next try begins.
+for (const type of ["click", "keydown"]) addEventListener(type, () => drawn?.sign && drawn.sign !== "accept" && (now.result = null), true);
+addEventListener("resize", fitWords);
 addEventListener("keydown", ({ key }) => key === "Escape" && (drawn?.cancel ? socket.tell("cancel") : forgetInput()));
 session.onsignout = () => words && microphone.sendTo(null);
 

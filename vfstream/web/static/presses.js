@@ -26,6 +26,8 @@ for (const type of ["scroll", "resize"]) addEventListener(type, () => (places = 
 
 // A click from the keyboard has a `detail` of 0, and no place.
 function repeats(control, { detail, x, y }) {
+  // A keypad's keys are meant to be pressed in quick succession.
+  if (control?.closest("[data-keypad]")?.contains(last?.control ?? null)) return false;
   if (control && detail > 1) return true;
   return last && recent(last.time) && (control === last.control || (detail && Math.hypot(x - last.x, y - last.y) < NEAR_PIXELS));
 }
@@ -34,7 +36,9 @@ function displaced(control, { detail, x, y }) {
   if (!control || !detail) return false;
   const [own, layer] = [identity(control), control.closest("dialog")];
   const otherHere = ({ name, dialog, box }) => name !== own && dialog === layer && box.left <= x && x < box.right && box.top <= y && y < box.bottom;
-  return earlier.some(({ places, until }) => recent(until) && places.some(otherHere));
+  // One that is still here has been scrolled out of its list's sight.
+  const gone = ({ name }) => !places.some((place) => place.name === name && otherHere(place));
+  return earlier.some(({ places, until }) => recent(until) && places.filter(otherHere).some(gone));
 }
 
 function guard(event) {
