@@ -35,14 +35,15 @@ def test_doors_are_announced_again_when_home_assistant_restarts(site, controller
     controller.seen.clear()
     controller.client.publish("homeassistant/status", "online")
     wait_until(lambda: len(devices(controller)) == 2)
-    assert labels(controller) == ["Lockout", "Prompt", "Start", "Start for {{ alice }}", "Audio"]
+    assert labels(controller) == ["Lockout", "Last visitor", "Prompt", "Start", "Start for {{ alice }}", "Audio"]
     assert labels(controller, "Büro") == ["Presence", "Talker", "Audio"]
     front = devices(controller)["front"]
     assert front["availability"] == [{"topic": STATUS}]
     [button] = [c for c in front["components"].values() if c.get("name") == "Start for {{ alice }}"]
     assert json.loads(button["payload_press"]) == {"speaker": "{{ alice }}"}
     assert "alice" not in button["command_template"]
-    assert not any(c.get("state_topic", "").endswith("/decision") for c in front["components"].values())
+    fed = [c["name"] for c in front["components"].values() if c.get("state_topic", "").endswith("/decision")]
+    assert fed == ["Last visitor"]
 
 
 def test_buttons_follow_the_store(site, controller):

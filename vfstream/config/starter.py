@@ -3,11 +3,13 @@
 import datetime
 import ipaddress
 import os
+import re
 import secrets
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from cryptography import x509
@@ -20,6 +22,7 @@ from vfstream.config.root import Config
 from vfstream.errors import VfstreamError
 
 CONFIG_FILE = "config.yaml"
+WYOMING_PORT = 10310
 CERTIFICATE_DAYS = 825
 """The longest that Apple's devices accept."""
 
@@ -38,6 +41,14 @@ class Choices:
     password: str = field(default="", repr=False)
     """Empty to have one made."""
     device: str = ""
+    camera: str = field(default="", repr=False)
+    """An RTSP address, which may hold a password."""
+    home_assistant: bool = False
+    allow_from: str = ""
+    """Home Assistant's address, if Assist runs on another machine."""
+    speech_to_text: str = ""
+    """With it, the door says who spoke Assist's commands, and opens nothing."""
+    media_player: str = ""
     reader_topic: str = ""
     unlock_topic: str = ""
     unlock_payload: str = ""
@@ -76,19 +87,36 @@ def _compose(choices: Choices) -> tuple[dict[str, Any], dict[str, bytes]]:
     mqtt = {"host": choices.broker, "port": choices.port, "tls": choices.tls}
     if choices.username:
         mqtt |= {"username": choices.username, "password_file": secret("mqtt.password", choices.password)}
-    door = {
-        "audio": _given({"source": choices.audio, "device": choices.device}),
-        "claims": [choices.claims],
-        "hmac_key_file": secret("door.key"),
+    audio: dict[str, Any] = {"source": choices.audio, "device": choices.device, "url": choices.camera}
+    if login := re.fullmatch(r"(\w+://[^:/@]+):([^/]+)(@.*)", choices.camera):
+        audio |= {"url": login[1] + login[3], "password_file": secret("camera.password", unquote(login[2]))}
+    if choices.audio == "wyoming":
+        audio |= {"host": choices.allow_from and "0.0.0.0", "port": WYOMING_PORT}
+    door: dict[str, Any] = {
+        "audio": _given(audio | {"allow_from": choices.allow_from}),
+        "claims": choices.claims and [choices.claims],
+        "say": _say(choices),
         "reader": choices.reader_topic and {"topic": choices.reader_topic},
         "unlock": choices.unlock_topic and {"topic": choices.unlock_topic, "payload": choices.unlock_payload},
     }
-    web = {"token_file": secret("console.token"), "panels": {choices.door: {"token_file": secret("panel.token")}}}
+    web: dict[str, Any] = {"token_file": secret("console.token")}
+    if choices.speech_to_text:
+        door |= {"mode": "assist", "speech_to_text": choices.speech_to_text, "allow": "all"}
+    else:
+        web["panels"] = {choices.door: {"token_file": secret("panel.token")}}
+        door["hmac_key_file"] = None if choices.home_assistant else secret("door.key")  # Home Assistant cannot sign
     if choices.address:
         files["console.crt"], files["console.key"] = _self_signed(choices.address)
         web |= {"host": "0.0.0.0", "tls": {"cert_file": "console.crt", "key_file": "console.key"}}
-    top = {"mqtt": _given(mqtt), "store": choices.store or "store.db", "model": choices.model}
-    return _given(top | {"doors": {choices.door: _given(door)}, "web": web}), files
+    top: dict[str, Any] = {"mqtt": _given(mqtt), "store": choices.store or "store.db", "model": choices.model}
+    top |= {"home_assistant": choices.home_assistant, "doors": {choices.door: _given(door)}, "web": web}
+    return _given(top), files
+
+
+def _say(choices: Choices) -> dict[str, str] | None:
+    if choices.media_player:
+        return {"preset": "home-assistant", "media_player": choices.media_player}
+    return {"preset": "assist"} if choices.audio == "wyoming" and not choices.speech_to_text else None
 
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A door as a Home Assistant device: its entities and triggers. `discovery.py` announces them.
 
-No entity holds a decision. An entity returns to its last state after each restart of the daemon, the broker or Home
-Assistant, which fires a state trigger. Decisions are device triggers, which have no state.
+An entity returns to its last state after each restart of the daemon, the broker or Home Assistant, which fires a state
+trigger. So entities are for display, and decisions are device triggers, which have no state.
 """
 
 import hashlib
@@ -20,6 +20,8 @@ MAX_PEOPLE = 20
 
 _PROMPT_SECONDS = 150
 """Longer than any answer may take. It clears a prompt whose decision was lost."""
+_VISITOR_SECONDS = 30 * 86400
+"""Home Assistant restores a sensor after its own restart only if the sensor expires."""
 
 Component = dict[str, Any]
 Announcement = dict[str, Any]
@@ -57,7 +59,7 @@ def _decisions(topic: str, people: Sequence[str]) -> dict[str, Component]:
 
 
 def _entrance(door: DoorConfig, topic: str, node_status: str, people: Sequence[str]) -> dict[str, Component]:
-    entities = {"lockout": _flag("Lockout", f"{topic}/lockout", "locked")}
+    entities = {"lockout": _flag("Lockout", f"{topic}/lockout", "locked"), "visitor": _last_visitor(topic)}
     if door.challenge == "digits":
         decided = "{{ 'offline' if value_json is defined and value_json.id == this.attributes.get('id') }}"
         entities["prompt"] = {
@@ -83,6 +85,23 @@ def _entrance(door: DoorConfig, topic: str, node_status: str, people: Sequence[s
     if "name" in door.claim_kinds:
         entities |= {f"start_{_slug(p, p)}": _button(topic, f"Start for {p}", {"speaker": p}) for p in people}
     return entities
+
+
+def _last_visitor(topic: str) -> Component:
+    """A rejection leaves it as it is, since its `speaker` is only who was claimed."""
+    accept = "value_json is defined and value_json.decision == 'accept'"
+    same = "none if this.state in ('unknown', 'unavailable') else this.state"
+    time = f"value_json.time | default(none) if {accept} else this.attributes.get('time')"
+    return {
+        "platform": "sensor",
+        "name": "Last visitor",
+        "icon": "mdi:account-voice",
+        "state_topic": f"{topic}/decision",
+        "value_template": f"{{{{ value_json.speaker if {accept} else {same} }}}}",
+        "json_attributes_topic": f"{topic}/decision",
+        "json_attributes_template": f"{{{{ {{'time': {time}}} | to_json }}}}",
+        "expire_after": _VISITOR_SECONDS,
+    }
 
 
 def _commands(topic: str, people: Sequence[str]) -> dict[str, Component]:

@@ -110,6 +110,24 @@ def test_the_prompt_shows_until_its_own_decision(site, controller, home):
         home.wait_for("sensor.front_prompt", "unavailable")
 
 
+def test_the_last_visitor_outlasts_rejections_and_a_restart(site, controller, home):
+    def visitor():
+        unlocks(home, controller)
+        state = home.rest("states/sensor.front_last_visitor")
+        return state["state"], state["attributes"].get("time")
+
+    site.start(home_assistant=True)
+    unlock_three_ways(home)
+    assert controller.visit("bob", "bob") == "match"
+    accept = next(d for d in map(json.loads, controller.all(DECISION)) if d["decision"] == "accept")
+    assert controller.visit("stranger", "alice") == "no_match"
+    assert visitor() == ("bob", accept["time"])
+    home.stop()
+    home.start()
+    home.wait_for("sensor.front_last_visitor", "bob")
+    assert (controller.visit(), visitor()[0]) == ("match", "alice")
+
+
 def test_a_lockout_shows_until_it_ends(site, controller, home):
     site.start(home_assistant=True, lockout={"failures": 2, "first_seconds": 8})
     home.wait_for("binary_sensor.front_lockout", "off")
