@@ -94,6 +94,8 @@ class Daemon:
         config = self.config
         with ExitStack() as stack:
             store = stack.enter_context(Store(config.store, key_file=config.key_file))
+            self.store_last_used = store.clock.stored().latest
+            """When a daemon last had the store, before this one, to within a minute. 0 if none has."""
             self.people = People(store, self.engine, actor=config.node)
             self.client = MqttClient(
                 config.mqtt,

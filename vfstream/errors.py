@@ -4,6 +4,9 @@
 class VfstreamError(Exception):
     """Something that the user can put right. The message names the cause, and the fix where there is one."""
 
+    command_hint = ""
+    """What a command adds to the message, and a page or a program has no use for."""
+
 
 class EnrolmentError(VfstreamError):
     """The recordings cannot make a voiceprint."""

@@ -12,11 +12,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from pathlib import Path
 
+from vfstream import __version__
 from vfstream.config import Config
 from vfstream.daemon import Daemon
-from vfstream.errors import explain
+from vfstream.errors import VfstreamError, explain
+from vfstream.store.audit import detail_time
 from vfstream.systemd import answer_reload, notify, watchdog_seconds
 
 log = logging.getLogger(__name__)
@@ -58,16 +61,35 @@ async def _serve(read_config: Callable[[], Config], console: ServeConsole, healt
     async with AsyncExitStack() as stack:
         daemon = await stack.enter_async_context(Daemon(read_config()))
         after_reload = await stack.enter_async_context(console(daemon)) if daemon.config.web else None
+        await _record(daemon, partial(_record_start, daemon))
         gc.collect()
         if glibc:
             stack.callback(asyncio.create_task(_return_memory(glibc)).cancel)
         gc.freeze()  # what is loaded by now stays, and the collector need not pause a visit to walk it
         log.info("node %s serves %s", daemon.config.node, _doors(daemon))
         stack.callback(asyncio.create_task(_report(daemon, health_file)).cancel)
-        while await signals.get() == signal.SIGHUP:
+        while (number := signal.Signals(await signals.get())) == signal.SIGHUP:
             await _reload(daemon, read_config, after_reload)
         log.info("stopping")
         notify("STOPPING=1")
+        await _record(daemon, partial(daemon.people.store.audit.change, "stop", daemon.config.node, detail=number.name))
+
+
+async def _record(daemon: Daemon, write: Callable[[], None]) -> None:
+    """A store that fails holds up neither the start nor the stop."""
+    try:
+        await daemon.services.store.call(write)
+    except VfstreamError as error:
+        log.warning("the audit log misses a start or a stop: %s", error)
+
+
+def _record_start(daemon: Daemon) -> None:
+    """Blocks. A process that is killed writes nothing, so the next one records its crash."""
+    audit, node = daemon.people.store.audit, daemon.config.node
+    if audit.left_running(node):
+        when = f"; the store was last in use at about {detail_time(used)}" if (used := daemon.store_last_used) else ""
+        audit.change("crash", node, detail=f"the last run ended without a stop{when}")
+    audit.change("start", node, detail=f"version {__version__}; serves {_doors(daemon)}")
 
 
 async def _return_memory(glibc: ctypes.CDLL) -> None:

@@ -172,7 +172,7 @@ def test_an_export_holds_one_persons_recordings_consent_rights_and_visits(store,
     store.audit.record(Entry("accept", time.time(), "bob", "lab", reason="match"))
     History(store, "keeper", CONFIG).export("bob", file := io.BytesIO())
     with zipfile.ZipFile(file) as archive:
-        about, log = json.loads(archive.read("person.json")), archive.read("log.csv").decode()
+        about, log = json.loads(archive.read("person.json")), archive.read("log.csv").decode("utf-8-sig")
         samples, rate = soundfile.read(io.BytesIO(archive.read(about["recordings"][1]["file"])), dtype="float32")
     np.testing.assert_array_equal(samples, noise(5).samples)
     assert (about["consent"], about["doors"], rate) == ("gladly", [], 16000)

@@ -216,7 +216,7 @@ def test_the_log_is_filtered_paged_exported_and_summed_up(page, console):
     expect(page.locator("#totals")).to_have_text("60 visits, 40 refused")
     expect(page.locator("#advice")).to_contain_text(HOSTILE)
     assert fits(page)
-    page.locator("#visits").get_by_role("link", name=HOSTILE).press("Enter")
+    page.locator("#visits").get_by_role("link", name=f"Log: {HOSTILE}").press("Enter")
     rows = page.locator("#entries tbody tr")
     expect(rows).to_have_count(50)
     assert fits(page)
@@ -226,7 +226,8 @@ def test_the_log_is_filtered_paged_exported_and_summed_up(page, console):
     expect(rows).to_have_count(20)
     with page.expect_download() as download:
         press(page, "Export CSV")
-    assert [row["event"] for row in csv.DictReader(download.value.path().read_text().splitlines())] == ["accept"] * 20
+    lines = download.value.path().read_text(encoding="utf-8-sig").splitlines()
+    assert [row["event"] for row in csv.DictReader(lines)] == ["accept"] * 20
     page.get_by_label("Door", exact=True).select_option("back")
     page.get_by_label("Person").fill("gone")
     page.keyboard.press("Tab")

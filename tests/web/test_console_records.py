@@ -34,7 +34,7 @@ def test_the_log_is_paged_and_exported_whole_in_the_sites_time(console, monkeypa
         entries, before = entries + page["entries"], page["next"]
     assert [entry["speaker"] for entry in entries] == [f"={number}" for number in range(100, -1, -1)]
     assert entries[-1]["time"] == f"{day}T00:00:00"
-    rows = list(csv.DictReader(io.StringIO(console.request(f"/api/log/export?since={day}&door=front")[1])))
+    rows = list(csv.DictReader(io.StringIO(console.request(f"/api/log/export?since={day}&door=front")[1][1:])))
     assert len(rows) == len(entries)
     assert not any(row["speaker"].startswith("=") for row in rows)
 

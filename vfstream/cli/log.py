@@ -65,7 +65,9 @@ def log(
         time = local_time(entry.time, settings.zone)
         score = None if entry.score is None else f"{entry.score:.1f}"
         cells = (time, entry.event, label, entry.door, entry.reason, score, entry.actor)
-        detail = "; ".join(filter(None, [entry.card and f"card {entry.card}", entry.detail]))
+        detail = "; ".join(
+            filter(None, [entry.card and f"card {entry.card}", history.local_detail(entry.detail, settings.zone)])
+        )
         rows.append([*(cell or "-" for cell in cells), detail])
     print_table(("TIME", "EVENT", "SPEAKER", "DOOR", "REASON", "SCORE", "BY", "DETAIL"), rows)
     if last is None and len(rows) == DEFAULT_ROWS:

@@ -87,7 +87,7 @@ def main(args: list[str] | None = None) -> None:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, VfstreamError):
-        return str(error)
+        return f"{error}{error.command_hint}"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     return f"{type(error).__name__}: {error} (a fault in vfstream; VFSTREAM_DEBUG=1 shows where)"

@@ -17,6 +17,7 @@ from vfstream.access.visit import SCORING_SECONDS, Admit, Admitted, Claimed, Rej
 from vfstream.door import strikes
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.people import Attempt, People
+from vfstream.people.refusals import explain_refusal
 from vfstream.store import StoreError
 
 Result = TypeVar("Result")
@@ -217,6 +218,9 @@ class DoorStore:
 
     def _record(self, rejection: _Rejection) -> bool:
         door, reject, claim = rejection.rules.door, rejection.reject, rejection.reject.claim
+        detail = reject.detail
+        if reject.verdict.reason is Reason.NOT_ALLOWED and not detail:
+            detail = explain_refusal(self._store, rejection.rules, claim, rejection.time)
         with self._store.transaction():
             if not (self.close_claim(door, claim.id) or rejection.follows_accept):
                 return False
@@ -230,7 +234,7 @@ class DoorStore:
                 door=door,
                 claim=claim.id,
                 card=claim.card,
-                detail=reject.detail,
+                detail=detail,
                 time=rejection.time,
             )
         return True

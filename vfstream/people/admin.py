@@ -23,7 +23,8 @@ from vfstream.text import canonical, clean_name, is_name, printable
 
 MAX_PASS_SECONDS = 7 * DAY
 
-_UNKNOWN_CARDS = 200
+_UNKNOWN_CARDS = 1000
+"""How many of the newest refusals are searched."""
 
 Notes = list[str]
 """What a change leaves that its maker may not expect."""
@@ -72,6 +73,8 @@ class UnknownCard(NamedTuple):
     number: str
     door: str
     time: float
+    removed: bool
+    """Whether it was taken from somebody earlier, as a lost card is."""
 
 
 class LockoutState(NamedTuple):
@@ -145,7 +148,8 @@ class Admin:
         """Without a door, a person also leaves their groups."""
         if group:
             name = self.group(name).name
-            revoked, notes = self._rights.revoke_group(name, door, actor=self._actor), []
+            revoked = self._rights.revoke_group(name, door, actor=self._actor)
+            notes = self._notes_if_gone(name)
         else:
             revoked, person = self._rights.revoke(name, door, actor=self._actor), self.person(name)
             notes = [
@@ -204,8 +208,8 @@ class Admin:
         return self._group_notes(group)
 
     def leave(self, group: str, name: str) -> Notes:
-        self._rights.leave(clean_name(group), name, actor=self._actor)
-        return []
+        self._rights.leave(group := clean_name(group), name, actor=self._actor)
+        return self._notes_if_gone(group)
 
     def delete_group(self, group: str) -> Notes:
         self._rights.delete_group(self.group(group).name, actor=self._actor)
@@ -233,15 +237,27 @@ class Admin:
         return [f"It still works, since {place}." for place in fixed]
 
     def unknown_cards(self, *, since: float | None = None, door: str | None = None) -> list[UnknownCard]:
-        """Those presented lately that are still nobody's, newest first."""
+        """Those presented lately that have been nobody's since, newest first."""
         wanted = LogFilter(
             doors=[door] if door else [], reasons=[Reason.UNKNOWN_SPEAKER, Reason.NOT_ALLOWED], since=since
         )
+        audit = self._store.audit
+        given, removed = (
+            {card_key(entry.card or "").lstrip("0"): entry.time for entry in entries}
+            for entries in (audit.entries(event="add_card", since=since), audit.entries(event="remove_card"))
+        )
         found: dict[str, UnknownCard] = {}
-        for entry in self._store.audit.page(wanted, None, _UNKNOWN_CARDS)[0]:
-            if entry.card and entry.door and entry.person is None:
-                found.setdefault(card_key(entry.card), UnknownCard(entry.card, entry.door, entry.time))
-        return [card for key, card in found.items() if key and not self._rights.card_holders([key])]
+        for entry in audit.page(wanted, None, _UNKNOWN_CARDS)[0]:
+            key = card_key(entry.card or "")
+            if (
+                entry.card
+                and key
+                and entry.door
+                and entry.person is None
+                and entry.time > given.get(key.lstrip("0"), 0)
+            ):
+                found.setdefault(key, UnknownCard(entry.card, entry.door, entry.time, key.lstrip("0") in removed))
+        return [card for key, card in found.items() if not self._rights.card_holders([key])]
 
     def set_pin(self, name: str, pin: str | None = None) -> str:
         """Returns the PIN, which cannot be read again. Without one it makes a random one."""
@@ -270,7 +286,12 @@ class Admin:
         if not now < end <= now + MAX_PASS_SECONDS:
             raise VfstreamError("a pass must end in the future, and within 7 days")
         self._rights.give_pass(name, now, end, actor=self._actor)
-        return [] if self.person(name).cards else [f"{name} has no card{'' if self._config else ' in the store'}."]
+        person = self.person(name)
+        doors = [self._rules[right.door] for right in person.doors if right.door in self._rules]
+        notes = [] if person.cards else [f"{name} has no card{'' if self._config else ' in the store'}."]
+        if self._config and not any("card" in rules.claims for rules in doors):
+            notes.append("None of their doors takes cards, so the pass opens nothing.")
+        return notes
 
     def end_pass(self, name: str) -> Notes:
         self._rights.change(
@@ -382,6 +403,10 @@ class Admin:
         similar = similar_names(group.name, (other.name for other in self.groups()))
         lack = f"The group {group.name} has no {'doors' if group.members else 'members'} yet."
         return [lack, *(f"{other} is a separate group." for other in similar)]
+
+    def _notes_if_gone(self, name: str) -> Notes:
+        gone = all(group.name != name for group in self.groups())
+        return [f"The group {name} has no doors and no members left, so it is deleted."] if gone else []
 
     def _naming(self, name: str) -> str:
         """The doors at which the config has this name."""

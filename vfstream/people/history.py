@@ -10,7 +10,8 @@ import re
 import time
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import datetime, tzinfo
 from difflib import get_close_matches
 from typing import IO, Any, NamedTuple
 
@@ -22,8 +23,10 @@ from vfstream.engine.outcome import Reason
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import iso
 from vfstream.people.admin import Admin, DoorRight, PersonRights
+from vfstream.people.names import similar_names
+from vfstream.people.times import local_time
 from vfstream.store import Entry, LogFilter, Store, erasure
-from vfstream.store.audit import EVENTS, Position
+from vfstream.store.audit import EVENTS, Count, Position
 from vfstream.store.vault import Takes
 from vfstream.text import canonical
 
@@ -31,7 +34,10 @@ MAX_PAGE_ROWS = 1000
 ADVICE_REFUSALS = 3
 ADVICE_SHARE = 0.15
 """Somebody should add takes if their voice was refused that many times, and in that share of its checks."""
+ERASED = "(erased)"
+"""In place of the name in an accept, which only an erasure leaves without one."""
 
+_DETAIL_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00")
 # Some spreadsheets cut a line at semicolons whatever the quoting, so a formula can also start after one.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
 
@@ -61,6 +67,7 @@ class Advice(NamedTuple):
 
 class Report(NamedTuple):
     visits: list[Visits]
+    """Those of the person with the most refusals first."""
     add_takes: list[Advice]
 
 
@@ -89,7 +96,12 @@ class History:
     def labels(self, entries: Sequence[Entry]) -> list[str | None]:
         """Each entry's name, marked if it was that of somebody who is no longer enrolled."""
         ids = self._ids({entry.speaker for entry in entries})
-        return [_label(entry.speaker, entry.person, ids) for entry in entries]
+        return [_label(entry, ids) for entry in entries]
+
+    def spellings(self, name: str) -> list[str]:
+        """The names in the log that a typed one may mean: itself, or else those in another case or accent."""
+        names, name = self._audit.names(), canonical(name)
+        return [name] if name in names else similar_names(name, names) or [name]
 
     def report(self, since: float | None = None, until: float | None = None) -> Report:
         counts = self._audit.counts(-math.inf if since is None else since, math.inf if until is None else until)
@@ -99,7 +111,7 @@ class History:
         by_person: dict[str, Counter[str]] = defaultdict(Counter)
         for count in counts:
             # Strangers can claim any number of names that were never enrolled.
-            key = (count.person and _label(count.speaker, count.person, ids), count.person, count.door)
+            key = (_label(count, ids) if count.person or not count.speaker else None, count.person, count.door)
             if count.event == "accept":
                 accepted[key] += count.entries
             else:
@@ -110,12 +122,25 @@ class History:
             Visits(*key, accepted[key], refused[key].total(), dict(refused[key].most_common()))
             for key in accepted.keys() | refused.keys()
         ]
-        visits.sort(key=lambda row: (row.name is None, (row.name or "").casefold(), row.name or "", row.door))
+        refusals = Counter[str | None]()
+        for row in visits:
+            refusals[row.person] += row.refused
+        visits.sort(
+            key=lambda row: (
+                not row.person,
+                -refusals[row.person],
+                (row.name or "").casefold(),
+                row.name or "",
+                -row.refused,
+                row.door,
+            )
+        )
         return Report(visits, [Advice(name, why) for name in sorted(by_person) if (why := _advice(by_person[name]))])
 
     def export(self, name: str, file: IO[bytes]) -> None:
         """A zip of all that the store holds about one person, unencrypted. A name's earlier bearers are left out."""
-        rights = Admin(self._store, self._config).person(name)
+        admin = Admin(self._store, self._config)
+        rights, zone = admin.person(name), admin.zone
         person, stamp = self._store.roster.person(name), self._store.roster.stamp(name)
         if (takes := self._store.vault.takes(stamp) if stamp else Takes([], [])) is None:
             raise VfstreamError(f"the enrolment of {person.name} has changed meanwhile; try again")
@@ -135,7 +160,7 @@ class History:
             about |= {"recordings": recordings, "exported_at": iso(time.time())}
             archive.writestr("person.json", json.dumps(about, indent=2, ensure_ascii=False))
             with archive.open("log.csv", "w") as log:
-                for part in as_csv(self._audit.find(LogFilter(person=rights.id))):
+                for part in as_spreadsheet(self._audit.find(LogFilter(person=rights.id)), zone):
                     log.write(part.encode())
 
     def erase(self, name: str, whom: erasure.Whom = "deleted") -> int:
@@ -180,11 +205,38 @@ def as_json(entries: Iterable[Entry]) -> Iterator[str]:
 
 
 def as_csv(entries: Iterable[Entry]) -> Iterator[str]:
-    """Safe to open in a spreadsheet."""
-    yield ",".join(Entry._fields) + "\r\n"
+    """For programs, with times in UTC. It is safe to open in a spreadsheet."""
+    return _csv(Entry._fields, _csv_row, entries)
+
+
+def as_spreadsheet(entries: Iterable[Entry], zone: tzinfo | None) -> Iterator[str]:
+    """CSV for people: in local time, and with the byte-order mark without which Excel does not read UTF-8."""
+
+    def row(entry: Entry) -> tuple[object, ...]:
+        event, utc, *rest = _csv_row(entry._replace(detail=local_detail(entry.detail, zone)))
+        return event, local_time(entry.time, zone), *rest, utc
+
+    yield "\N{BYTE ORDER MARK}"
+    yield from _csv((*Entry._fields, "time_utc"), row, entries)
+
+
+def local_detail(detail: str, zone: tzinfo | None) -> str:
+    """An entry's detail, with its times as the site's clocks show them."""
+
+    def local(match: re.Match[str]) -> str:
+        try:
+            return local_time(datetime.fromisoformat(match[0]).timestamp(), zone)
+        except (ValueError, OverflowError):  # users' text can look like a time
+            return match[0]
+
+    return _DETAIL_TIME.sub(local, detail)
+
+
+def _csv(columns: Sequence[str], row: Callable[[Entry], Sequence[object]], entries: Iterable[Entry]) -> Iterator[str]:
+    yield ",".join(columns) + "\r\n"
     for page in _pages(entries):
         lines = io.StringIO()
-        csv.writer(lines).writerows(map(_csv_row, page))
+        csv.writer(lines).writerows(map(row, page))
         yield lines.getvalue()
 
 
@@ -205,7 +257,10 @@ def _as_text(cell: str | None) -> str | None:
     return cell and _FORMULA.sub(r"\1'", cell)
 
 
-def _label(name: str | None, person: str | None, ids: dict[str, str]) -> str | None:
+def _label(entry: Entry | Count, ids: dict[str, str]) -> str | None:
+    name, person = entry.speaker, entry.person
+    if name is None and entry.event == "accept":
+        return ERASED
     return erasure.deleted_label(name, person) if name and person and ids.get(name) != person else name
 
 

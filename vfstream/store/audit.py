@@ -4,6 +4,7 @@ import itertools
 import math
 import time as clock
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, bindparam, func, insert, select
@@ -22,6 +23,7 @@ EVENTS = (
     *("grant", "revoke", "suspend", "resume", "confirm_name", "join_group", "leave_group", "delete_group"),
     *("add_card", "remove_card", "set_pin", "remove_pin", "give_pass", "end_pass", "clear_lockout"),
     *("export", "erase", "backup", "restore", "bypass", "clock"),
+    *("start", "stop", "crash"),
 )
 
 _BEARER = select(people.c.id).where(people.c.name == bindparam("bearer")).scalar_subquery()
@@ -151,6 +153,18 @@ class Audit:
         with self._database.read() as connection:
             return list(map(Count._make, connection.execute(query.group_by(*alike))))
 
+    def names(self) -> list[str]:
+        """Every name that an entry has."""
+        with self._database.read() as connection:
+            return list(connection.scalars(select(audit.c.speaker).where(audit.c.speaker.is_not(None)).distinct()))
+
+    def left_running(self, node: str) -> bool:
+        """Whether the node's last start has no stop."""
+        runs = audit.c.event.in_(("start", "stop")) & (audit.c.actor == _storable(node))
+        with self._database.read() as connection:
+            last = connection.scalar(select(audit.c.event).where(runs).order_by(audit.c.id.desc()).limit(1))
+        return bool(last == "start")
+
     def relabel(self, person: str, name: str) -> None:
         theirs = (audit.c.person == person) & (audit.c.speaker != name)
         self._database.update_in_pages(audit.c.id, theirs, {"speaker": name})
@@ -202,6 +216,11 @@ class Audit:
                 first_kept = connection.scalar(newest.where(kind).offset(rows - 1))
             if first_kept is not None:
                 self._database.delete_in_pages(audit.c.id, kind & (audit.c.id < first_kept))
+
+
+def detail_time(moment: float) -> str:
+    """How an entry's detail gives a time. Readers of the log find it by this form, and show it in the site's zone."""
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
 
 
 def _withdrawn(since: float, until: float) -> Select[Any]:

@@ -29,8 +29,10 @@ class DamagedError(StoreError):
 
 
 class NameTakenError(EnrolmentError):
+    command_hint = " (--replace)"
+
     def __init__(self, name: str) -> None:
-        super().__init__(f"{name} is enrolled already; choose another name, or replace the enrolment (--replace)")
+        super().__init__(f"{name} is enrolled already; choose another name, or replace the enrolment")
 
 
 class NoVoiceError(EnrolmentError):
@@ -39,5 +41,7 @@ class NoVoiceError(EnrolmentError):
 
 
 class UnknownPersonError(VfstreamError):
+    command_hint = "; `vfstream list` shows who is"
+
     def __init__(self, name: str) -> None:
-        super().__init__(f"nobody is enrolled as {name!r}; `vfstream list` shows who is")
+        super().__init__(f"nobody is enrolled as {name!r}")

@@ -11,6 +11,7 @@ from pydantic import Field
 from vfstream.access.lockout import DOOR_KINDS
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT
+from vfstream.people.names import short_list
 from vfstream.text import MAX_NAME_LENGTH
 from vfstream.web.messages import Name, PageMessage, read
 from vfstream.web.site import Site, as_response
@@ -94,10 +95,13 @@ class Erase(Change):
     enrolled: bool = False
 
     def apply(self, site: Site) -> list[str]:
-        count = site.history.erase(self.name, "enrolled" if self.enrolled else "deleted")
-        notes = [f"Entries erased from the log: {count}."]
-        if not self.enrolled and self.name in site.people:
-            notes.append(f"The entries of the {self.name} who is enrolled now are kept; their page can erase those.")
+        name, *others = [self.name] if self.enrolled else site.history.spellings(self.name)
+        if others:
+            raise VfstreamError(f"the log has {short_list([name, *others])}; type one of them as it is spelt")
+        count = site.history.erase(name, "enrolled" if self.enrolled else "deleted")
+        notes = [f"Entries of {name} erased from the log: {count}."]
+        if not self.enrolled and name in site.people:
+            notes.append(f"The entries of the {name} who is enrolled now are kept; their page can erase those.")
         return notes
 
 

@@ -7,15 +7,18 @@ from contextlib import suppress
 from aiohttp import web
 
 from vfstream.errors import VfstreamError
-from vfstream.people.history import as_csv, as_json
+from vfstream.people.history import as_json, as_spreadsheet
 from vfstream.web.site import Site
 
 
 async def log(request: web.Request) -> web.StreamResponse:
     """A batch at a time, so that a log of any size takes little memory."""
     site = Site(request)
-    write, kind = (as_json, "application/json") if request.query.get("format") == "json" else (as_csv, "text/csv")
-    batches = write(await asyncio.to_thread(site.history.entries, site.log_filter()))
+    entries = await asyncio.to_thread(lambda: site.history.entries(site.log_filter()))
+    if request.query.get("format") == "json":
+        batches, kind = as_json(entries), "application/json"
+    else:
+        batches, kind = as_spreadsheet(entries, site.admin.zone), "text/csv"
     response = web.StreamResponse(headers={"Content-Type": f"{kind}; charset=utf-8"})
     await response.prepare(request)
     with suppress(ConnectionError):

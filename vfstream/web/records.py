@@ -23,7 +23,6 @@ from vfstream.web.site import Site, as_response
 
 SHOWN_ROWS = 50
 MAX_DECISIONS = 10
-MAX_UNKNOWN_CARDS = 5
 
 _UNKNOWN_CARD_SECONDS = 86400
 
@@ -70,7 +69,7 @@ def _overview(site: Site) -> dict[str, Any]:
 
 
 def _unknown_cards(site: Site) -> Any:
-    return site.plain(site.admin.unknown_cards(since=time.time() - _UNKNOWN_CARD_SECONDS)[:MAX_UNKNOWN_CARDS])
+    return site.plain(site.admin.unknown_cards(since=time.time() - _UNKNOWN_CARD_SECONDS))
 
 
 def _lockouts(site: Site) -> list[dict[str, Any]]:
@@ -84,7 +83,7 @@ def _lockouts(site: Site) -> list[dict[str, Any]]:
 
 def _names(site: Site) -> list[str]:
     """All of them: the page sorts and searches by the rules of its reader's language."""
-    return [stamp.name for stamp in site.people.store.roster.stamps()]
+    return site.people.store.roster.names()
 
 
 def _person(site: Site) -> Any:
@@ -109,7 +108,10 @@ def _entries(site: Site, entries: list[Entry]) -> list[dict[str, Any]]:
 
 
 def _report(site: Site) -> Any:
-    return site.plain(site.history.report(site.moment("since"), site.moment("until")))
+    report, names = site.plain(site.history.report(site.moment("since"), site.moment("until"))), set(_names(site))
+    for row in report["visits"]:
+        row["enrolled"] = bool(row["person"]) and row["name"] in names
+    return report
 
 
 QUERIES: dict[str, Query] = {

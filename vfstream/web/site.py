@@ -1,15 +1,16 @@
 """The store as one request of the console sees it, and the form in which its records go to a page."""
 
+import time
 from datetime import datetime
 from typing import Any
 
 from aiohttp import web
 from pydantic_core import to_json
 
-from vfstream.people.admin import Admin
-from vfstream.people.history import History
+from vfstream.people.admin import Admin, DoorRight
+from vfstream.people.history import History, local_detail
 from vfstream.people.times import parse_time
-from vfstream.store import LogFilter
+from vfstream.store import Entry, LogFilter
 from vfstream.web.auth import DAEMON, actor
 
 _TIMES = frozenset({"time", "start", "until", "pass_until", "enrolled_at"})
@@ -33,9 +34,11 @@ class Site:
         return parse_time(text, self.admin.zone) if (text := self.query.get(key)) else None
 
     def log_filter(self) -> LogFilter:
+        """Blocks."""
         speakers, doors, events, reasons = (
             tuple(filter(None, self.query.getall(key, ()))) for key in ("speaker", "door", "event", "reason")
         )
+        speakers = tuple(name for typed in speakers for name in self.history.spellings(typed))
         period = {"since": self.moment("since"), "until": self.moment("until")}
         return LogFilter(speakers, doors, events, reasons, person=self.query.get("person") or None, **period)
 
@@ -47,7 +50,12 @@ class Site:
         """Named tuples as dicts, with their times made local."""
         if hasattr(value, "_asdict"):
             fields = value._asdict().items()
-            return {key: self.local(item) if key in _TIMES and item else self.plain(item) for key, item in fields}
+            plain = {key: self.local(item) if key in _TIMES and item else self.plain(item) for key, item in fields}
+            if isinstance(value, DoorRight):
+                plain["ended"] = value.until is not None and value.until <= time.time()
+            elif isinstance(value, Entry):
+                plain["detail"] = local_detail(value.detail, self.admin.zone)
+            return plain
         return [self.plain(item) for item in value] if isinstance(value, list) else value
 
 

@@ -5,7 +5,7 @@ import { NameIndex } from "./names.js";
 import { $, element } from "./page.js";
 import { whileBusy } from "./presses.js";
 
-const MAX_SUGGESTIONS = 6;
+export const MAX_SUGGESTIONS = 6;
 
 // `submit` gets the fields' values by their names. What it throws is shown, and what was typed stays.
 export function ask({ title, text, fields = [], confirm, danger = false, submit }) {
@@ -68,6 +68,16 @@ export function suggestNames(input, loadNames = () => session.request("names")) 
     const found = (await index).find(input.value).filter((name) => input.value && name !== input.value);
     suggest(found.slice(0, MAX_SUGGESTIONS).map((name) => [name]));
   });
+  return suggest;
+}
+
+// The one person whom a typed name means. A part of a name is not enough, since it decides who gets in.
+export async function typedPerson(text) {
+  const index = new NameIndex(await session.request("names"));
+  const names = index.spellings(text);
+  if (names.length === 1) return names[0];
+  const near = index.find(text).slice(0, MAX_SUGGESTIONS);
+  throw new Error(near.length ? `Do you mean ${near.join(" or ")}?` : `Nobody is called ${text}.`);
 }
 
 export function nameField(label, name, loadNames) {

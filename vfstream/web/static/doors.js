@@ -1,6 +1,6 @@
 // The live view's door cards.
 
-import { $, showLevel } from "./page.js";
+import { $, setText, showLevel } from "./page.js";
 import { count } from "./words.js";
 
 const MAX_SHOWN = 24;
@@ -21,6 +21,7 @@ export class Doors {
   setNames(names) {
     this.#views = new Map(names.map((name) => [name, {}]));
     $("#find-door").hidden = names.length <= MAX_SHOWN;
+    if ($("#find-door").hidden) $("#find-door").value = "";
     this.#arrange();
   }
 
@@ -44,10 +45,10 @@ export class Doors {
     this.#draw(name);
   }
 
-  // A verdict ends the visit before its last score can be reported.
+  // A verdict ends the visit before its last score can be reported. A refusal with no visit has no score.
   showVerdict(name, score, speech_seconds) {
     const progress = this.#views.get(name)?.progress;
-    if (progress) this.update(name, { progress: { ...progress, score, speech_seconds } });
+    if (progress && score !== null) this.update(name, { progress: { ...progress, score, speech_seconds } });
   }
 
   summarise() {
@@ -66,6 +67,7 @@ export class Doors {
       this.#draw(name);
     }
     $("#door-cards").replaceChildren(...this.#cards.values());
+    setText($("#doors-shown"), shown.length < this.#views.size ? `${shown.length} shown` : "");
     this.onshow(shown);
   }
 

@@ -13,15 +13,18 @@ export const facts = (...texts) => element("p", "quiet", joined(texts));
 const present = (className, parts) => element("div", className, ...parts.filter(Boolean));
 export const row = (about, ...controls) => element("li", "", present("about", about), present("controls", controls));
 
-// `subject` tells a screen reader which row's button this is.
+// Whom an entry of the log is about. The name of somebody who is no longer enrolled has no page to lead to.
+export const entryName = ({ label, speaker, person }) => label && (person && label === speaker ? personLink(label) : name(label));
+
+// For a change. `subject` tells a screen reader which row's button this is.
 export function button(label, subject, action, className = "") {
-  const node = Object.assign(element("button", `small ${className}`, label), { type: "button", onclick: () => act(action) });
+  const node = Object.assign(element("button", `small edit ${className}`, label), { type: "button", onclick: () => act(action) });
   node.ariaLabel = `${label}: ${subject}`;
   return node;
 }
 
 export function eventBadge(event) {
-  const [word, tone] = { accept: ["Accepted", "good"], reject: ["Refused", "bad"] }[event] ?? [event.replaceAll("_", " ").replace(/\bpin\b/, "PIN")];
+  const [word, tone] = { accept: ["Accepted", "good"], reject: ["Refused", "bad"], crash: ["Crash", "bad"] }[event] ?? [event.replaceAll("_", " ").replace(/\bpin\b/, "PIN")];
   return badge(word, tone);
 }
 

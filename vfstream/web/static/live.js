@@ -3,12 +3,13 @@
 import { askForHolder } from "./cards.js";
 import { change, loader, session } from "./console.js";
 import { Doors } from "./doors.js";
-import { PAGE_ROWS, button, drawRows, eventBadge, facts, name, personLink, row } from "./lists.js";
-import { $, element, notify, setText } from "./page.js";
+import { Pager, badge, button, drawRows, entryName, eventBadge, facts, name, personLink, row } from "./lists.js";
+import { $, element, notify } from "./page.js";
 import { NO_ANSWER } from "./session.js";
-import { count, lockoutWords, reasonWords, recentWords } from "./words.js";
+import { lockoutWords, reasonWords, recentWords } from "./words.js";
 
 const doors = new Doors((names) => socket.tell("show", { doors: names }));
+const pagers = { lockouts: new Pager($("#lockout-pager"), () => refresh()), cards: new Pager($("#card-pager"), () => refresh()) };
 let socket;
 
 function connect() {
@@ -44,18 +45,17 @@ const refresh = loader(
     const atDoors = lockouts.filter(isDoors);
     doors.setLockouts(atDoors.map((lockout) => lockout.name));
     drawRows($("#decisions"), decisions.map(dated), decisionRow);
-    drawRows($("#lockouts"), [...atDoors, ...lockouts.filter((lockout) => !isDoors(lockout))].slice(0, PAGE_ROWS), lockoutRow);
-    setText($("#lockout-count"), lockouts.length > PAGE_ROWS ? `${PAGE_ROWS} of ${count(lockouts.length, "lockout")}` : "");
-    drawRows($("#cards"), cards.map(dated), cardRow);
+    drawRows($("#lockouts"), pagers.lockouts.page([...atDoors, ...lockouts.filter((lockout) => !isDoors(lockout))]), lockoutRow);
+    drawRows($("#cards"), pagers.cards.page(cards).map(dated), cardRow);
   },
   { poll: true },
 );
 
 const isDoors = ({ kind }) => !["person", "holder"].includes(kind);
 
-function decisionRow({ event, time, label, door, reason, score, detail }) {
+function decisionRow({ event, time, door, reason, score, detail, ...who }) {
   const about = facts(door, reasonWords(reason), score !== null && `score ${score.toFixed(1)}`, detail);
-  const item = row([element("time", "quiet", time), name(label ?? "No name"), about]);
+  const item = row([element("time", "quiet", time), entryName(who) ?? name("No name"), about]);
   item.prepend(eventBadge(event));
   return item;
 }
@@ -65,8 +65,8 @@ function lockoutRow(lockout) {
   return row([title, facts(lockoutWords(lockout))], button("Clear lockout", lockout.name, () => change("lockouts/clear", { [kind]: lockout.name })));
 }
 
-function cardRow({ number, door, time }) {
-  return row([name(number), facts(door, time)], button("Assign", number, () => askForHolder(number)));
+function cardRow({ number, door, time, removed }) {
+  return row([name(number), removed && badge("Removed earlier", "warn"), facts(door, time)], button("Assign", number, () => askForHolder(number)));
 }
 
 connect();

@@ -1,11 +1,14 @@
 // The log, newest first, with its filters, pages and export.
 
 import { askForHolder } from "./cards.js";
-import { act, change, download, loader, session, site, withQuery } from "./console.js";
+import { act, change, download, keepInAddress, loader, session, site, withQuery } from "./console.js";
 import { ask, field, suggestNames } from "./dialog.js";
-import { button, drawRows, eventBadge, facts, name, tableRow } from "./lists.js";
+import { button, drawRows, entryName, eventBadge, facts, tableRow } from "./lists.js";
 import { $, setText } from "./page.js";
 import { endOfDay, joined, reasonWords, secondWords } from "./words.js";
+
+const KINDS = { visits: ["accept", "reject"], accept: ["accept"], reject: ["reject"], runs: ["start", "stop", "crash"], "": [] };
+KINDS.changes = site.events.filter((event) => ![...KINDS.visits, ...KINDS.runs, "verify", "trial"].includes(event));
 
 const form = $("#filter");
 const table = $("#entries");
@@ -15,12 +18,19 @@ let next;
 
 function filter() {
   const { since, until, speaker, person, door, result } = Object.fromEntries(new FormData(form));
-  const kinds = { visits: ["accept", "reject"], accept: ["accept"], reject: ["reject"], changes: site.events.filter((event) => !["accept", "reject", "verify", "trial"].includes(event)), "": [] }[result];
+  const kinds = KINDS[result];
   const outcome = kinds ? kinds.map((event) => ["event", event]) : [["reason", result]];
   return [...Object.entries({ since, until: endOfDay(until), speaker: person ? "" : speaker.trim(), person, door }), ...outcome];
 }
 
-const refresh = loader(async () => {
+function clear() {
+  table.hidden = $("#pager").hidden = true;
+  setText($("#empty"));
+}
+
+const refresh = loader(load, { clear });
+
+async function load() {
   table.ariaBusy = "true";
   const page = await session.request(withQuery("log", [...filter(), ["before", starts.at(-1)]]));
   next = page.next;
@@ -31,13 +41,13 @@ const refresh = loader(async () => {
   $("#pager").hidden = starts.length === 1 && !next;
   [$("#newer").disabled, $("#older").disabled] = [starts.length === 1, !next];
   setText($("#page"), `Page ${starts.length}`);
-});
+}
 
-function entryRow({ time, event, label, door, reason, score, card, detail, actor }) {
-  const unknownCard = card && !label && reason === "unknown_speaker";
+function entryRow({ time, event, door, reason, score, card, detail, actor, ...who }) {
+  const unknownCard = card && !who.label && reason === "unknown_speaker";
   const about = joined([reasonWords(reason), score !== null && `score ${score.toFixed(1)}`, card && `card ${card}`, detail]);
   const by = ["accept", "reject"].includes(event) ? "" : actor && facts(`by ${actor}`);
-  return tableRow(table, [secondWords(time), eventBadge(event), label && name(label), door, [about, by, unknownCard && button("Assign", card, () => askForHolder(card))]]);
+  return tableRow(table, [secondWords(time), eventBadge(event), entryName(who), door, [about, by, unknownCard && button("Assign", card, () => askForHolder(card))]]);
 }
 
 function turn(to) {
@@ -57,11 +67,9 @@ $("#reasons").append(...site.reasons.map((reason) => new Option(reasonWords(reas
 suggestNames(form.elements.speaker);
 // A link gives one person by their id, since two may have had the same name. Typing goes by the name.
 form.elements.speaker.addEventListener("input", () => (form.elements.person.value = ""));
-for (const [key, value] of new URLSearchParams(location.search)) if (form.elements[key]) form.elements[key].value = value;
-// The address holds the filter, so that a reload or a bookmark keeps it.
+keepInAddress(...form.querySelectorAll("[name]"));
 form.onchange = form.onsubmit = (event) => {
   event.preventDefault();
-  history.replaceState(null, "", withQuery("log", [...new FormData(form)].filter(([, value]) => value)));
   turn([""]);
 };
 $("#newer").onclick = () => starts.length > 1 && turn(starts.slice(0, -1));

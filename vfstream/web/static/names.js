@@ -12,6 +12,14 @@ export class NameIndex {
     this.entries.sort((a, b) => compare(a.name, b.name));
   }
 
+  // What `text` is a spelling of: the name that it equals, or else all that differ from it in case and accents alone.
+  spellings(text) {
+    const typed = text.normalize().trim().replace(/\s+/g, " ");
+    const wanted = fold(typed);
+    const names = this.entries.filter(({ key }) => key === wanted).map(({ name }) => name);
+    return names.includes(typed) ? [typed] : names;
+  }
+
   // Each word typed must be in the name. A name typed in full comes first, so that longer ones cannot hide it.
   find(text) {
     const wanted = fold(text).trim();

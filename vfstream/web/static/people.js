@@ -1,10 +1,10 @@
 // The list of people. The browser holds every name, and asks for the rights of one page of them.
 
-import { loader, session } from "./console.js";
+import { keepInAddress, loader, session } from "./console.js";
 import { Pager, badge, drawRows, personLink, tableRow } from "./lists.js";
 import { NameIndex } from "./names.js";
 import { $, setText } from "./page.js";
-import { obstacle } from "./rights.js";
+import { hasCardDoor, heldDoors, obstacle } from "./rights.js";
 import { count, joined } from "./words.js";
 
 const MAX_LISTED = 4;
@@ -13,7 +13,9 @@ const table = $("#people");
 const pager = new Pager($("#pager"), () => refresh());
 let index;
 
-const refresh = loader(async () => {
+const refresh = loader(load, { clear: () => (table.hidden = true) });
+
+async function load() {
   index ??= new NameIndex(await session.request("names"));
   const found = index.find($("#find").value);
   const names = pager.page(found);
@@ -23,15 +25,15 @@ const refresh = loader(async () => {
   setText($("#count"), $("#find").value ? `${found.length.toLocaleString()} of ${total}` : total);
   table.hidden = !names.length;
   setText($("#empty"), names.length ? "" : index.entries.length ? "No name matches." : "Nobody is enrolled yet.");
-});
+}
 
 function some(names) {
   return names.slice(0, MAX_LISTED).join(", ") + (names.length > MAX_LISTED ? ` and ${names.length - MAX_LISTED} more` : "");
 }
 
 function personRow(person) {
-  const doors = [...new Set(person.doors.map(({ door }) => door))];
-  const problem = doors.length ? doors.map((door) => obstacle(person, door)).find(Boolean) : "No door";
+  const doors = heldDoors(person);
+  const problem = doors.length ? doors.map((door) => obstacle(person, door)).find(Boolean) : person.doors.length ? "Rights expired" : "No door";
   return tableRow(table, [
     personLink(person.name),
     some(doors),
@@ -41,7 +43,7 @@ function personRow(person) {
       person.suspended && badge("Suspended", "bad"),
       !person.listed && badge("Name not confirmed", "warn"),
       problem && badge(problem, "warn"),
-      person.pass_until && badge("Card alone", "busy"),
+      person.pass_until && hasCardDoor(person) && badge("Card alone", "busy"),
     ],
   ]);
 }
@@ -61,5 +63,6 @@ $("#find").oninput = () => {
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden) reloadNames();
 });
+keepInAddress($("#find"));
 $("#find").focus();
 refresh();

@@ -2,10 +2,11 @@
 
 import { askForCard } from "./cards.js";
 import { act, change, download, goTo, link, loader, session, site, withQuery } from "./console.js";
-import { ask, choice, field, suggestions, tick } from "./dialog.js";
+import { ask, choice, field, suggestNames, tick } from "./dialog.js";
 import { badge, button, drawRows, facts, name, row } from "./lists.js";
+import { NameIndex } from "./names.js";
 import { $, element, setText } from "./page.js";
-import { askForDoor, obstacle, rightRow } from "./rights.js";
+import { askForDoor, hasCardDoor, obstacle, rightRow } from "./rights.js";
 import { count, dateWords, lockoutWords, untilWords } from "./words.js";
 
 const MAX_PASS_DAYS = 7;
@@ -28,7 +29,7 @@ const refresh = loader(
     drawRows($("#cards"), person.cards, cardRow);
     const draw = (list, rows) => drawRows($(list), rows.filter(Boolean), ([make, ...values]) => make(...values));
     draw("#attention", [!person.listed && [unconfirmedRow], ...person.lockouts.map((lockout) => [lockoutRow, lockout])]);
-    draw("#pin", [[pinRow, person.has_pin], (person.cards.length || person.pass_until) && [passRow, person.pass_until]]);
+    draw("#pin", [[pinRow, person.has_pin], (person.cards.length || person.pass_until) && [passRow, person.pass_until, hasCardDoor(person)]]);
     draw("#voice", [[enrolmentRow, person.enrolled_at, person.has_digits, person.takes], person.adaptations && [adaptationRow, person.adaptations], [consentRow, person.consent]]);
   },
   { poll: true },
@@ -57,9 +58,10 @@ function pinRow(hasPin) {
   return row([name("PIN"), facts(hasPin ? "Set" : "None")], button(hasPin ? "Replace" : "Set", "PIN", askForPin), remove);
 }
 
-function passRow(until) {
-  const about = [name("Card alone"), facts(until ? `The card opens without the voice until ${untilWords(until)}` : "A pass for a cold or a lost voice")];
-  return row(about, until ? button("End the pass", who.name, () => change("cards/pass", { ...who, until: null }), "danger") : button("Give a pass", who.name, askForPass));
+function passRow(until, usable) {
+  const text = until ? `The card opens without the voice until ${untilWords(until)}` : "A pass for a cold or a lost voice";
+  const about = [name("Card alone"), facts(usable ? text : "None of their doors takes cards, so a pass opens nothing")];
+  return row(about, until ? button("End the pass", who.name, () => change("cards/pass", { ...who, until: null }), "danger") : usable && button("Give a pass", who.name, askForPass));
 }
 
 function enrolmentRow(enrolledAt, hasDigits, takes) {
@@ -99,10 +101,11 @@ function askForPass() {
 }
 
 async function askForGroup() {
-  const groups = (await session.request("groups")).map((group) => group.name).filter((group) => !person.groups.includes(group));
+  const all = (await session.request("groups")).map((group) => group.name);
+  const groups = all.filter((group) => !person.groups.includes(group));
   const groupField = field("Group", "group", { required: true, maxLength: 100, hint: "A new name makes a new group." });
-  suggestions($("input", groupField))(groups.slice(0, MAX_SUGGESTED_GROUPS).map((group) => [group]));
-  ask({ title: `Add ${who.name} to a group`, fields: [groupField], confirm: "Join", submit: ({ group }) => change("groups/member", { ...who, group, member: true }) });
+  suggestNames($("input", groupField), async () => groups)(groups.slice(0, MAX_SUGGESTED_GROUPS).map((group) => [group]));
+  ask({ title: `Add ${who.name} to a group`, fields: [groupField], confirm: "Join", submit: ({ group }) => change("groups/member", { ...who, group: new NameIndex(all).spellings(group)[0] ?? group, member: true }) });
 }
 
 function askForName() {

@@ -1,6 +1,6 @@
 // Visits and refusals for each person and door over a period, and who should add takes.
 
-import { link, loader, session, site, withQuery } from "./console.js";
+import { keepInAddress, link, loader, session, site, withQuery } from "./console.js";
 import { Pager, drawRows, facts, name, personLink, row, tableRow } from "./lists.js";
 import { NameIndex } from "./names.js";
 import { $, setText } from "./page.js";
@@ -11,33 +11,40 @@ const DAYS = 30;
 const form = $("#filter");
 const table = $("#visits");
 const pagers = { visits: new Pager($("#pager"), draw), advice: new Pager($("#advice-pager"), draw) };
-let visits = new NameIndex([]);
-let advice = visits;
+// Null while the period that is chosen has not been counted.
+let report = null;
 
-const refresh = loader(async () => {
-  setText($("#totals"), "Counting…");
-  const report = await session.request(withQuery("report", { since: form.elements.since.value, until: endOfDay(form.elements.until.value) }));
-  visits = new NameIndex(report.visits, (visit) => visit.name ?? "");
-  advice = new NameIndex(report.add_takes, (item) => item.name);
+const refresh = loader(load, { clear: () => setText($("#totals")) });
+
+async function load() {
+  report = null;
   draw();
-});
+  setText($("#totals"), "Counting…");
+  const { visits, add_takes } = await session.request(withQuery("report", { since: form.elements.since.value, until: endOfDay(form.elements.until.value) }));
+  report = { ranked: visits, visits: new NameIndex(visits, (visit) => visit.name ?? ""), advice: new NameIndex(add_takes, (item) => item.name) };
+  draw();
+}
 
 function draw() {
+  for (const part of document.querySelectorAll(".counted")) part.hidden = !report;
+  if (!report) return;
   const { find, door } = form.elements;
-  const found = visits.find(find.value).filter((visit) => !door.value || visit.door === door.value);
+  const named = new Set(report.visits.find(find.value));
+  const found = report.ranked.filter((visit) => named.has(visit) && (!door.value || visit.door === door.value));
   const total = (key) => found.reduce((sum, visit) => sum + visit[key], 0);
   setText($("#totals"), `${count(total("accepted") + total("refused"), "visit")}, ${total("refused").toLocaleString()} refused`);
   drawRows(table.tBodies[0], pagers.visits.page(found), visitRow);
   table.hidden = !found.length;
   setText($("#empty"), found.length ? "" : "No visit matches.");
-  drawRows($("#advice"), pagers.advice.page(advice.find(find.value)), adviceRow);
+  drawRows($("#advice"), pagers.advice.page(report.advice.find(find.value)), adviceRow);
 }
 
-function visitRow({ name: speaker, person, door, accepted, refused, reasons }) {
+function visitRow({ name: speaker, person, enrolled, door, accepted, refused, reasons }) {
   const { since, until } = Object.fromEntries(new FormData(form));
-  const who = speaker ? link(withQuery("log", { speaker, person, door, since, until }), "", name(speaker)) : "Nobody known";
+  const who = enrolled ? personLink(speaker) : name(speaker ?? "Nobody known");
+  const entries = person && Object.assign(link(withQuery("log", { speaker, person, door, since, until }), "", "Log"), { ariaLabel: `Log: ${speaker} at ${door}` });
   const why = Object.entries(reasons).sort(([, a], [, b]) => b - a).map(([reason, times]) => `${reasonWords(reason)} (${times.toLocaleString()})`);
-  return tableRow(table, [who, door, accepted.toLocaleString(), refused.toLocaleString(), why.join(", ")]);
+  return tableRow(table, [who, door, accepted.toLocaleString(), refused.toLocaleString(), why.join(", "), entries]);
 }
 
 function adviceRow({ name: person, why }) {
@@ -50,8 +57,9 @@ function narrow() {
 }
 
 form.elements.door.append(...site.doors.map((door) => new Option(door.name)));
-form.elements.since.value = addDays(site.today, 1 - DAYS);
-form.elements.until.value = site.today;
+form.elements.since.defaultValue = addDays(site.today, 1 - DAYS);
+form.elements.until.defaultValue = site.today;
+keepInAddress(...form.elements);
 form.onsubmit = (event) => event.preventDefault();
 form.elements.since.onchange = form.elements.until.onchange = refresh;
 form.elements.find.oninput = form.elements.door.onchange = narrow;

@@ -20,10 +20,15 @@ export function obstacle(person, door) {
   return `Needs ${claims.map((kind) => ({ card: "a card", pin: "a PIN" })[kind]).join(" or ")}`;
 }
 
+// A pass is of use only where a card starts a visit.
+export const hasCardDoor = (person) => heldDoors(person).some((door) => site.doors.find(({ name }) => name === door)?.claims.includes("card"));
+export const heldDoors = (person) => [...new Set(person.doors.filter(({ ended }) => !ended).map(({ door }) => door))];
+
 // `grantee` is { name, group }, where `group` says whether the name is a group's.
 export function rightRow(grantee, right, problem = "") {
   const inherited = !grantee.group && right.group;
-  const about = [name(right.door), !right.now && !grantee.group && badge("Not now"), problem && badge(problem, "warn"), facts(rightWords(right))];
+  const state = right.ended ? [badge("Expired", "bad")] : [!right.now && badge("Not now"), problem && badge(problem, "warn")];
+  const about = [name(right.door), ...state, facts(rightWords(right))];
   if (right.fixed) return row(about, badge("Fixed in the config"));
   if (inherited) return row(about, badge(`Through ${right.group}`));
   const subject = grantee.group ? `${right.door} of ${grantee.name}` : right.door;

@@ -17,7 +17,25 @@ const REASONS = {
   error: "error in the daemon",
 };
 const LOCKOUTS = { person: "by name", holder: "by card or PIN", door: "claims without a card or PIN", pin: "PINs" };
+const DONE = {
+  "rights/grant": ({ name, door }) => `The right of ${name} to ${door} is saved.`,
+  "rights/revoke": ({ name, door }) => `The right of ${name} to ${door} is removed.`,
+  "people/suspend": ({ name, suspended }) => `The suspension of ${name} has ${suspended ? "begun" : "ended"}.`,
+  "people/rename": (body) => `The name ${body.name} is changed to ${body.new}.`,
+  "people/confirm-name": ({ name }) => `The name ${name} is confirmed.`,
+  "people/consent": ({ name }) => `The consent of ${name} is recorded.`,
+  "people/delete": ({ name }) => `Deleted ${name}.`,
+  "cards/add": ({ name, number }) => `The card ${number} now belongs to ${name}.`,
+  "cards/remove": ({ number }) => `The card ${number} is removed.`,
+  "cards/pass": ({ name, until }) => `The pass of ${name} ${until ? "is saved" : "has ended"}.`,
+  "pins/set": ({ name }) => `The PIN of ${name} is set.`,
+  "pins/remove": ({ name }) => `The PIN of ${name} is removed.`,
+  "groups/member": ({ name, group, member }) => (member ? `Added ${name} to ${group}.` : `Removed ${name} from ${group}.`),
+  "groups/delete": ({ name }) => `The group ${name} is deleted.`,
+  "lockouts/clear": ({ person, door }) => `The lockout of ${person ?? door} is cleared.`,
+};
 
+export const doneWords = (route, body) => DONE[route]?.(body);
 export const reasonWords = (reason) => REASONS[reason] ?? reason?.replaceAll("_", " ");
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
 export const joined = (facts) => facts.filter(Boolean).join(" · ");
