@@ -1,5 +1,6 @@
 """Users' text, made fit to store and to show."""
 
+import re
 import unicodedata
 
 from vfstream.errors import VfstreamError
@@ -7,6 +8,7 @@ from vfstream.errors import VfstreamError
 MAX_NAME_LENGTH = 100
 
 _JOINERS = "\u200c\u200d"  # part of ordinary spelling in Persian and in Indic scripts
+_FORMULA = r"""(?=[\s"']*[=+\-@])"""
 
 
 def printable(text: str) -> str:
@@ -14,6 +16,16 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in _JOINERS else c.encode("unicode_escape").decode() for c in text)
+
+
+def as_cell(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula, also if it splits cells at semicolons."""
+    return re.sub(f"(^|;){_FORMULA}", r"\1'", text)
+
+
+def from_cell(cell: str) -> str:
+    """Undoes `as_cell`."""
+    return re.sub(f"(^|;)'{_FORMULA}", r"\1", cell) if "'" in cell else cell
 
 
 def canonical(name: str) -> str:

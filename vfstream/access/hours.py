@@ -88,6 +88,15 @@ def clean_hours(text: str) -> str:
     return hours
 
 
+def combined_hours(first: str, second: str) -> str:
+    """Hours that hold whenever one of two clean ones does."""
+    if not parse_hours(second).minutes & ~parse_hours(first).minutes:
+        return first
+    return clean_hours(
+        "; ".join(f"daily {part}" if part[0].isdigit() else part for part in map(clean_hours, (first, second)))
+    )
+
+
 def _minutes(periods: list[_Period]) -> int:
     minutes = 0
     for days, times in periods:

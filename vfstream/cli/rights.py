@@ -107,6 +107,7 @@ def card_only_pass(
 def rights(
     name: Annotated[str | None, typer.Argument(help="Default: everyone.", show_default=False)] = None,
     as_json: JsonOption = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the table that `import` takes.")] = False,
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -116,6 +117,11 @@ def rights(
 
     with Settings(store, config).open_admin() as admin:
         people = admin.people() if name is None else [admin.person(name)]
+    if as_csv:
+        from vfstream.people.table import write_table
+
+        typer.echo(write_table(people, admin.zone), nl=False)
+        return
     if as_json:
         typer.echo(json.dumps(list(map(rights_fields, people)), indent=2))
         return
@@ -227,7 +233,7 @@ def _describe(right: "DoorRight", zone: tzinfo | None) -> str:
 
     dates = (f"{word} {local_time(at, zone)}" for word, at in (("from", right.start), ("until", right.until)) if at)
     origin = "(config)" if right.fixed else right.group and f"(group {right.group})"
-    return " ".join(filter(None, [right.door, right.hours, *dates, origin]))
+    return " ".join(filter(None, [right.door, right.hours, *dates, origin, "(ended)" if right.ended else ""]))
 
 
 def _presented(admin: "Admin", door: str) -> "UnknownCard":

@@ -40,6 +40,8 @@ class DoorRight(NamedTuple):
     """Whether it is the config's."""
     now: bool
     """Whether it opens the door at this moment."""
+    ended: bool = False
+    """By the store's clock too, as a door judges it."""
 
 
 class Card(NamedTuple):
@@ -130,7 +132,7 @@ class Admin:
             notes.append(f"The log knows no door {door!r} yet; --config would check that name.")
         if self._config and not self._config.doors[door].from_store:
             notes.append(f"The config gives {door} an `allow` list, so this counts only when that key is removed.")
-        if last is not None and last <= time.time():
+        if last is not None and last <= self._ended():
             notes.append(f"This right ended at {local_time(last, self.zone)}.")
         if group:
             return notes + self._group_notes(name)
@@ -216,7 +218,7 @@ class Admin:
         return []
 
     def add_card(self, name: str, number: str) -> Notes:
-        member, number = self._rights.require(name), _clean_card(number)
+        member, number = self._rights.require(name), clean_card(number)
         for door, holder in self._fixed_holders(number):
             if holder != member.name:
                 raise VfstreamError(f"the config gives the card {number} to {holder} at {door}; remove it there first")
@@ -226,7 +228,7 @@ class Admin:
         return []
 
     def remove_card(self, number: str) -> Notes:
-        removed = self._rights.remove_card(number := _clean_card(number), actor=self._actor)
+        removed = self._rights.remove_card(number := clean_card(number), actor=self._actor)
         fixed = [
             f"the config gives the card {number} to {holder} at {door}" for door, holder in self._fixed_holders(number)
         ]
@@ -283,7 +285,7 @@ class Admin:
     def give_pass(self, name: str, until: str) -> Notes:
         """Until then, their card opens their doors without a voice check."""
         end, now = parse_time(until, self.zone, ahead=True), time.time()
-        if not now < end <= now + MAX_PASS_SECONDS:
+        if not self._ended() < end <= now + MAX_PASS_SECONDS:
             raise VfstreamError("a pass must end in the future, and within 7 days")
         self._rights.give_pass(name, now, end, actor=self._actor)
         person = self.person(name)
@@ -305,7 +307,7 @@ class Admin:
         return found[0]
 
     def people(self, names: Collection[str] | None = None) -> list[PersonRights]:
-        members, now = sorted(self._rights.members(names)), time.time()
+        members, now, ended = sorted(self._rights.members(names)), time.time(), self._ended()
         only = None if names is None else [member.name for member in members]
         cards, groups, fixed_cards = self._rights.cards(only), self._rights.memberships(only), defaultdict(list)
         for door, settings in self._config.doors.items() if self._config else ():
@@ -320,7 +322,7 @@ class Admin:
                 member.suspended,
                 member.listed,
                 bool(member.has_pin),
-                member.pass_until if member.has_pass(now) else None,
+                member.pass_until if member.has_pass(now) and member.has_pass(ended) else None,
                 groups.get(member.name, []),
                 [
                     DoorRight(*Grant(rules.door), True, rules.admits(member, now))
@@ -328,7 +330,8 @@ class Admin:
                     if rules.lists(member)
                 ]
                 + [
-                    self._right(grant, now, usable=member.has_voice and not member.suspended) for grant in member.grants
+                    self._right(grant, now, ended, usable=member.has_voice and not member.suspended)
+                    for grant in member.grants
                 ],
                 [*map(Card, cards.get(member.name, [])), *(fixed_cards.get(member.name, []) if member.listed else [])],
             )
@@ -336,12 +339,14 @@ class Admin:
         ]
 
     def groups(self) -> list[Group]:
-        found, now = dict[str, Group](), time.time()
+        found, now, ended = dict[str, Group](), time.time(), self._ended()
         for member, names in self._rights.memberships().items():
             for name in names:
                 found.setdefault(name, Group(name, [], [])).members.append(member)
         for grant in self._rights.group_grants():
-            found.setdefault(name := grant.group or "", Group(name, [], [])).doors.append(self._right(grant, now))
+            found.setdefault(name := grant.group or "", Group(name, [], [])).doors.append(
+                self._right(grant, now, ended)
+            )
         return sorted(found.values())
 
     def group(self, name: str) -> Group:
@@ -391,9 +396,14 @@ class Admin:
             return kept
         return None if text.strip().lower() == no_limit else parse_time(text, self.zone, ahead=True)
 
-    def _right(self, grant: Grant, now: float, *, usable: bool = True) -> DoorRight:
+    def _ended(self) -> float:
+        """Doors refuse the rights that end by this time, which is later than now on a clock that is behind."""
+        return max(now := time.time(), self._store.clock.seen().ended(now))
+
+    def _right(self, grant: Grant, now: float, ended: float, *, usable: bool = True) -> DoorRight:
         counts = grant.door not in self._rules or self._rules[grant.door].from_store
-        return DoorRight(*grant, False, usable and counts and grant.holds(now, self.zone))
+        has_ended = grant.until is not None and grant.until <= ended
+        return DoorRight(*grant, False, usable and counts and not has_ended and grant.holds(now, self.zone), has_ended)
 
     def _group_notes(self, name: str) -> Notes:
         """A misspelt name makes a new group, which lacks members or doors."""
@@ -422,7 +432,7 @@ class Admin:
         return [(door, name) for door, name in found if name in listed]
 
 
-def _clean_card(number: str) -> str:
+def clean_card(number: str) -> str:
     number = " ".join(number.split())
     if not card_key(number) or len(number) > MAX_FIELD_LENGTH or printable(number) != number:
         raise VfstreamError(f"a card's number is 1 to {MAX_FIELD_LENGTH} printable characters")

@@ -28,7 +28,7 @@ from vfstream.people.times import local_time
 from vfstream.store import Entry, LogFilter, Store, erasure
 from vfstream.store.audit import EVENTS, Count, Position
 from vfstream.store.vault import Takes
-from vfstream.text import canonical
+from vfstream.text import as_cell, canonical
 
 MAX_PAGE_ROWS = 1000
 ADVICE_REFUSALS = 3
@@ -39,7 +39,6 @@ ERASED = "(erased)"
 
 _DETAIL_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00")
 # Some spreadsheets cut a line at semicolons whatever the quoting, so a formula can also start after one.
-_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
 
 
 class Page(NamedTuple):
@@ -254,7 +253,7 @@ def _pages(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 @functools.lru_cache(4096)
 def _as_text(cell: str | None) -> str | None:
-    return cell and _FORMULA.sub(r"\1'", cell)
+    return cell and as_cell(cell)
 
 
 def _label(entry: Entry | Count, ids: dict[str, str]) -> str | None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -27,7 +27,7 @@ from sqlalchemy import (
 
 from vfstream.access.rules import Claim, Grant, Member, Rules, card_key
 from vfstream.errors import VfstreamError
-from vfstream.store.audit import Audit
+from vfstream.store.audit import Audit, Entry
 from vfstream.store.clock import Clock
 from vfstream.store.database import Database
 from vfstream.store.errors import UnknownPersonError
@@ -50,6 +50,14 @@ _PIN_HOLDER = select(people.c.name).where(people.c.pin == bindparam("pin"))
 class PinTakenError(VfstreamError):
     def __init__(self) -> None:
         super().__init__("this PIN cannot be used; choose another, or leave it out to get a random one")
+
+
+class Additions(NamedTuple):
+    """Each with its person's name."""
+
+    cards: list[tuple[str, str]]
+    memberships: list[tuple[str, str]]
+    grants: list[tuple[str, Grant]]
 
 
 class Rights:
@@ -127,15 +135,36 @@ class Rights:
     def grant(self, name: str | None, grant: Grant, *, actor: str | None) -> None:
         """To a person, or with None to `grant.group`. It takes the place of their grant for that door."""
         terms = {"hours": grant.hours, "start": grant.start, "until": grant.until}
-        dates = {"from": grant.start, "until": grant.until}
-        said = [grant.hours, *(f"{word} {_iso(date)}" for word, date in dates.items() if date is not None)]
         with self._roster.changing() as connection:
             member = None if name is None else self.require(name)
             table, owner = (grants, {"person": member.id}) if member else (group_grants, {"group": grant.group})
             upsert = self._database.insert(table).on_conflict_do_update(index_elements=table.primary_key, set_=terms)
             connection.execute(upsert, owner | terms | {"door": grant.door})
-            detail = "; ".join(filter(None, ["" if member else f"group {grant.group}", *said]))
+            detail = "; ".join(filter(None, ["" if member else f"group {grant.group}", _terms(grant)]))
             self._audit.change("grant", actor, speaker=member and member.name, door=grant.door, detail=detail)
+
+    def add_all(self, additions: Additions, *, actor: str | None) -> None:
+        """As `add_card`, `join` and `grant` for each, in a few statements. The caller has checked the cards."""
+        with self._roster.changing() as connection:
+            self._clock.tick()
+            ids, now = {row.name: row.id for row in connection.execute(select(people.c.name, people.c.id))}, time.time()
+            upsert = self._database.insert(grants)
+            terms = {term: upsert.excluded[term] for term in ("hours", "start", "until")}
+            new_cards = [{"person": ids[name], "key": card_key(card), "number": card} for name, card in additions.cards]
+            joined = [{"person": ids[name], "group": group} for name, group in additions.memberships]
+            granted = [{"person": ids[name]} | grant._asdict() for name, grant in additions.grants]
+            for statement, rows in (
+                (cards.insert(), new_cards),
+                (memberships.insert(), joined),
+                (upsert.on_conflict_do_update(index_elements=grants.primary_key, set_=terms), granted),
+            ):
+                if rows:
+                    connection.execute(statement, rows)
+            self._audit.record(
+                *(Entry("add_card", now, name, actor=actor, card=card) for name, card in additions.cards),
+                *(Entry("join_group", now, name, actor=actor, detail=group) for name, group in additions.memberships),
+                *(Entry("grant", now, name, it.door, actor=actor, detail=_terms(it)) for name, it in additions.grants),
+            )
 
     def revoke(self, name: str, door: str | None, *, actor: str | None) -> bool:
         """Their own grant for one door, or all their grants and groups. Whether they had any."""
@@ -283,6 +312,12 @@ def padded_keys(number: str) -> set[str]:
     return {key, *(key.lstrip("0").zfill(width) for width in range(1, _CARD_DIGITS + 1) if key.isdecimal())}
 
 
+def unpadded_key(number: str) -> str:
+    """The one of `padded_keys` that they all share."""
+    key = card_key(number)
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
 @cache
 def _queries(*, by_name: bool, by_door: bool) -> tuple[Executable, Executable]:
     """For members, and for their own grants together with their groups'. They are built once: a claim runs them."""
@@ -314,6 +349,12 @@ def _hash(key: bytes, text: str) -> bytes:
 def _pass_proof(key: bytes, member: Member) -> bytes:
     """No PIN can hold a line break, so this is no PIN's hash."""
     return _hash(key, f"pass\n{member.id}\n{member.pass_start!r}\n{member.pass_until!r}")
+
+
+def _terms(grant: Grant) -> str:
+    dates = {"from": grant.start, "until": grant.until}
+    said = [grant.hours, *(f"{word} {_iso(date)}" for word, date in dates.items() if date is not None)]
+    return "; ".join(filter(None, said))
 
 
 def _iso(moment: float) -> str:

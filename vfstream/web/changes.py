@@ -49,6 +49,11 @@ class Revoke(_Named):
         return site.admin.revoke(**self.model_dump())
 
 
+class AddPerson(_Named):
+    def apply(self, site: Site) -> list[str]:
+        return site.admin.add_person(self.name)
+
+
 class Suspend(_Named):
     suspended: bool
 
@@ -165,6 +170,7 @@ class ClearLockout(Change):
 CHANGES: dict[str, type[Change]] = {
     "rights/grant": GrantDoor,
     "rights/revoke": Revoke,
+    "people/add": AddPerson,
     "people/suspend": Suspend,
     "people/rename": Rename,
     "people/confirm-name": ConfirmName,

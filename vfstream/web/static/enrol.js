@@ -230,7 +230,7 @@ session.onsignout = () => microphone.close();
 step(0);
 setText($("#consent-text"), site.consent);
 $("#source").append(...site.doors.map(({ name }) => new Option(`Door: ${name}`, name)));
-$("#name").value = query.get("add") ?? query.get("replace") ?? "";
+$("#name").value = query.get("add") ?? query.get("replace") ?? query.get("name") ?? "";
 $("#name").readOnly = $("#steps").lastElementChild.hidden = adding;
 $("#replace").checked = query.has("replace");
 $("#replace-row").hidden = !query.has("replace");

@@ -1,10 +1,12 @@
 // The list of people. The browser holds every name, and asks for the rights of one page of them.
 
-import { keepInAddress, loader, session } from "./console.js";
+import { act, change, download, goTo, keepInAddress, loader, session, withQuery } from "./console.js";
+import { ask, field } from "./dialog.js";
 import { Pager, badge, drawRows, personLink, tableRow } from "./lists.js";
 import { NameIndex } from "./names.js";
 import { $, setText } from "./page.js";
 import { hasCardDoor, heldDoors, obstacle } from "./rights.js";
+import { askForTable } from "./table.js";
 import { count, joined } from "./words.js";
 
 const MAX_LISTED = 4;
@@ -41,9 +43,10 @@ function personRow(person) {
     joined([person.cards.length && count(person.cards.length, "card"), person.has_pin && "PIN"]),
     [
       person.suspended && badge("Suspended", "bad"),
+      !person.has_voice && badge("Waiting to enrol", "warn"),
       !person.listed && badge("Name not confirmed", "warn"),
       problem && badge(problem, "warn"),
-      person.pass_until && hasCardDoor(person) && badge("Card alone", "busy"),
+      person.pass_until && person.has_voice && hasCardDoor(person) && badge("Card alone", "busy"),
     ],
   ]);
 }
@@ -55,6 +58,22 @@ async function reloadNames() {
   refresh();
 }
 
+function askForPerson() {
+  ask({
+    title: "Add a person",
+    text: "You can give them doors, cards and a PIN now. They open nothing until they have enrolled.",
+    fields: [field("Name", "name", { required: true, maxLength: 100 })],
+    confirm: "Add",
+    async submit({ name }) {
+      await change("people/add", { name }, { reload: false });
+      goTo(withQuery("person", { name }));
+    },
+  });
+}
+
+$("#add-person").onclick = askForPerson;
+$("#import").onclick = () => askForTable(reloadNames);
+$("#export").onclick = () => act(() => download("table/export", "people.csv"));
 $("#find").oninput = () => {
   pager.reset();
   refresh();

@@ -30,7 +30,7 @@ const refresh = loader(
     const draw = (list, rows) => drawRows($(list), rows.filter(Boolean), ([make, ...values]) => make(...values));
     draw("#attention", [!person.listed && [unconfirmedRow], ...person.lockouts.map((lockout) => [lockoutRow, lockout])]);
     draw("#pin", [[pinRow, person.has_pin], (person.cards.length || person.pass_until) && [passRow, person.pass_until, hasCardDoor(person)]]);
-    draw("#voice", [[enrolmentRow, person.enrolled_at, person.has_digits, person.takes], person.adaptations && [adaptationRow, person.adaptations], [consentRow, person.consent]]);
+    draw("#voice", [person.has_voice ? [enrolmentRow, person.enrolled_at, person.has_digits, person.takes] : [waitingRow], person.adaptations && [adaptationRow, person.adaptations], [consentRow, person.consent]]);
   },
   { poll: true },
 );
@@ -62,6 +62,11 @@ function passRow(until, usable) {
   const text = until ? `The card opens without the voice until ${untilWords(until)}` : "A pass for a cold or a lost voice";
   const about = [name("Card alone"), facts(usable ? text : "None of their doors takes cards, so a pass opens nothing")];
   return row(about, until ? button("End the pass", who.name, () => change("cards/pass", { ...who, until: null }), "danger") : usable && button("Give a pass", who.name, askForPass));
+}
+
+function waitingRow() {
+  const about = [name("Waiting to enrol"), facts("Their cards, PIN and pass open nothing until then")];
+  return row(about, link(withQuery("enrol", { name: who.name }), "button small", "Enrol now"));
 }
 
 function enrolmentRow(enrolledAt, hasDigits, takes) {

@@ -20,6 +20,7 @@ const LOCKOUTS = { person: "by name", holder: "by card or PIN", door: "claims wi
 const DONE = {
   "rights/grant": ({ name, door }) => `The right of ${name} to ${door} is saved.`,
   "rights/revoke": ({ name, door }) => `The right of ${name} to ${door} is removed.`,
+  "people/add": ({ name }) => `${name} is waiting to enrol.`,
   "people/suspend": ({ name, suspended }) => `The suspension of ${name} has ${suspended ? "begun" : "ended"}.`,
   "people/rename": (body) => `The name ${body.name} is changed to ${body.new}.`,
   "people/confirm-name": ({ name }) => `The name ${name} is confirmed.`,

@@ -1,0 +1,207 @@
+"""The table of people and their rights, as spreadsheets save it. This module knows nothing of the store."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from itertools import islice, zip_longest
+from typing import Literal, NamedTuple
+
+from bs4.dammit import UnicodeDammit
+
+from vfstream.errors import VfstreamError
+from vfstream.people.admin import PersonRights
+from vfstream.people.times import local_time
+from vfstream.text import as_cell, canonical, from_cell
+
+MAX_BYTES = 4 << 20
+MAX_ROWS = 20_000
+
+_TITLE_ROWS = 20
+_SHOWN_ERRORS = 20
+_OTHER_HEADINGS = {"full name": "name", "card number": "card", "valid from": "from", "valid until": "until"}
+_OTHER_HEADINGS |= {"cards": "card", "groups": "group", "doors": "door"}
+_IGNORED = re.compile(r"e-?mail( address)?|(tele)?phone( number)?|mobile|address|department|notes?|comments?|id|no\.?")
+"""Any other column is refused, since it might hold a limit."""
+_EMPTY = re.compile(r"[-\u2013\u2014]|n/a|null", re.IGNORECASE)
+"""In any column but the name."""
+_FAILED_FORMULA = re.compile(r"#{3,}|#N/A|#[A-Z/0]+[!?]")
+_CARD_TO_MARK = re.compile(r"0\d+|\d{12,}|[\d.]+e[+-]?\d+|\d+([-:./]\d+)+|.*[,;].*|['=].*", re.IGNORECASE)
+"""Those that a spreadsheet would change, or that `card_number` would not take as they are."""
+_DATE = re.compile(r"(\d{1,4})([-./]) ?(\d\d?)\2 ?(\d{1,4})\b(.*)")
+_DAY_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+DateOrder = Literal["day first", "month first"] | None
+
+
+class Row(NamedTuple):
+    """Cells as text. `number` is the row's in a spreadsheet."""
+
+    number: int
+    name: str
+    card: str
+    group: str
+    door: str
+    hours: str
+    start: str
+    until: str
+
+
+COLUMNS = ("name", "card", "group", "door", "hours", "from", "until")
+
+
+class Table(NamedTuple):
+    rows: list[Row]
+    notes: list[str]
+
+
+class TableError(VfstreamError):
+    def __init__(self, errors: list[tuple[int, str]]) -> None:
+        lines = [f"row {number}: {cause}" for number, cause in errors[:_SHOWN_ERRORS]]
+        lines += [f"and {len(errors) - _SHOWN_ERRORS} more"] if len(errors) > _SHOWN_ERRORS else []
+        super().__init__("\n".join(["nothing was imported, since the table has errors", *lines]))
+
+
+def read_table(data: bytes) -> Table:
+    if len(data) > MAX_BYTES:
+        raise VfstreamError(f"a table is {MAX_BYTES >> 20} MB at most; import it in parts")
+    if not data:
+        raise VfstreamError("the file is empty")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if "\0" in (text := decoded.unicode_markup or "") or decoded.contains_replacement_characters:
+        raise VfstreamError("the file is not a table in plain text; in the spreadsheet, save it as CSV UTF-8")
+    headings, records = _find_header(text)
+    rows, errors = [], []
+    for number, record in records:
+        if any("\n" in cell.strip() for heading, cell in zip(headings, record, strict=False) if heading in COLUMNS):
+            errors.append((number, "a cell has several lines, or a quote is left open; give each value a row"))
+        cells = list(map(canonical, record))
+        if not any(cells) or _is_header(cells, headings):
+            continue
+        if len(rows) == MAX_ROWS:
+            raise VfstreamError(f"a table has {MAX_ROWS:,} rows at most; import it in parts")
+        found = {}
+        for heading, cell in zip_longest(headings, cells, fillvalue=""):
+            if cell and not heading:
+                errors.append((number, f"{cell[:40]!r} is in no column; put a cell that has a separator in quotes"))
+            elif cell and heading not in COLUMNS and not _IGNORED.fullmatch(heading):
+                known = ", ".join(COLUMNS)
+                raise TableError([(number, f"the column {heading[:40]!r} is not one of {known}; rename or delete it")])
+            elif heading in COLUMNS and _FAILED_FORMULA.fullmatch(cell):
+                errors.append((number, f"the {heading} is the spreadsheet's error {cell[:40]}"))
+            found[heading] = "" if heading != "name" and _EMPTY.fullmatch(cell) else from_cell(cell)
+        rows.append(Row(number, *(found.get(column, "") for column in COLUMNS)))
+    if errors:
+        raise TableError(errors)
+    notes = [f"The column {heading} is left out." for heading in headings if _IGNORED.fullmatch(heading)]
+    if decoded.original_encoding == "windows-1252":
+        notes.append("The file was read as Windows-1252. If a name looks wrong, save it as CSV UTF-8.")
+    return Table(rows, notes)
+
+
+def write_table(people: Iterable[PersonRights], zone: tzinfo | None) -> bytes:
+    """What the store gives each person themselves. The byte-order mark tells Excel that it is UTF-8."""
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(COLUMNS)
+    for person in people:
+        numbers = [card.number for card in person.cards if card.fixed_at is None]
+        cards = [f"'{number}" if _CARD_TO_MARK.fullmatch(number) else number for number in numbers]
+        doors = [
+            (right.door, right.hours, date_cell(right.start, zone), date_cell(right.until, zone))
+            for right in person.doors
+            if not (right.fixed or right.group)
+        ]
+        for card, group, door in zip_longest(cards or [""], person.groups, doors, fillvalue=""):
+            writer.writerow(map(as_cell, (person.name, card, group, *(door or [""] * 4))))
+    return text.getvalue().encode("utf-8-sig")
+
+
+def date_cell(moment: float | None, zone: tzinfo | None) -> str:
+    return "" if moment is None else local_time(moment, zone).removesuffix(" 00:00:00")
+
+
+def card_number(cell: str) -> str:
+    """Refuses what a spreadsheet has made of a number, since that could be another card's."""
+    if marked := re.fullmatch(r"'(.+)|=\"(.+)\"", cell):
+        return marked[1] or marked[2]
+    if re.fullmatch(r"\d+([.,]\d+)?e[+-]\d+|\d{15}0+", cell, re.IGNORECASE):
+        raise VfstreamError(
+            f"a spreadsheet seems to have rounded the card {cell[:40]}; type it again in a column that is formatted as "
+            "text, or put ' before it if it is right"
+        )
+    if re.search("[,;]", cell) or re.fullmatch(r"\d+(\.\d+)+", cell):
+        raise VfstreamError(
+            f"the card {cell[:40]!r} has a separator; give each card a row, and format the column as text. If that is "
+            "its number, put ' before it"
+        )
+    return cell
+
+
+def date_order(rows: Iterable[Row]) -> DateOrder:
+    """What a date such as 13/03/2027 shows of all the table's."""
+    dates = [found for row in rows for cell in (row.start, row.until) if (found := _DATE.fullmatch(cell))]
+    orders = {_own_order(found) for found in dates if len(found[1]) <= 2} - {None}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def iso_date(cell: str, order: DateOrder) -> str:
+    """A span such as 7d is refused, since it would mean another time at each import."""
+    if re.match(r"\d{4}-\d\d-\d\d", cell):
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell).isoformat()
+    plain = cell
+    if found := _DATE.fullmatch(cell):
+        year, month, day = found[1], found[3], found[4]
+        if len(year) <= 2:
+            order = _own_order(found) or order
+            if order is None and int(found[1]) != int(found[3]):
+                raise VfstreamError(f"the date {cell[:40]} may have its day or its month first; write it as 2027-03-01")
+            day, month = (found[1], found[3]) if order == "day first" else (found[3], found[1])
+            year = f"20{found[4]}" if len(found[4]) == 2 else found[4]
+        plain = f"{year} {month} {day}{found[5]}"
+    plain = " ".join(re.sub(r"[-.,/]", " ", plain).split())
+    for time_format in _TIME_FORMATS:
+        for day_format in _DAY_FORMATS:
+            with suppress(ValueError):
+                return datetime.strptime(plain, day_format + time_format).isoformat()  # noqa: DTZ007
+    raise VfstreamError(f"{cell[:40]!r} is not a date; write 2027-03-01 or 2027-03-01 18:30")
+
+
+def _own_order(date: re.Match[str]) -> DateOrder:
+    if int(date[3]) > 12:
+        return "month first"
+    return "day first" if int(date[1]) > 12 or date[2] == "." else None
+
+
+def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """The headings, and the numbered records below them."""
+    for separator in "\t;,":
+        records = _records(text, separator)
+        for number, record in islice(records, _TITLE_ROWS):
+            if "name" in (headings := list(map(_heading, record))):
+                if twice := [column for column in COLUMNS if headings.count(column) > 1]:
+                    raise TableError([(number, f"the column {twice[0]} is there twice; give a person several rows")])
+                return headings, records
+    raise VfstreamError(f"the table needs a row of headings that has `name`, and may have {', '.join(COLUMNS[1:])}")
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    number = 0
+    try:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        for number, record in enumerate(reader, 1):
+            yield number, record
+    except csv.Error as error:
+        raise TableError([(number + 1, f"{error}; a quote may be left open")]) from None
+
+
+def _heading(cell: str) -> str:
+    heading = canonical(cell.replace("_", " ")).casefold().rstrip(":*")
+    return _OTHER_HEADINGS.get(heading, heading)
+
+
+def _is_header(cells: list[str], headings: list[str]) -> bool:
+    return _heading(cells[0]) == headings[0] and list(map(_heading, cells)) == headings
