@@ -1,4 +1,7 @@
-FROM debian:bookworm-slim
+# Home Assistant's Supervisor builds this file too, and sets BUILD_VERSION, which selects the add-on's stage.
+ARG BUILD_VERSION
+
+FROM debian:bookworm-slim AS installed
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates libportaudio2 python3-venv \
@@ -15,11 +18,19 @@ RUN python3 -m venv /opt/vfstream \
     && ln -s /opt/vfstream/bin/vfstream /usr/local/bin/vfstream
 
 # The config, its secrets, the store and the model all live in the volume.
-USER vfstream
 ENV HOME=/data
 WORKDIR /data
+ENTRYPOINT ["vfstream"]
+
+# The Supervisor's volume and its options belong to root.
+FROM installed AS image-addon
+CMD ["addon"]
+
+FROM installed AS image
+USER vfstream
 VOLUME /data
 # The daemon touches the file every 5 s while its engine, broker and store work.
 HEALTHCHECK --interval=15s --start-period=60s CMD find /tmp/healthy -newermt "30 seconds ago" | grep -q .
-ENTRYPOINT ["vfstream"]
 CMD ["run", "--config", "config.yaml", "--health-file", "/tmp/healthy"]
+
+FROM image${BUILD_VERSION:+-addon}

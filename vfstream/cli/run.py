@@ -1,5 +1,6 @@
-"""`vfstream run` and `vfstream reload`."""
+"""`vfstream run`, `vfstream addon` and `vfstream reload`."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -64,6 +65,18 @@ def run(
 
     log_to_stderr(verbose=verbose)
     serve(read_config, console, health_file)
+
+
+@app.command(hidden=True)
+def addon() -> None:
+    """Run as a Home Assistant add-on. The Supervisor starts this command."""
+    if not (token := os.environ.get("SUPERVISOR_TOKEN")):
+        raise VfstreamError("this command runs only under Home Assistant's Supervisor; elsewhere, use `vfstream run`")
+    from vfstream.addon.run import Container, run
+    from vfstream.systemd import log_to_stderr
+
+    log_to_stderr(verbose=False)
+    run(Container(token))
 
 
 @app.command()

@@ -1,7 +1,9 @@
 """From a YAML file to a Config, or to one error that lists every problem with its key and line."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -35,6 +37,9 @@ _NEEDS_VALUE: dict[object, str] = {
     "allow": "needs a value; list the people who may pass, or write `all`",
     "cards": "needs a value; write `{}` for no cards",
 }
+
+Complete = Callable[[dict[str, Any]], dict[str, Any]]
+"""Adds to the keys of a file before they are checked."""
 
 
 class _LimitError(yaml.YAMLError):
@@ -115,10 +120,10 @@ class _Tree:
         key = known = tuple(part for part in error["loc"] if part != "[key]")
         if key in self.empty:
             return
-        while known not in self.lines:
+        while known and known not in self.lines:
             known = known[:-1]
         message = _PLAIN_WORDS.get(error["type"], error["msg"].removeprefix("Value error, ").removeprefix("Input "))
-        self.problems.append((self.lines[known], key, message))
+        self.problems.append((self.lines.get(known, 1), key, message))
 
 
 def check_size(text: bytes) -> None:
@@ -141,7 +146,7 @@ def _hint(text: str, line: int) -> str:
     return f"; line {len((before + found).splitlines())} holds a no-break space, so type a plain one" if found else ""
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, complete: Complete | None = None) -> Config:
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -149,18 +154,21 @@ def load_config(path: Path) -> Config:
         raise VfstreamError(f"cannot read {path}: {error.strerror}") from error
     if len(text) > MAX_BYTES:
         raise VfstreamError(f"{path} is larger than {MAX_BYTES >> 20} MB")
-    return parse_config(text, path)
+    return parse_config(text, path, complete)
 
 
-def parse_config(text: bytes, path: Path) -> Config:
+def parse_config(text: bytes, path: Path, complete: Complete | None = None) -> Config:
     """`path` is where the text lies, or will."""
     tree = _Tree()
     try:
         check_size(text)
         root = yaml.compose(text, yaml.CSafeLoader)
-        if root is None:
+        if root is None and not complete:
             raise VfstreamError(f"{path} is empty; it needs at least `doors`")
-        config = Config.model_validate(tree.read(root), context={"folder": path.absolute().parent})
+        fields = {} if root is None else tree.read(root)
+        if complete and isinstance(fields, dict):
+            fields = complete(fields)
+        config = Config.model_validate(fields, context={"folder": path.absolute().parent})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = _hint(text.decode(errors="replace"), line)

@@ -19,10 +19,10 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from vfstream.config.load import parse_config
 from vfstream.config.root import Config
+from vfstream.config.wyoming import WYOMING_PORT
 from vfstream.errors import VfstreamError
 
 CONFIG_FILE = "config.yaml"
-WYOMING_PORT = 10310
 CERTIFICATE_DAYS = 825
 """The longest that Apple's devices accept."""
 

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from vfstream.config.section import Conflicts
 
+WYOMING_PORT = 10310
+"""Where `init` and the add-on listen."""
 ASSIST_FALSE_ACCEPT_RATE = 0.01
 """The default of `mode: assist`, which opens nothing."""
 ASSIST_KEYS = frozenset({"speech_to_text", "speech_to_text_seconds", "tag_transcript", "block_strangers"})

@@ -5,6 +5,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -12,7 +13,7 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from vfstream.config import Config
-from vfstream.config.web import WebConfig, WebTlsConfig
+from vfstream.config.web import WebTlsConfig
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 from vfstream.store import StoreError
@@ -28,9 +29,8 @@ MAX_ENROLMENTS = 8
 MAX_PANELS = 5000
 
 _STATIC = Path(__file__).with_name("static")
+_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'",
     "Permissions-Policy": "microphone=(self)",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -54,12 +54,13 @@ class Console:
 
 
 @asynccontextmanager
-async def serve(daemon: Daemon) -> AsyncIterator[Console]:
+async def serve(daemon: Daemon, auth: TokenAuth | None = None, *, framed: bool = False) -> AsyncIterator[Console]:
+    """`auth` takes the place of the config's tokens. With `framed`, pages of the same origin may show it in a frame."""
     config = daemon.config.web
     if config is None:
         raise VfstreamError("the config has no `web` section")
     tls = tls_context(config.tls) if config.tls else None
-    app = _application(daemon, config)
+    app = _application(daemon, auth or TokenAuth(daemon, config), framed=framed)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3, auto_decompress=False)
     await runner.setup()
     watching = asyncio.create_task(app[panel.SCREENS].watch_microphones())
@@ -87,11 +88,10 @@ def tls_context(tls: WebTlsConfig) -> ssl.SSLContext:
     return context
 
 
-def _application(daemon: Daemon, config: WebConfig) -> web.Application:
-    auth = TokenAuth(daemon, config)
+def _application(daemon: Daemon, auth: TokenAuth, *, framed: bool) -> web.Application:
     app = web.Application(middlewares=[auth.middleware(), _errors_as_responses], client_max_size=MAX_BODY_BYTES)
     app[DAEMON], app[AUTH], app[panel.SCREENS] = daemon, auth, Screens(daemon)
-    app.on_response_prepare.append(_add_headers)
+    app.on_response_prepare.append(partial(_add_headers, "self" if framed else "none"))
     app.add_routes(
         [
             *(web.get(path, pages.handle) for path in pages.PATHS),
@@ -119,5 +119,5 @@ async def _errors_as_responses(request: web.Request, handler: Handler) -> web.St
         return web.Response(status=503 if isinstance(error, StoreError) else 400, text=str(error))
 
 
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+async def _add_headers(frames: str, _: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS | {"Content-Security-Policy": f"{_POLICY}; frame-ancestors '{frames}'"})

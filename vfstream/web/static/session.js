@@ -13,13 +13,14 @@ export const NO_ANSWER = "The daemon does not answer.";
 export const storedToken = (role) => ROLES[role].storage.getItem(role) ?? "";
 
 async function send(token, route, body) {
-  if (!/^[!-~]+$/.test(token)) return new Response(null, { status: 401 });
+  if (!/^[!-~]*$/.test(token)) return new Response(null, { status: 401 });
   // The deadline is for the answer to begin: an export may then take as long as it needs.
   const deadline = new AbortController();
   const timer = setTimeout(() => deadline.abort(), REQUEST_MS);
   return fetch(`api/${route}`, {
     method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+    // Under Home Assistant's ingress there is no token.
+    headers: { ...(token && { Authorization: `Bearer ${token}` }), "Content-Type": "application/json" },
     body: JSON.stringify(body),
     signal: deadline.signal,
   })
@@ -135,7 +136,7 @@ export class Session {
     $("dialog[open]")?.close();
     if (!$("#sign-in")) {
       this.#showForm();
-      this.#retryStoredToken();
+      if (storedToken(this.role)) this.#retryStoredToken();
     }
     return new Promise(() => {});
   }

@@ -1,0 +1,1 @@
+"""The daemon as a Home Assistant add-on. The repository's `config.yml` describes it to the Supervisor."""
