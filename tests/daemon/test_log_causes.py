@@ -19,7 +19,7 @@ def test_a_start_a_crash_and_a_stop_are_logged(site):
         node.logged("serves front")
         node.process.terminate()
         assert node.process.wait(60) == 0
-    runs = [entry for entry in site.audit() if entry.actor == "one"]
+    runs = [entry for entry in site.store.audit.entries() if entry.actor == "one"]
     assert [entry.event for entry in runs] == ["start", "crash", "start", "stop", "start", "stop"]
     assert "last in use at about" in runs[1].detail
     assert runs[-1].detail == "SIGTERM"

@@ -15,7 +15,7 @@ from vfstream.mqtt.messages import read_key
 from vfstream.people.names import short_list
 from vfstream.store import NoStoreError, Store
 from vfstream.web.server import tls_context
-from vfstream.web.tokens import read_tokens
+from vfstream.web.tokens import read_tokens, token_files
 
 MIN_FREE_BYTES = 100 << 20
 
@@ -28,7 +28,7 @@ def check_config(config: Config, path: Path) -> Iterator[Finding]:
         for key in keys:
             read_key(key)
         if web := config.web:
-            secrets += [web.token_file, *(panel.token_file for panel in web.panels.values())]
+            secrets += token_files(web).values()
             read_tokens(web)
             if web.tls:
                 tls_context(web.tls)

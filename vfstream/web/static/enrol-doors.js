@@ -3,17 +3,16 @@
 import { act, change, session, withQuery } from "./console.js";
 import { tick } from "./dialog.js";
 import { $, element } from "./page.js";
-import { NO_STORE_DOORS, obstacle, storeDoors } from "./rights.js";
+import { NO_STORE_DOORS, heldDoors, obstacle, storeDoors } from "./rights.js";
 import { rightWords } from "./words.js";
 
-const doorsOf = (grantee) => [...new Set(grantee.doors.map(({ door }) => door))];
 const load = (name) => session.request(withQuery("person", { name }));
 
 // Resolves once the choice is saved, or at once if there is nothing to choose. `show` is called if there is.
 export async function chooseDoors(name, show) {
   const [person, groups] = await Promise.all([load(name), session.request("groups")]);
   const options = {
-    door: storeDoors.filter((door) => !doorsOf(person).includes(door)).map((door) => [door, door]),
+    door: storeDoors.filter((door) => !person.doors.some((right) => right.door === door)).map((door) => [door, door]),
     group: groups
       .filter((group) => !person.groups.includes(group.name))
       .map((group) => [group.name, `${group.name}: ${group.doors.map((right) => `${right.door} (${rightWords(right)})`).join(", ") || "no door"}`]),
@@ -39,7 +38,7 @@ export async function chooseDoors(name, show) {
 // What the doors will do for them.
 export async function summarise(name) {
   const person = await load(name);
-  const problems = doorsOf(person).map((door) => [door, obstacle(person, door)]);
+  const problems = heldDoors(person).map((door) => [door, obstacle(person, door)]);
   const usable = problems.filter(([, problem]) => !problem).map(([door]) => door);
   const lines = [
     usable.length && `Their doors: ${usable.join(", ")}.`,
