@@ -166,6 +166,15 @@ def test_a_pass_opens_for_the_card_alone_where_its_holder_has_a_right(site, cont
     assert controller.all("lock/front") == [b"open for alice"]
 
 
+def test_somebody_who_waits_to_enrol_opens_nothing_even_on_a_pass(site, controller, start):
+    access = start(LOCK | ALL_CLAIMS | {"allow": "all"})
+    access.add_person("dan"), access.add_card("dan", "D1"), access.set_pin("dan", PIN), access.give_pass("dan", "7d")
+    assert controller.refused(None, card="D1") == controller.refused(None, pin=PIN) == "not_allowed"
+    assert controller.refused("dan") == "not_allowed"
+    assert controller.visit() == "match"
+    assert controller.all("lock/front") == [b"open for alice"]
+
+
 def test_a_pass_that_ends_before_the_accept_is_logged_opens_nothing(site, controller, start, monkeypatch):
     access = start(LOCK | {"allow": "all", "claims": ["card"]})
     access.add_card("alice", "A1"), access.give_pass("alice", "1d")

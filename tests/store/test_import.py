@@ -91,7 +91,7 @@ def test_a_former_name_takes_over_nothing_from_the_config(store):
 def test_an_export_keeps_text_as_text_and_imports_to_the_same(store, tmp_path):
     run(store, TABLE)
     access = Admin(store, CONFIG)
-    for name in ("=1+1", "'@x", "a;-b", "-", "N/A"):
+    for name in ("=1+1", "'@x", "a;-b", "N/A"):
         access.add_person(name), access.join("+g", name)
     access.add_card("bob", "12,345"), access.add_card("bob", "1E+5"), access.add_card("bob", "'7")
     access.grant("bob", "back", until="2097-01-01T18:30")
@@ -134,7 +134,8 @@ def test_rows_for_one_door_add_up_their_hours(planned):
     ("row", "cause"),
     [
         (",1", "name is empty"),
-        ("Alice", "only in case"),
+        ("Alice", "looks like alice"),
+        ("```", "no letter or digit"),
         ("bob,1.2E+9", "rounded"),
         ("bob,1234567890123450", "rounded"),
         ('bob,"1,234"', "separator"),
@@ -162,9 +163,14 @@ def test_an_error_names_its_row_and_its_cause(planned, row, cause):
 
 
 def test_columns_and_files_that_are_refused(planned):
-    assert "The column email is left out." in planned("Email,Name\na@example.org,bob").notes
+    assert "These columns are left out: email, phone." in planned("Email,Name,Phone\na@example.org,bob,555-12-34").notes
+    assert "nearly the same names: Álice." in planned("name\nÁlice").notes[0]
     for text, cause in (
-        ("name,expires\nbob,2027-03-01", "'expires' is not one of"),
+        ("name,expires\nbob,March", "'expires' may matter"),
+        ("name,bis\nbob,1.3.2027", "'bis' may matter"),
+        ("name,zeiten\nbob,Mo 8-12", "'zeiten' may matter"),
+        ("name,dooor\nbob,front", "'dooor' may matter"),
+        ("name,group\nbob,staff\ndan,Staff.", "looks like staff"),
         ("name,door,door\nbob,front,back", "twice"),
         ("bob,1", "row of headings"),
         ("", "is empty"),

@@ -5,7 +5,8 @@ and an empty cell lifts no limit. What the table does not mention stays as it is
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from vfstream.access.rules import Grant, card_key
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
 from vfstream.people.admin import Admin, Notes, clean_card
-from vfstream.people.names import short_list
+from vfstream.people.names import fold, short_list
 from vfstream.people.table import Row, Table, TableError, card_number, date_cell, date_order, iso_date
 from vfstream.people.times import parse_time
 from vfstream.store import Store
@@ -81,8 +82,8 @@ class _Planner:
         for rules in self._rules:
             for key, name in rules.cards.items():
                 self._fixed_holders[unpadded_key(key)][rules.door] = name
-        self._spellings = {("person", name.casefold()): name for name in self._members}
-        self._spellings |= {("group", name.casefold()): name for name in self._groups}
+        self._person_names = {name.casefold(): name for name in self._members}
+        self._group_names = {fold(name): name for name in self._groups}
         order = date_order(table.rows)
         self._moment = cache(lambda cell: parse_time(iso_date(cell, order), self._admin.zone, ahead=True))
         self._changes = defaultdict[str, list[str]](list)
@@ -115,7 +116,7 @@ class _Planner:
             raise VfstreamError("the name is empty; repeat it in each of a person's rows")
         name = row.name
         if name not in self._members and name not in self._changes:
-            self._check_new("person", name)
+            _check_new("person", name, self._person_names.setdefault(name.casefold(), name))
             self._changes[name].append("new, waiting to enrol")
         if row.door:
             self._read_door(row)
@@ -125,16 +126,14 @@ class _Planner:
             self._read_card(name, clean_card(card_number(row.card)))
         if row.group and row.group not in (groups := self._memberships.setdefault(name, [])):
             if row.group not in self._groups:
-                self._check_new("group", _single("group", row.group))
+                _check_new(
+                    "group", _single("group", row.group), self._group_names.setdefault(fold(row.group), row.group)
+                )
             elif self._groups[row.group].doors and (row.hours or row.start or row.until):
                 self._despite_limits.add(name)
             groups.append(row.group)
             self._rights.memberships.append((name, row.group))
             self._changes[name].append(f"group {row.group}")
-
-    def _check_new(self, kind: str, name: str) -> None:
-        if (other := self._spellings.setdefault((kind, name.casefold()), clean_name(name))) != name:
-            raise VfstreamError(f"the {kind} {name} differs from {other} only in case; spell them alike, or apart")
 
     def _read_card(self, name: str, number: str) -> None:
         alike, key = self._holders[unpadded_key(number)], card_key(number)
@@ -192,7 +191,9 @@ class _Planner:
         reused = self._store.roster.used_names(new)
         named = {name for rules in self._rules for name in (*(rules.allow or ()), *rules.cards.values())}
         with_doors = {name for name, group in self._groups.items() if group.doors}
-        lists = {
+        folded = Counter(map(fold, [*self._members, *new]))
+        lists: dict[str, Collection[str]] = {
+            "These are new people, although others have nearly the same names": [n for n in new if folded[fold(n)] > 1],
             "The hours and dates do not limit the doors that these have through their group": self._despite_limits,
             "These groups give their members doors": joined & with_doors,
             "These groups have no doors yet": joined - with_doors,
@@ -203,6 +204,13 @@ class _Planner:
             "Without the config, the names of these doors are not checked": set() if self._config else doors,
         }
         return [*self._table.notes, *(f"{note}: {short_list(names)}." for note, names in lists.items() if names)]
+
+
+def _check_new(kind: str, name: str, alike: str) -> None:
+    if not any(map(str.isalnum, clean_name(name))):
+        raise VfstreamError(f"{name!r} has no letter or digit, so it is not the name of a {kind}")
+    if alike != name:
+        raise VfstreamError(f"the {kind} {name} looks like {alike}; spell them the same, or further apart")
 
 
 def _single(kind: str, cell: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 
 def similar_names(name: str, names: Iterable[str]) -> list[str]:
     """Those that differ from it, but only in case, accents or punctuation."""
-    folded = _fold(name)
-    return [other for other in names if other != name and _fold(other) == folded]
+    folded = fold(name)
+    return [other for other in names if other != name and fold(other) == folded]
 
 
 def short_list(names: Collection[str], most: int = 10) -> str:
@@ -15,6 +15,6 @@ def short_list(names: Collection[str], most: int = 10) -> str:
     return ", ".join(sorted(names)[:most]) + more
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     decomposed = unicodedata.normalize("NFKD", name).casefold()
     return "".join(c for c in decomposed if not unicodedata.combining(c) and unicodedata.category(c)[0] not in "PZ")

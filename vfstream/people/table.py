@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, tzinfo
+from difflib import get_close_matches
 from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
@@ -13,18 +14,24 @@ from bs4.dammit import UnicodeDammit
 
 from vfstream.errors import VfstreamError
 from vfstream.people.admin import PersonRights
+from vfstream.people.names import short_list
 from vfstream.people.times import local_time
-from vfstream.text import as_cell, canonical, from_cell
+from vfstream.text import as_cell, canonical, from_cell, printable
 
 MAX_BYTES = 4 << 20
 MAX_ROWS = 20_000
 
+_MAX_COLUMNS = 100
 _TITLE_ROWS = 20
 _SHOWN_ERRORS = 20
 _OTHER_HEADINGS = {"full name": "name", "card number": "card", "valid from": "from", "valid until": "until"}
 _OTHER_HEADINGS |= {"cards": "card", "groups": "group", "doors": "door"}
-_IGNORED = re.compile(r"e-?mail( address)?|(tele)?phone( number)?|mobile|address|department|notes?|comments?|id|no\.?")
-"""Any other column is refused, since it might hold a limit."""
+_LIMIT_HEADING = re.compile(
+    r"expir|valid|until|hour|activ|status|suspend|block|\b(to|till|ends?|starts?|days?|times?|schedule)\b|last ?name|surname"
+)
+_LIMIT_CELL = re.compile(
+    r"(\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\w+[-./]\d{2,4})( .*)?|(.* )?\d\d?(:\d\d)?-\d\d?(:\d\d)?"
+)
 _EMPTY = re.compile(r"[-\u2013\u2014]|n/a|null", re.IGNORECASE)
 """In any column but the name."""
 _FAILED_FORMULA = re.compile(r"#{3,}|#N/A|#[A-Z/0]+[!?]")
@@ -74,6 +81,9 @@ def read_table(data: bytes) -> Table:
     if "\0" in (text := decoded.unicode_markup or "") or decoded.contains_replacement_characters:
         raise VfstreamError("the file is not a table in plain text; in the spreadsheet, save it as CSV UTF-8")
     headings, records = _find_header(text)
+    others = {heading for heading in headings if heading and heading not in COLUMNS}
+    # To leave out a column of limits would give more than the table asks for.
+    doubtful = {it for it in others if _LIMIT_HEADING.search(it) or get_close_matches(it, COLUMNS, cutoff=0.75)}
     rows, errors = [], []
     for number, record in records:
         if any("\n" in cell.strip() for heading, cell in zip(headings, record, strict=False) if heading in COLUMNS):
@@ -87,16 +97,16 @@ def read_table(data: bytes) -> Table:
         for heading, cell in zip_longest(headings, cells, fillvalue=""):
             if cell and not heading:
                 errors.append((number, f"{cell[:40]!r} is in no column; put a cell that has a separator in quotes"))
-            elif cell and heading not in COLUMNS and not _IGNORED.fullmatch(heading):
-                known = ", ".join(COLUMNS)
-                raise TableError([(number, f"the column {heading[:40]!r} is not one of {known}; rename or delete it")])
+            elif cell and heading not in COLUMNS and (heading in doubtful or _LIMIT_CELL.fullmatch(cell)):
+                cause = f"the column {heading[:40]!r} may matter, and is not one of {', '.join(COLUMNS)}"
+                raise TableError([(number, f"{cause}; rename or delete it")])
             elif heading in COLUMNS and _FAILED_FORMULA.fullmatch(cell):
                 errors.append((number, f"the {heading} is the spreadsheet's error {cell[:40]}"))
             found[heading] = "" if heading != "name" and _EMPTY.fullmatch(cell) else from_cell(cell)
         rows.append(Row(number, *(found.get(column, "") for column in COLUMNS)))
     if errors:
         raise TableError(errors)
-    notes = [f"The column {heading} is left out." for heading in headings if _IGNORED.fullmatch(heading)]
+    notes = [f"These columns are left out: {printable(short_list(others))}."] if others else []
     if decoded.original_encoding == "windows-1252":
         notes.append("The file was read as Windows-1252. If a name looks wrong, save it as CSV UTF-8.")
     return Table(rows, notes)
@@ -184,6 +194,8 @@ def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]
             if "name" in (headings := list(map(_heading, record))):
                 if twice := [column for column in COLUMNS if headings.count(column) > 1]:
                     raise TableError([(number, f"the column {twice[0]} is there twice; give a person several rows")])
+                if len(headings) > _MAX_COLUMNS:
+                    raise TableError([(number, f"a table has {_MAX_COLUMNS} columns at most")])
                 return headings, records
     raise VfstreamError(f"the table needs a row of headings that has `name`, and may have {', '.join(COLUMNS[1:])}")
 

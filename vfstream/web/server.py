@@ -17,7 +17,7 @@ from vfstream.config.web import WebTlsConfig
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 from vfstream.store import StoreError
-from vfstream.web import changes, enrolment, exports, live, pages, panel, records, sockets
+from vfstream.web import changes, enrolment, exports, live, pages, panel, records, sockets, table
 from vfstream.web.auth import AUTH, DAEMON, TokenAuth
 from vfstream.web.screens import Screens
 
@@ -100,6 +100,8 @@ def _application(daemon: Daemon, auth: TokenAuth, *, framed: bool) -> web.Applic
             *(web.get(f"/api/{path}", records.route(query)) for path, query in records.QUERIES.items()),
             *(web.post(f"/api/{path}", changes.route(change)) for path, change in changes.CHANGES.items()),
             web.post("/api/rights", records.rights),
+            web.post("/api/table/import", table.upload),
+            web.get("/api/table/export", table.download),
             web.get("/api/log/export", exports.log),
             web.get("/api/person/export", exports.person),
             web.get("/api/live", sockets.route(app, live.handle, limit=MAX_LIVE_VIEWS, what="live views")),

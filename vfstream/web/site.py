@@ -1,13 +1,12 @@
 """The store as one request of the console sees it, and the form in which its records go to a page."""
 
-import time
 from datetime import datetime
 from typing import Any
 
 from aiohttp import web
 from pydantic_core import to_json
 
-from vfstream.people.admin import Admin, DoorRight
+from vfstream.people.admin import Admin
 from vfstream.people.history import History, local_detail
 from vfstream.people.times import parse_time
 from vfstream.store import Entry, LogFilter
@@ -51,9 +50,7 @@ class Site:
         if hasattr(value, "_asdict"):
             fields = value._asdict().items()
             plain = {key: self.local(item) if key in _TIMES and item else self.plain(item) for key, item in fields}
-            if isinstance(value, DoorRight):
-                plain["ended"] = value.until is not None and value.until <= time.time()
-            elif isinstance(value, Entry):
+            if isinstance(value, Entry):
                 plain["detail"] = local_detail(value.detail, self.admin.zone)
             return plain
         return [self.plain(item) for item in value] if isinstance(value, list) else value
