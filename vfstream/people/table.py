@@ -27,7 +27,8 @@ _SHOWN_ERRORS = 20
 _OTHER_HEADINGS = {"full name": "name", "card number": "card", "valid from": "from", "valid until": "until"}
 _OTHER_HEADINGS |= {"cards": "card", "groups": "group", "doors": "door"}
 _LIMIT_HEADING = re.compile(
-    r"expir|valid|until|hour|activ|status|suspend|block|\b(to|till|ends?|starts?|days?|times?|schedule)\b|last ?name|surname"
+    r"expir|valid|until|hour|activ|status|suspend|block|"
+    r"\b(to|till|ends?|starts?|days?|times?|schedule)\b|last ?name|surname"
 )
 _LIMIT_CELL = re.compile(
     r"(\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\w+[-./]\d{2,4})( .*)?|(.* )?\d\d?(:\d\d)?-\d\d?(:\d\d)?"
