@@ -6,7 +6,7 @@ HOME_ASSISTANT ?= $(HOME)/.cache/vfstream/home-assistant
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: demo test test-home-assistant lint install dev wheel clean
+.PHONY: demo test test-home-assistant test-addon lint install dev wheel clean
 
 demo: install
 	$(BIN)/vfstream demo $(ARGS)
@@ -19,6 +19,12 @@ test: dev
 test-home-assistant: dev
 	scripts/install_home_assistant.sh $(HOME_ASSISTANT)
 	VFSTREAM_HOME_ASSISTANT=$(HOME_ASSISTANT) $(BIN)/python -m pytest tests/daemon/home_assistant $(ARGS)
+
+# It needs root, podman, runc, Chromium and the neural model too.
+test-addon: dev
+	scripts/install_home_assistant.sh $(HOME_ASSISTANT)
+	VFSTREAM_HOME_ASSISTANT=$(HOME_ASSISTANT) scripts/test_addon.sh \
+		$(BIN)/python -m pytest tests/daemon/home_assistant/test_addon_image.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import asyncio
 import queue
 import threading
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import aiohttp
@@ -12,7 +13,7 @@ import yaml
 from aiohttp import web
 from playwright.sync_api import expect, sync_playwright
 from rig import PATIENCE, VOICES
-from servers import require_program
+from servers import require_program, wait_until
 
 from vfstream.demo.voices import hiss
 
@@ -129,7 +130,10 @@ async def _forward(source, target):
 
 
 def enrol_in_frame(origin, prefix, session, speak):
-    """Enrols alice in the console, in a frame, through the satellite that `speak` talks to. Returns the last title."""
+    """Enrols alice in the console, in a frame, and returns the last title.
+
+    `speak` talks to the satellite, and returns False if that came too early and was taken for a command.
+    """
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=require_program("chromium")) as browser,
@@ -144,15 +148,13 @@ def enrol_in_frame(origin, prefix, session, speak):
         frame = page.frame_locator("iframe")
         frame.get_by_role("link", name="Enrol", exact=True).click()
         frame.locator("#name").fill("alice")
-        frame.locator("#source").select_option("assist")
         frame.locator("#consent").check()
         frame.locator("#start").click()
         for take, title in enumerate(["1 of 3", "2 of 3", "3 of 3", "trial"]):
             expect(frame.locator("#title")).to_contain_text(title, timeout=1000 * PATIENCE)
             expect(frame.locator("#hint")).to_contain_text("wake word")
-            page.wait_for_timeout(300)  # for the page's `record` to arrive
             said = VOICES["alice"].say(frame.locator("#digits").text_content(), take).samples
-            speak(np.concatenate([said, hiss(12000)]))
-        expect(frame.locator("#title")).not_to_contain_text("trial", timeout=1000 * PATIENCE)
+            wait_until(partial(speak, np.concatenate([said, hiss(12000)])))
+        expect(frame.locator("#title")).to_contain_text("ecognised", timeout=1000 * PATIENCE)
         assert [url for url in strays if not str(url).endswith("favicon.ico")] == []
         return frame.locator("#title").text_content()

@@ -5,6 +5,8 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
 from vfstream.sources.source import AudioSource, AudioSubscription
@@ -71,6 +73,10 @@ class Recording(Monitor):
             self.on_fault("the door sends audio faster than it can be recorded")
         if not self._failed:
             self._blocks.put_nowait(samples)
+
+    def end_burst(self) -> None:
+        """The reader gets no samples at all, which tells it that a take may end here."""
+        self._blocks.put_nowait(np.zeros(0, np.float32))
 
     def on_fault(self, problem: str) -> None:
         if not self._failed:

@@ -7,13 +7,11 @@ import os
 import socket
 import struct
 import sys
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Protocol
 
-import numpy as np
 from wyoming.error import Error
 from wyoming.event import Event
 
@@ -191,8 +189,8 @@ class WyomingSource(AudioSource):
         for subscription in self._subscriptions:
             subscription.flush()
             subscription.subscriber.on_stop()
-            if isinstance(subscription.subscriber, Recording):  # no samples: the take may end here
-                subscription.subscriber.on_audio(np.zeros(0, np.float32), time.monotonic())
+            if isinstance(subscription.subscriber, Recording):
+                subscription.subscriber.end_burst()
         await self._pass_on(Event("audio-stop"))
 
     async def _pass_on(self, event: Event) -> None:

@@ -158,6 +158,8 @@ class _EnrolmentPage:
         stop = asyncio.create_task(self._wait_for("stop"))
         try:
             with record(self._daemon.doors[name].source) as recording:
+                # A satellite sends nothing between utterances, and the next one would be lost to Assist.
+                stop.add_done_callback(lambda _: recording.end_burst())
                 while not stop.done():
                     try:
                         samples = await recording.read()

@@ -36,7 +36,7 @@ class _Names(PageMessage):
 async def site(request: web.Request) -> web.Response:
     """From the config alone, so that it answers while the store does not."""
     doors = [
-        {"name": name, "fixed": not door.from_store, "claims": sorted(door.claim_kinds)}
+        {"name": name, "fixed": not door.from_store, "claims": sorted(door.claim_kinds), "source": door.audio.source}
         for name, door in request.app[DAEMON].config.doors.items()
     ]
     view = Site(request)

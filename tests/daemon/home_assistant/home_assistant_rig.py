@@ -1,15 +1,18 @@
 """A real Home Assistant on loopback, driven through its REST and WebSocket APIs."""
 
+import base64
+import http.client
 import json
 import re
 import shutil
 import subprocess
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from servers import free_port, wait_until
+from tones import pcm
 from websockets.sync.client import connect
 
 HERE = Path(__file__).parent
@@ -21,11 +24,12 @@ _PAUSE_SECONDS = 0.15  # so that polling leaves Home Assistant time to work
 class HomeAssistant:
     def __init__(self, prefix, folder):
         self._python, self._folder, self._port = Path(prefix, "bin", "python"), folder, free_port()
+        self.url = f"http://127.0.0.1:{self._port}"
         self._process, self._notes_read, self._log_read = None, 0, 0
         shutil.copytree(HERE / "stand_in", folder / "custom_components" / "stand_in")
         shutil.copytree(BLUEPRINTS, folder / "blueprints" / "automation" / "vfstream")
         settings = {
-            "homeassistant": {"internal_url": f"http://127.0.0.1:{self._port}"},
+            "homeassistant": {"internal_url": self.url},
             "http": {"server_host": ["127.0.0.1"], "server_port": self._port},
             **dict.fromkeys(["api", "websocket_api", "config", "device_automation", "media_source", "stand_in"]),
         }
@@ -59,9 +63,15 @@ class HomeAssistant:
         time.sleep(_PAUSE_SECONDS)
         data = None if body is None else json.dumps(body).encode()
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-        request = urllib.request.Request(f"http://127.0.0.1:{self._port}/api/{path}", data, headers, method=method)
+        request = urllib.request.Request(f"{self.url}/api/{path}", data, headers, method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE) as reply:
             return json.load(reply)
+
+    def status(self, path, **cookies):
+        time.sleep(_PAUSE_SECONDS)
+        with closing(http.client.HTTPConnection("127.0.0.1", self._port, PATIENCE)) as connection:
+            connection.request("GET", path, headers={"Cookie": "; ".join(map("=".join, cookies.items()))})
+            return connection.getresponse().status
 
     def websocket(self, kind, **fields):
         time.sleep(_PAUSE_SECONDS)
@@ -86,6 +96,24 @@ class HomeAssistant:
 
     def remove_integration(self, entry):
         self.rest(f"config/config_entries/entry/{entry}", method="DELETE")
+
+    def use_in_assistant(self, stt):
+        """Makes it the speech-to-text of the assistant that satellites use."""
+        wait_until(lambda: stt in self.states())
+        assistant = self.websocket(
+            "assist_pipeline/pipeline/create",
+            name=f"made at {time.time()}",
+            conversation_engine="conversation.home_assistant",
+            stt_engine=stt,
+            tts_engine="tts.stand_in",
+            **dict.fromkeys(["language", "conversation_language", "stt_language", "tts_language"], "en"),
+            **dict.fromkeys(["tts_voice", "wake_word_entity", "wake_word_id"]),
+        )
+        self.websocket("assist_pipeline/pipeline/set_preferred", pipeline_id=assistant["id"])
+
+    def speak(self, samples):
+        """To the stand-in satellite."""
+        self.act("stand_in.speak", audio=base64.b64encode(pcm(samples)).decode())
 
     def automate(self, *automations):
         """In place of those so far."""

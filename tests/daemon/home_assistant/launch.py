@@ -15,7 +15,7 @@ def stay_on_loopback(event, args):
         host = args[0]
     else:
         return
-    if host not in ("127.0.0.1", "::1"):
+    if host not in ("127.0.0.1", "127.0.0.2", "::1", "localhost"):
         raise OSError(f"the tests keep Home Assistant from {host}")
 
 

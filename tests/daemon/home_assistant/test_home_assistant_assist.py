@@ -1,10 +1,8 @@
 """Assist's real pipeline, between stand-in satellites and the daemon's Wyoming port."""
 
-import base64
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -15,20 +13,6 @@ from servers import free_port, wait_until
 from tones import pcm, tone
 
 from vfstream.demo.voices import hiss
-
-
-class Synthesiser(Server):
-    def handle(self, event, send):
-        if event.type == "describe":
-            send("info", {"tts": [ABOUT | {"voices": [ABOUT | {"languages": ["en"]}]}]})
-        elif event.type == "synthesize":
-            send("audio-start", PCM_FORMAT)
-            send("audio-chunk", PCM_FORMAT, pcm(tone("carol", 0.2)))
-            send("audio-stop")
-
-    @property
-    def said(self):
-        return [event.data["text"] for event in self.events if event.type == "synthesize"]
 
 
 class WyomingSatellite(Server):
@@ -53,48 +37,14 @@ class WyomingSatellite(Server):
 
 
 @pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def add_service(home, stack):
-    def add(port):
-        stack.callback(home.remove_integration, home.add_integration("wyoming", host="127.0.0.1", port=port))
-
-    return add
-
-
-@pytest.fixture
-def synthesiser(stack, add_service):
-    add_service((server := stack.enter_context(Synthesiser().running())).port)
-    return server
-
-
-@pytest.fixture
 def use_in_assistant(home, add_service, synthesiser):
     """Makes the door on a port the speech-to-text of the assistant that satellites use."""
 
     def use(port):
         add_service(port)
-        wait_until(lambda: "stt.vfstream_front" in home.states())
-        assistant = home.websocket(
-            "assist_pipeline/pipeline/create",
-            name=f"port {port}",
-            conversation_engine="conversation.home_assistant",
-            stt_engine="stt.vfstream_front",
-            tts_engine="tts.stand_in",
-            **dict.fromkeys(["language", "conversation_language", "stt_language", "tts_language"], "en"),
-            **dict.fromkeys(["tts_voice", "wake_word_entity", "wake_word_id"]),
-        )
-        home.websocket("assist_pipeline/pipeline/set_preferred", pipeline_id=assistant["id"])
+        home.use_in_assistant("stt.vfstream_front")
 
     return use
-
-
-def speak(home, samples):
-    home.act("stand_in.speak", audio=base64.b64encode(pcm(samples)).decode())
 
 
 def test_an_automation_knows_who_spoke_and_strangers_are_blocked(site, home, stack, use_in_assistant):
@@ -114,7 +64,7 @@ def test_an_automation_knows_who_spoke_and_strangers_are_blocked(site, home, sta
 
     def command(who):
         runs = len(home.notes("run-end"))
-        speak(home, tone(who))
+        home.speak(tone(who))
         wait_until(lambda: len(home.notes("run-end")) > runs)
 
     for who in ("alice", "bob", "alice", "stranger"):
@@ -149,7 +99,7 @@ def test_a_satellite_asks_for_the_digits_and_real_voices_answer(site, home, use_
             wait_until(lambda n=answered, r=results: home.notes("asked")[n:] or home.notes("announced")[r:])
             for question in home.notes("asked")[answered:]:
                 answered += 1
-                speak(home, np.concatenate([VOICES[voice].say(re.sub(r"\D", "", question), 3).samples, hiss(32000)]))
+                home.speak(np.concatenate([VOICES[voice].say(re.sub(r"\D", "", question), 3).samples, hiss(32000)]))
     assert (home.notes("announced"), home.notes("unlock")) == (["Welcome, alice", "Sorry"], [""])
     assert home.notes("intent-start") == []
 
@@ -162,7 +112,7 @@ def test_a_satellite_asks_for_the_digits_of_an_enrolment(site, home, use_in_assi
         for asked in range(6):
             question = wait_until(lambda n=asked: home.notes("asked")[n:])[0]
             said = VOICES["alice"].say(re.sub(r"\D", "", question), asked // 2).samples
-            speak(home, np.concatenate([said, hiss(32000)]))
+            home.speak(np.concatenate([said, hiss(32000)]))
 
     with ThreadPoolExecutor() as person:
         person.submit(answer)
@@ -175,7 +125,7 @@ def test_a_second_prompt_is_asked_while_the_satellite_still_listens(site, home, 
     home.act("button.press", entity_id="button.front_start_for_alice")
     for asked, voice in enumerate(["wrong digits", "alice"]):
         wait_until(lambda n=asked: home.notes("asked")[n:])
-        speak(home, tone(voice, 3))
+        home.speak(tone(voice, 3))
     assert wait_until(lambda: home.notes("announced")) == ["Welcome, alice"]
     assert len(set(home.notes("asked"))) == 2
 

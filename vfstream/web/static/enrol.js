@@ -15,6 +15,7 @@ const STARTED = { progress: 0.25, milliseconds: 5000 };
 
 const query = new URLSearchParams(location.search);
 const adding = query.has("add");
+const satellites = site.doors.filter(({ source }) => source === "wyoming").map(({ name }) => name);
 const microphone = new Microphone();
 let socket;
 let enrolled;
@@ -55,7 +56,8 @@ function allowStop(allowed) {
 }
 
 function startRecording(title, hint, digits) {
-  showScreen(title, hint, { digits, controls: ["stop"] });
+  const wake = satellites.includes($("#source").value) ? "Say the wake word, then all the digits without a long pause. " : "";
+  showScreen(title, wake + hint, { digits, controls: ["stop"] });
   fill($("#recorded"), 0);
   allowStop(false);
   stopTimer = setTimeout(() => allowStop(true), STARTED.milliseconds);
@@ -229,7 +231,8 @@ session.onsignout = () => microphone.close();
 
 step(0);
 setText($("#consent-text"), site.consent);
-$("#source").append(...site.doors.map(({ name }) => new Option(`Door: ${name}`, name)));
+$("#source").append(...site.doors.map(({ name }) => new Option(`${satellites.includes(name) ? "Voice satellite" : "Door"}: ${name}`, name)));
+if (satellites.length === site.doors.length) $("#source").value = satellites[0];
 $("#name").value = query.get("add") ?? query.get("replace") ?? query.get("name") ?? "";
 $("#name").readOnly = $("#steps").lastElementChild.hidden = adding;
 $("#replace").checked = query.has("replace");
