@@ -131,7 +131,7 @@ def test_the_logs_filters_can_be_repeated_and_a_misspelt_one_is_an_error(run, st
     assert [(entry["speaker"], entry["card"]) for entry in found] == [("alice", "A1"), ("bob", None)]
     assert "did you mean accept?" in run("log", "--event", "accepted", "--csv", status=2)
     assert "card A1" in run("log", "--person", found[0]["person"])
-    assert run("report").splitlines()[2].split() == ["bob", "front", "0", "1", "no_match", "1"]
+    assert run("report").splitlines()[1].split() == ["bob", "front", "0", "1", "no_match", "1"]
 
 
 def test_export_and_erase(run, store, tmp_path):
