@@ -17,6 +17,7 @@ from vfstream.config.web import WebConfig
 from vfstream.errors import VfstreamError
 from vfstream.text import clean_name
 from vfstream.web import messages, pages, server, sockets
+from vfstream.web.auth import TokenAuth
 from vfstream.web.tokens import read_tokens
 
 SOCKETS = {"/api/live": "console", "/api/enrol": "console", "/api/panel/socket": "panel"}
@@ -36,7 +37,7 @@ def shared_console(console_engine, tmp_path_factory):
 
 
 def protected_routes(console):
-    app = server._application(console.daemon, console.daemon.config.web)
+    app = server._application(console.daemon, TokenAuth(console.daemon, console.daemon.config.web), framed=False)
     routes = {(route.method, route.resource.canonical) for route in app.router.routes()}
     return {(method, path) for method, path in routes if path not in (*pages.PATHS, "/static")}
 

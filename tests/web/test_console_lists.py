@@ -89,7 +89,7 @@ def test_every_unknown_card_and_member_can_be_seen_and_each_change_is_confirmed(
     expect(page.locator("#doors")).to_contain_text("Expired")
     expect(page.locator("#pin")).to_contain_text("a pass opens nothing")
     expect(page.get_by_role("button", name="Give a pass")).to_have_count(0)
-    assert "opens nothing" in console.admin.give_pass("member 1", "1d")[-1]
+    assert "opens nothing" in console.admin.give_pass("Åsa Berg", "1d")[0]
     press(page, "Remove: card c0")
     expect(notes).to_have_text("The card c0 is removed.")
     assert "c0" not in [card["number"] for card in console.get("cards/unknown")]

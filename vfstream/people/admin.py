@@ -289,7 +289,7 @@ class Admin:
             raise VfstreamError("a pass must end in the future, and within 7 days")
         self._rights.give_pass(name, now, end, actor=self._actor)
         person = self.person(name)
-        doors = [self._rules[right.door] for right in person.doors if right.door in self._rules]
+        doors = [self._rules[right.door] for right in person.doors if right.door in self._rules and not right.ended]
         notes = [] if person.cards else [f"{name} has no card{'' if self._config else ' in the store'}."]
         if self._config and not any("card" in rules.claims for rules in doors):
             notes.append("None of their doors takes cards, so the pass opens nothing.")

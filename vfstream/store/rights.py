@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ from sqlalchemy import (
 
 from vfstream.access.rules import Claim, Grant, Member, Rules, card_key
 from vfstream.errors import VfstreamError
-from vfstream.store.audit import Audit, Entry
+from vfstream.store.audit import Audit, Entry, detail_time
 from vfstream.store.clock import Clock
 from vfstream.store.database import Database
 from vfstream.store.errors import UnknownPersonError
@@ -249,7 +248,7 @@ class Rights:
         with self._changing(name) as (_, member):
             proof = _pass_proof(self._key(), member._replace(pass_start=float(start), pass_until=float(until)))
             values = {"pass_start": start, "pass_until": until, "pass_proof": proof}
-            self.change(name, "give_pass", values, actor=actor, detail=f"until {_iso(until)}")
+            self.change(name, "give_pass", values, actor=actor, detail=f"until {detail_time(until)}")
 
     def has_pass(self, member: Member, now: float) -> bool:
         """A pass opens a door with no voice, so it counts only if it was made with the store's key."""
@@ -353,9 +352,5 @@ def _pass_proof(key: bytes, member: Member) -> bytes:
 
 def _terms(grant: Grant) -> str:
     dates = {"from": grant.start, "until": grant.until}
-    said = [grant.hours, *(f"{word} {_iso(date)}" for word, date in dates.items() if date is not None)]
+    said = [grant.hours, *(f"{word} {detail_time(date)}" for word, date in dates.items() if date is not None)]
     return "; ".join(filter(None, said))
-
-
-def _iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
