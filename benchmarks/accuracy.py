@@ -24,13 +24,14 @@ from benchmarks import peer
 from benchmarks.corpus import PADDING, Corpus, held_out_engine, markdown
 from vfstream.audio.units import RATE, Floats
 from vfstream.audio.utterance import Utterance
+from vfstream.engine.attempt import Comparison
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.lab.lists import ENROLMENT_LIST, Label, Trial, read_protocol, read_trials
 from vfstream.lab.report import scores_of
 from vfstream.lab.scorefile import ScoredTrial, write_scores
 from vfstream.lab.scoring import Scorer, in_scoring_order
 from vfstream.scoring.error_rates import equal_error_rate
-from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, bounds_among
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 
 PROTOCOLS = [f"{s}-{c}" for s in ("arabic", "words", "english", "libri") for c in ("clean", "door", "site", "phone")]
 LISTS = ("trials", "visits")
@@ -67,13 +68,10 @@ class Screen:
         return Verdict(Reason.NO_MATCH, score=score) if score < SCREEN_BELOW else None
 
     def _first_look(self, claim: str, path: Path, alone: bool) -> float:
-        """On the answer as the talker's own digits cut it."""
-        scorer, owner = self._scorer, self._owners[path]
-        if not {claim, owner.claim} <= scorer.voiceprints.keys():
+        scorer = self._scorer
+        if claim not in scorer.voiceprints or not (looks := scorer.looks(self._owners[path])):
             return np.inf
-        if not (segment := scorer.answer(owner.claim, path, owner.prompts[0]).segment):
-            return np.inf
-        return float(scorer.accumulator(claim, alone=alone).add(segment.utterance)[0])
+        return scorer.score(claim, looks[0], alone=alone)
 
 
 class Identification:
@@ -93,11 +91,11 @@ class Identification:
                 self.errors[f"strangers among {size}"].append(self._identify(group, looks) is not None)
             self.errors[f"owners among {size}"].append(self._identify([visit.claim, *group[: size - 1]], looks) != 0)
 
-    def _identify(self, group: list[str], looks: list[Utterance]) -> int | None:
-        system = self._scorer.engine.system
-        bounds = bounds_among(system, self._rate, len(group))
-        accumulator = system.accumulator([self._scorer.voiceprints[name].arrays for name in group], [])
-        for scores in map(accumulator.add, looks):
+    def _identify(self, group: list[str], looks: list[list[Utterance]]) -> int | None:
+        people = {name: self._scorer.voiceprints[name] for name in group}
+        comparison = Comparison(self._scorer.engine.system, people, [], self._rate)
+        bounds = comparison.bounds()
+        for scores in map(comparison.scores, looks):
             if not bounds.reject <= scores.max() < bounds.accept:
                 return int(scores.argmax()) if scores.max() >= bounds.accept else None
         return None

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from vfstream.audio.units import RATE
+from vfstream.demo.voices import OWNER
 from vfstream.engine.free_speech import FreeSpeechScorer
 from vfstream.engine.outcome import Reason
+from vfstream.errors import VfstreamError
 
 HOME = 4
 
@@ -36,6 +38,12 @@ def test_brief_commands_get_more_names_and_none_wrong(verdicts):
     as_door, as_command = list(verdicts(0.9, at_a_door)), list(verdicts(0.9, FreeSpeechScorer.identify_command))
     assert sum(verdict.accepted for _, verdict in as_command) > sum(verdict.accepted for _, verdict in as_door)
     assert all(verdict.speaker in (None, speaker) for speaker, verdict in as_command)
+
+
+def test_a_prompted_attempt_identifies_no_command(builtin_engine, owner):
+    attempt = builtin_engine.attempt({"owner": owner}, prompt="52860")
+    with pytest.raises(VfstreamError, match="without a prompt"):
+        attempt.identify_command(OWNER.say("52860").samples)
 
 
 def test_a_scrap_of_speech_is_not_scored(verdicts):

@@ -100,6 +100,7 @@ def test_a_calibration_is_for_its_own_models_alone(model_path, tmp_path):
         ({"basis": shipped["basis"] + 1}, "other built-in"),
         ({"format": np.array(9)}, "format is 9"),
         ({"format": np.array(1)}, "earlier release.*`vfstream calibrate`"),
+        ({"format": np.array(2)}, "earlier release.*`vfstream calibrate`"),
     ]:
         loading.write_arrays(tmp_path / "changed.npz", shipped | change)
         with pytest.raises(ModelError, match=cause):

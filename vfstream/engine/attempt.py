@@ -46,6 +46,11 @@ class Comparison:
     def accumulator(self) -> ScoreAccumulator:
         return self.system.accumulator([p.arrays for p in self.candidates.values()], [p.arrays for p in self.cohort])
 
+    def scores(self, pieces: Sequence[Utterance]) -> Floats:
+        """Each candidate's, on all this speech."""
+        *_, scores = map(self.accumulator().add, pieces)
+        return scores
+
     def best(self, scores: Floats) -> tuple[str, float]:
         """The leading candidate, and their score."""
         if not np.isfinite(scores).all():
@@ -149,13 +154,13 @@ class AttemptScorer(ABC):
             return self._decide(Reason.ERROR)
 
     def _feed(self, blocks: Iterable[Utterance | None], *, live: bool = False) -> Verdict | Again | None:
-        """Work on live audio starts before the answer ends, so that its verdict comes sooner."""
+        """Work on live digits starts before the answer ends, so that its verdict comes sooner."""
         if answer := self._answer:
             for frames in blocks:
                 self._blocks += 1
                 if (outcome := self._feed_block(frames)) is not None:
                     return outcome
-                if live:
+                if live and isinstance(answer, DigitAnswer):
                     self._accumulator.follow(answer.parts)
         return None
 

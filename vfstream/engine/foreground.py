@@ -19,15 +19,11 @@ _FAINT_PEAK = 10 ** (-17 / 20)
 """Of full scale, in nine hops of ten. The first moment of a louder talker must not end the wait for them."""
 
 
-def foreground(stretches: Sequence[Utterance]) -> list[Utterance]:
-    """Successive stretches of one recording, without the quieter talk. A stretch that has none is the same object."""
-    if not stretches:
-        return []
-    power = np.concatenate([np.square(s.samples).reshape(-1, STEP_HOPS * HOP).mean(axis=1) for s in stretches])
-    kept = _kept_steps(power, np.concatenate([stretch.speech[::STEP_HOPS] for stretch in stretches]))
-    masks = np.split(kept, np.cumsum([len(stretch.phonetic_features) for stretch in stretches])[:-1])
-    pieces = [s if mask.all() else s.steps(np.flatnonzero(mask)) for s, mask in zip(stretches, masks, strict=True)]
-    return [piece for piece in pieces if piece.speech_seconds >= _MIN_PIECE_SECONDS]
+def foreground(recording: Utterance) -> Utterance | None:
+    """Without the quieter talk. None if hardly any speech is left."""
+    power = np.square(recording.samples).reshape(-1, STEP_HOPS * HOP).mean(axis=1)
+    kept = recording.steps(np.flatnonzero(_kept_steps(power, recording.speech[::STEP_HOPS])))
+    return kept if kept.speech_seconds >= _MIN_PIECE_SECONDS else None
 
 
 def is_faint(stretches: Sequence[Utterance]) -> bool:

@@ -1,12 +1,11 @@
 """An attempt without a prompt: on a stream of free speech, or on one whole spoken command.
 
 Only the loudest talker's speech counts. Faint speech decides nothing until a louder talker has had time.
+Each look embeds the recording so far as one piece, since short pieces make voices more alike.
 """
 
-import operator
 from dataclasses import replace
 from functools import partial
-from itertools import compress, pairwise
 
 import numpy as np
 
@@ -38,10 +37,9 @@ class FreeSpeechScorer(AttemptScorer):
         self._stretches: list[Utterance] = []
         """Of the current recording. The levels of two recordings cannot be compared."""
         self._earlier: list[Utterance] = []
-        """What counts of earlier recordings."""
-        self._counted: list[Utterance] = []
-        self._looks: list[tuple[str, float]] = []
-        """What the accumulator holds, and the leader and score after each piece of it."""
+        """What counts of each earlier recording."""
+        self._pieces: list[Utterance] = []
+        """Those, and what counts of the current one."""
         self._waiting = False
         """Whether the last look left its verdict for later."""
         if comparison.candidates:
@@ -54,16 +52,16 @@ class FreeSpeechScorer(AttemptScorer):
     def _look_at_command(self, samples: Samples) -> Verdict | None:
         self._answer, blocks = None, [*self._front_end.push(samples), *self._front_end.drain()]
         self._blocks, parts = len(blocks), [frames for frames in blocks if frames is not None and frames is not HELD]
-        if not parts or not (pieces := foreground([join(parts)])):
+        if not parts or not (command := foreground(join(parts))):
             return None
-        command = pieces[0]
         if (fault := self._check(command)) is not None or command.speech_seconds < _MIN_COMMAND_SECONDS:
             return fault
         factor = float(np.interp(command.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
         rate = min(factor * self._comparison.false_accept_rate, MAX_FALSE_ACCEPT_RATE)
         self._bounds = replace(self._comparison, false_accept_rate=rate).bounds()
-        self._count(_in_looks(command))
-        return self._first_verdict()
+        spoken = np.cumsum(command.speech[::STEP_HOPS]) * STEP_HOPS / HOPS_PER_SECOND
+        self._compare([command.steps(np.flatnonzero(spoken <= MAX_SPEECH_SECONDS))])
+        return self._verdict_on_score()
 
     def _feed_block(self, frames: Utterance | None) -> Verdict | None:
         assert self._answer
@@ -76,46 +74,27 @@ class FreeSpeechScorer(AttemptScorer):
         assert self._answer
         if not (segment := self._answer.end()) or (verdict := self._add(segment)) is None:
             verdict = self._look(patient=False)
-        self._earlier, self._stretches = self._counted, []
+        self._earlier, self._stretches = self._pieces, []
         return verdict
 
     def _add(self, segment: Segment) -> Verdict | None:
         if (fault := self._check(segment.utterance)) is not None:
             return fault
         self._stretches.append(segment.utterance)
+        current = foreground(join(self._stretches))
+        # Speech that has been scored stops counting if a louder talker follows it.
+        self._pieces, self._score = [*self._earlier, current] if current else self._earlier, None
         return self._look(patient=True)
 
     def _look(self, *, patient: bool) -> Verdict | None:
-        """Speech that has been scored stops counting if a louder talker follows it."""
-        pieces = [*self._earlier, *foreground(self._stretches)]
-        if len(pieces) < len(self._counted) or not all(map(operator.is_, pieces, self._counted)):
-            self._accumulator, self._counted, self._looks, self._score = self._comparison.accumulator(), [], [], None
+        pieces = self._pieces
         scarce = sum(piece.speech_seconds for piece in pieces) < (LOOK_SECONDS if patient else MIN_SPEECH_SECONDS)
         self._waiting = patient and (scarce or (self._speech_seconds < _FAINT_SPEECH_SECONDS and is_faint(pieces)))
         if not scarce:
-            self._count(pieces)
-            if not self._waiting and (verdict := self._first_verdict()) is not None:
+            self._compare(pieces)
+            if not self._waiting and (verdict := self._verdict_on_score()) is not None:
                 return verdict
         return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
 
-    def _count(self, pieces: list[Utterance]) -> None:
-        self._looks += [self._comparison.best(self._accumulator.add(piece)) for piece in pieces[len(self._counted) :]]
-        self._counted, self._score = pieces, self._looks[-1][1]
-
-    def _first_verdict(self) -> Verdict | None:
-        """The one that the speech that counts would have brought with no wait."""
-        seconds = np.cumsum([piece.speech_seconds for piece in self._counted])
-        for look in compress(self._looks, seconds >= min(LOOK_SECONDS, seconds[-1])):
-            self._leader, self._score = look
-            if (verdict := self._verdict_on_score()) is not None:
-                return verdict
-        return None
-
-
-def _in_looks(command: Utterance) -> list[Utterance]:
-    """Pieces as long as those of a door, up to its limit. The last takes what is left over."""
-    spoken = np.cumsum(command.speech[::STEP_HOPS]) * STEP_HOPS / HOPS_PER_SECOND
-    seconds = min(spoken[-1], MAX_SPEECH_SECONDS)
-    cuts = np.searchsorted(spoken, [*np.arange(LOOK_SECONDS, seconds - _MIN_COMMAND_SECONDS, LOOK_SECONDS)]) + 1
-    edges = [0, *cuts, np.searchsorted(spoken, seconds, "right")]
-    return [command.steps(range(*each)) for each in pairwise(edges)]
+    def _compare(self, pieces: list[Utterance]) -> None:
+        self._leader, self._score = self._comparison.best(self._comparison.scores(pieces))

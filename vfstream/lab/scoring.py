@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from vfstream.audio.units import Arrays, Samples
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
+from vfstream.engine.attempt import Comparison
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import HELD, extract_blocks
 from vfstream.engine.outcome import Take, Verdict
@@ -24,7 +25,7 @@ from vfstream.parallel import PEOPLE_PER_PROCESS, parallel_map
 from vfstream.scoring.cohort import CohortSystem
 from vfstream.scoring.ensemble import Ensemble, Sample, Statistics
 from vfstream.scoring.neural import NeuralSystem
-from vfstream.scoring.system import LOOK_SECONDS, MAX_COHORT, ScoreAccumulator, check_false_accept_rate
+from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, LOOK_SECONDS, MAX_COHORT, check_false_accept_rate
 from vfstream.sources.files import read_audio
 
 Reader = Callable[[Path], Samples]
@@ -73,15 +74,22 @@ def with_sample_cache(engine: Engine) -> Engine:
     return caching
 
 
-def segments(recordings: Sequence[Sequence[Utterance | None]], *, prompted: bool) -> list[Utterance]:
-    """The speech of each look at a visit, from the front end's blocks, with no prompt check."""
+def looks_by_recording(recordings: Sequence[Sequence[Utterance | None]], *, prompted: bool) -> list[list[Utterance]]:
+    """For each recording of a visit that has speech, its speech so far at each look. There is no prompt check."""
     if prompted:
         answers = [[block for block in blocks if block is not None and block is not HELD] for blocks in recordings]
-        return [answer for answer in map(join, filter(None, answers)) if answer.speech_seconds >= MIN_SPEECH_SECONDS]
+        return [[answer] for answer in map(join, filter(None, answers)) if answer.speech_seconds >= MIN_SPEECH_SECONDS]
     speech, looks = FreeSpeech(LOOK_SECONDS, LOOK_SECONDS), []
     for blocks in recordings:
-        looks += [*map(speech.feed, blocks), speech.end()]
-    return [look.utterance for look in looks if look]
+        if stretches := [segment.utterance for segment in (*map(speech.feed, blocks), speech.end()) if segment]:
+            looks.append([join(stretches[: count + 1]) for count in range(len(stretches))])
+    return looks
+
+
+def visit_looks(recordings: Sequence[Sequence[Utterance]]) -> list[list[Utterance]]:
+    """From `looks_by_recording` to what each look of the visit scores: one piece for each recording so far."""
+    wholes = [looks[-1] for looks in recordings]
+    return [[*wholes[:index], so_far] for index, looks in enumerate(recordings) for so_far in looks]
 
 
 def takes_by_speaker(enrolment: Sequence[EnrolmentRow], read: Reader = read_audio) -> Iterator[tuple[str, list[Take]]]:
@@ -166,13 +174,15 @@ class Scorer:
                 break
         return attempt.finish()
 
-    def accumulator(self, claim: str, *, alone: bool = False) -> ScoreAccumulator:
-        cohort = [] if alone else [other.arrays for other in self.cohorts[claim]]
-        return self.engine.system.accumulator([self.voiceprints[claim].arrays], cohort)
+    def score(self, claim: str, pieces: Sequence[Utterance], *, alone: bool = False) -> float:
+        cohort = [] if alone else self.cohorts[claim]
+        comparison = Comparison(self.engine.system, {claim: self.voiceprints[claim]}, cohort, DEFAULT_FALSE_ACCEPT_RATE)
+        return float(comparison.scores(pieces)[0])
 
-    def looks(self, trial: Trial) -> list[Utterance]:
+    def looks(self, trial: Trial) -> list[list[Utterance]]:
         """What an attempt would score if it never stopped, and every answer held the right digits."""
-        return segments([self.blocks(path, bool(trial.prompts)) for path in trial.paths], prompted=bool(trial.prompts))
+        prompted = bool(trial.prompts)
+        return visit_looks(looks_by_recording([self.blocks(path, prompted) for path in trial.paths], prompted=prompted))
 
     def _run(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> list[Result]:
         return [job(self, trial) for trial in trials]

@@ -30,7 +30,7 @@ def calibrate(
     track: Callable[[list[Trial]], Iterable[Trial]] = iter,
     processes: int = 1,
 ) -> NeuralCalibration | CohortCalibration:
-    """Refits the score's scale and thresholds. Its constants take more voices than a site has."""
+    """Refits the score's scale and thresholds. Its weights take more voices than a site has."""
     check_false_accept_rate(false_accept_rate)
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
     _check_enough(trials, false_accept_rate)
@@ -63,7 +63,6 @@ def _check_enough(trials: list[Trial], false_accept_rate: float) -> None:
 
 def _score(scorer: Scorer, trial: Trial) -> Floats | None:
     """The score after each look, with no stop."""
-    if trial.claim not in scorer.voiceprints or not (utterances := scorer.looks(trial)):
+    if trial.claim not in scorer.voiceprints or not (looks := scorer.looks(trial)):
         return None
-    accumulator = scorer.accumulator(trial.claim)
-    return np.concatenate([accumulator.add(utterance) for utterance in utterances])
+    return np.array([scorer.score(trial.claim, pieces) for pieces in looks])

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 SHIPPED = Path(__file__).parent
 SAME_MODEL = 0.999
 """The cosine between two files' embeddings of a fixed signal, from which they count as one model."""
-_VOICEPRINT_FORMAT = 1
+_VOICEPRINT_FORMAT = 2
+_EARLIER_FORMATS = (1, 2)
 
 
 def load_engine(model: str | None = None, *, system: str = "fused", calibration: Path | None = None) -> Engine:
@@ -125,7 +126,7 @@ def read_calibration(path: Path) -> NeuralCalibration:
 
 def _calibration_arrays(path: Path) -> Arrays:
     arrays = read_arrays(path)
-    if np.array_equal(arrays.get("format", ()), 1):
+    if np.isin(arrays.get("format", ()), _EARLIER_FORMATS).any():
         raise ModelError(
             f"{path} was fitted for an earlier release's score. Make it again with `vfstream calibrate` on the same "
             "list (for another speaker model, with `vfstream train` first), or leave it out to use the shipped one"

@@ -22,20 +22,10 @@ class Projection:
     """Orthonormal rows."""
     shrink: Floats
     """The share of each axis that is taken out."""
-    length: float = 1.0
-    """The median length of the training speech's vectors, projected."""
 
     def apply(self, vector: Floats) -> Floats:
-        return unit(self._project(vector))
-
-    def novelty(self, vector: Floats) -> float:
-        """How much of the vector lies where the training speech has little: 1 for that speech."""
-        return float(np.linalg.norm(self._project(vector)) * np.linalg.norm(vector) / self.length)
-
-    def _project(self, vector: Floats) -> Floats:
         centred = unit(vector) - self.mean
-        projected: Floats = centred - (self.axes @ centred * self.shrink) @ self.axes
-        return projected
+        return unit(centred - (self.axes @ centred * self.shrink) @ self.axes)
 
 
 @dataclass(frozen=True)

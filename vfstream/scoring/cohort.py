@@ -25,7 +25,7 @@ from vfstream.scoring.system import LOOK_SECONDS, Bounds
 
 NETWORK = "small"
 COHORT_FORMAT = 3
-"""Of its files. The default system's calibrations have the lower numbers."""
+"""Of its files. `NEURAL_FORMAT` never has the same number."""
 
 _WEIGHTS = {"macv": 0.5}
 """Against 1 for any other expert."""
@@ -102,7 +102,7 @@ class CohortCalibration:
         arrays |= {f"ubm:{modality}": ubm for modality, ubm in self.ubms.items()}
         for p in self.projections:
             arrays[f"projection:{p.expert}"] = np.vstack([p.mean, p.axes]).astype(np.float16)
-            arrays[f"shrink:{p.expert}"] = np.append(p.shrink, p.length).astype(np.float32)
+            arrays[f"shrink:{p.expert}"] = p.shrink.astype(np.float32)
         return arrays | {self._prefix(self.recipe) + name: array for name, array in self.scale.to_arrays().items()}
 
     @classmethod
@@ -116,7 +116,7 @@ class CohortCalibration:
         projections = []
         for name in recipe.modalities:
             rows, shrink = read(f"projection:{name}"), read(f"shrink:{name}")
-            projections.append(Projection(name, rows[0], rows[1:], shrink[:-1], float(shrink[-1])))
+            projections.append(Projection(name, rows[0], rows[1:], shrink[: len(rows) - 1]))
         prefix = cls._prefix(recipe)
         scale = Scale.from_arrays({k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
         return cls(recipe, ubms, projections, read("usual_cepstra"), scale, arrays["basis"])

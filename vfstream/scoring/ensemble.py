@@ -43,9 +43,10 @@ class Ensemble:
         return joined(self.vectors(utterances))
 
     def sample(self, utterances: Sequence[Utterance]) -> Sample:
-        novelties = [self.projections[name].novelty(vector) for name, vector in self._unprojected(utterances).items()]
+        """`length` is the natural log of the vector's length, before it is normalised or projected."""
+        lengths = np.log([np.linalg.norm(vector) for vector in self._unprojected(utterances).values()])
         contrasts, seconds = zip(*((one.once(contrast), one.speech_seconds) for one in utterances), strict=True)
-        quality = {"novelty": float(np.mean(novelties)), "contrast": float(np.average(contrasts, weights=seconds))}
+        quality = {"length": float(lengths.mean()), "contrast": float(np.average(contrasts, weights=seconds))}
         return Sample(self.embed(utterances), quality)
 
     def rows(self, groups: Sequence[Sequence[Utterance]]) -> Arrays:

@@ -15,9 +15,10 @@ from vfstream.audio.units import Arrays, Floats, Indices, Mask
 from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
 from vfstream.errors import EnrolmentError
+from vfstream.lab.scoring import visit_looks
 from vfstream.lab.training.fusion import by_claim, fit_scale
 from vfstream.lab.training.projections import fit_projection, speaker_means
-from vfstream.lab.training.simulation import SimulatedPerson, segments
+from vfstream.lab.training.simulation import SimulatedPerson, looks_by_recording
 from vfstream.scoring.calibration import Projection
 from vfstream.scoring.cohort import (
     BUILT_IN,
@@ -135,9 +136,8 @@ def _visits(tdnn: Tdnn, models: Models, people: Sequence[SimulatedPerson]) -> It
     penalties = np.array([person["penalty"] for person in enrolled.values()])
     for talker, person in enumerate(people):
         for visit in person.visits:
-            if parts := segments(tdnn, visit):
-                looks = np.arange(len(parts))
-                each = [compare(parts[: look + 1]) for look in looks]
+            if parts := visit_looks(looks_by_recording(tdnn, visit)):
+                looks, each = np.arange(len(parts)), list(map(compare, parts))
                 yield CohortLooks(
                     {name: by_claim([evidence[name] for evidence in each]) for name in ensemble.experts},
                     penalties.repeat(len(parts)),

@@ -1,8 +1,7 @@
-"""Fits the score's constants, its scale and its thresholds on visits whose talkers are known."""
+"""Fits the score's scale and its thresholds on visits whose talkers are known."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +10,7 @@ from vfstream.audio.augmentation import Rng
 from vfstream.audio.units import Floats, Indices, Mask
 from vfstream.lab.training.simulation import EmbeddedPerson
 from vfstream.scoring.calibration import REJECT_BELOW, Scale
-from vfstream.scoring.neural import MEASURES, Constants, raw_score
+from vfstream.scoring.neural import MEASURES
 from vfstream.scoring.stack import Evidence, VoiceprintStack
 
 RATES = np.geomspace(3e-4, 0.1, 12)
@@ -21,9 +20,6 @@ CAUTION = 0.8
 _HOME_SIZES = (1, 1, 1, 2, 3, 4, 6, 10, 20)
 _PRIOR = 0.05
 """Of the owner, in a fit. Low, so that it attends to the scores near a door's threshold."""
-_GRID = list(map(Constants._make, product((0.1, 0.2), (0.2, 0.3), (0.03, 0.06))))
-"""Narrow, since novelty also tells the calibration sets apart, and a wider fit would learn the sets from it."""
-_GRID_RATES = np.geomspace(5e-4, 0.05, 10)
 _TAIL = 0.02
 
 
@@ -59,18 +55,6 @@ def looks_at(site: Sequence[EmbeddedPerson], rng: Rng) -> Looks:
             owner = np.repeat(np.arange(len(site)) == talker, len(visit))
             parts.append(Looks(evidence, owner, np.tile(np.arange(len(visit)), len(site))))
     return Looks.joined(parts)
-
-
-def fit_constants(looks: Looks) -> Constants:
-    """The point of a coarse grid that turns fewest owners away. A freer fit learns the sets, and generalises worse."""
-    firsts = np.flatnonzero(looks.look == 0)
-    owner = looks.owner[firsts]
-
-    def turned_away(constants: Constants) -> float:
-        highest = np.maximum.reduceat(raw_score(looks.evidence, constants), firsts)
-        return float(np.mean(highest[owner, None] < np.quantile(highest[~owner], 1 - _GRID_RATES)))
-
-    return min(_GRID, key=turned_away)
 
 
 def fit_scale(raw: Floats, owner: Mask, look: Indices, caution: float = CAUTION) -> Scale:

@@ -135,18 +135,22 @@ def train_front_end(
     return network.export()
 
 
-def train_channel_classifier(examples: ChannelExamples, updates: int, report: OnUpdate) -> Arrays:
+def train_channel_classifier(
+    examples: ChannelExamples, updates: int, report: OnUpdate, start: Arrays | None = None
+) -> Arrays:
     """Each step gives logits of the `Channel`, and those of the loud steps are averaged."""
     torch.manual_seed(0)
     network = _Tdnn(INPUT_BANDS, 112, len(Channel), (1, 2, 4))
     frames, loud, labels = map(torch.from_numpy, examples)
+    if start:
+        network.restore(start, frames[: 4 * _BATCH].float())
 
     def loss(_: float) -> Tensor:
         rows = torch.randint(len(frames), (_BATCH,))
-        start = int(torch.randint(frames.shape[1] - 64, ()))
-        weights = loud[rows, start : start + 64, None].float() + 1e-3
+        first = int(torch.randint(frames.shape[1] - 64, ()))
+        weights = loud[rows, first : first + 64, None].float() + 1e-3
         ripple = functional.interpolate(torch.randn(_BATCH, 1, 6) * 0.15, INPUT_BANDS, mode="linear")
-        logits = network((frames[rows, start : start + 64] + ripple).bfloat16()).float()
+        logits = network((frames[rows, first : first + 64] + ripple).bfloat16()).float()
         pooled = (logits * weights).sum(dim=1) / weights.sum(dim=1)
         return functional.cross_entropy(pooled, labels[rows], label_smoothing=0.005)
 

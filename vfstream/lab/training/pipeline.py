@@ -45,6 +45,7 @@ class Training:
         non_speech = examples.non_speech(self._sampler, _EXAMPLES // 8, np.random.default_rng(2))
         self._write("frontend", networks.train_front_end(made, non_speech, _FRONT_END_UPDATES, report))
         self._write("speaker_tdnn", networks.train_speaker_network(made, _SPEAKER_UPDATES, report))
+        self._train_channel(_EXAMPLES // 2, _CHANNEL_UPDATES, seed=3)
 
     def front_end(self) -> None:
         """The second stage: continues from the front end's weights, on more kinds of voice, room and noise."""
@@ -60,13 +61,16 @@ class Training:
         )
 
     def channel(self) -> None:
-        """The classifier with which enrolment refuses a broken channel."""
+        """The second stage of the classifier that finds a broken channel: continues from its weights."""
+        self._train_channel(_EXAMPLES // 3, _CHANNEL_UPDATES, seed=5, start=self._load("channel"))
+
+    def _train_channel(self, examples: int, updates: int, seed: int, start: Arrays | None = None) -> None:
         try:
             from vfstream.lab.training import channels, networks
         except ImportError as error:
             raise VfstreamError(f"{error}: training the classifier needs `pip install '.[train]'`") from error
-        made = channels.channel_examples(self._voices, self._varied_sampler, _EXAMPLES // 2, np.random.default_rng(3))
-        self._write("channel", networks.train_channel_classifier(made, _CHANNEL_UPDATES, self._report))
+        made = channels.channel_examples(self._voices, self._varied_sampler, examples, np.random.default_rng(seed))
+        self._write("channel", networks.train_channel_classifier(made, updates, self._report, start))
 
     def _report(self, update: int, loss: float) -> None:
         if not update % 200:
@@ -118,10 +122,9 @@ class Training:
         looks = {Path(folder).name: self._simulate(folder, ensemble) for folder in simulation.SETS}
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
-            constants = fusion.fit_constants(kept)
             # The margin is in the exponential tail, and in the score of a home of one.
-            scale = fusion.fit_scale(raw_score(kept.evidence, constants), kept.owner, kept.look, caution=1)
-            calibration = NeuralCalibration(affine, fitted, constants, scale, network.signature)
+            scale = fusion.fit_scale(raw_score(kept.evidence), kept.owner, kept.look, caution=1)
+            calibration = NeuralCalibration(affine, fitted, scale, network.signature)
             self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
 
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:

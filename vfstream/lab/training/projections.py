@@ -1,7 +1,6 @@
 """Fits each speaker network's projection, on augmented training speech."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -43,5 +42,4 @@ def fit_projection(expert: str, vectors: Floats, speakers: Indices, *, share: fl
     between = speaker_means(rows, speakers) - mean
     within = rows - mean - between
     variances, axes = np.linalg.eigh(within.T @ within + share * between.T @ between)
-    projection = Projection(expert, mean, axes.T, 1 - (1 + strength * variances / variances.mean()) ** -0.5)
-    return replace(projection, length=float(np.median(list(map(projection.novelty, vectors)))))
+    return Projection(expert, mean, axes.T, 1 - (1 + strength * variances / variances.mean()) ** -0.5)

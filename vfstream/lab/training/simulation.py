@@ -134,17 +134,17 @@ class EmbeddedPerson:
     """All the speech so far, at each look."""
 
 
-def segments(tdnn: Tdnn, visit: Sequence[Take]) -> list[Utterance]:
+def looks_by_recording(tdnn: Tdnn, visit: Sequence[Take]) -> list[list[Utterance]]:
     """What an attempt would look at if it never stopped, and every answer held the right digits."""
     prompted = bool(visit[0].digits)
     blocks = [extract_blocks(tdnn, take.samples, prompted=prompted) for take in visit]
-    return scoring.segments(blocks, prompted=prompted)
+    return scoring.looks_by_recording(blocks, prompted=prompted)
 
 
 def embed_people(
     tdnn: Tdnn, ensemble: Ensemble, channel: ChannelClassifier, people: Sequence[SimulatedPerson]
 ) -> list[EmbeddedPerson]:
-    """A visit is used once for each of its looks, starting there, which costs no further pass through the experts."""
+    """A visit is used once for each of its recordings, starting there, which costs no further pass through a model."""
     embedded = []
     for person in people:
         try:
@@ -154,9 +154,8 @@ def embed_people(
             continue
         visits = []
         for visit in person.visits:
-            parts = segments(tdnn, visit)
-            for first in range(0, len(parts), 1 if visit[0].digits else _FREE_EXCERPTS):
-                turned = parts[first:] + parts[:first]
-                visits.append([ensemble.sample(turned[: look + 1]) for look in range(len(parts))])
+            parts = looks_by_recording(tdnn, visit)
+            for first in range(len(parts)):
+                visits.append(list(map(ensemble.sample, scoring.visit_looks(parts[first:] + parts[:first]))))
         embedded.append(EmbeddedPerson(voiceprint(ensemble, channel, takes), visits))
     return embedded
