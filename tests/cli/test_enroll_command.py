@@ -49,6 +49,18 @@ class FakeMicrophone:
         return next(self._chunks)
 
 
+def test_somebody_who_waits_gets_a_voice_without_replace_and_keeps_their_rights(cli):
+    Path("people.csv").write_text("name,card\nalice,A1\nbob,")
+    assert cli("import", "people.csv", "--yes").returncode == 0
+    command = ("enroll", "alice", "0.wav", "1.wav", "2.wav", "--prompts", PROMPTS)
+    assert "waiting to enrol" in cli(*command, "--add").stderr
+    assert cli(*command).returncode == 0
+    alice = json.loads(cli("rights", "alice", "--json").stdout)[0]
+    assert (alice["has_voice"], alice["cards"][0]["number"]) == (True, "A1")
+    assert [cli("verify", name, "0.wav").returncode == 0 for name in ("alice", "bob")] == [True, False]
+    assert cli("rebuild").returncode == 0
+
+
 def test_files_enrol_with_consent_and_overwrite_only_when_asked(cli):
     command = ("enroll", "alice", "0.wav", "1.wav", "2.wav", "--prompts", PROMPTS)
     assert cli(*command, "--consent", "form 12").returncode == 0

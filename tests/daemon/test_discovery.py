@@ -62,6 +62,7 @@ def test_buttons_follow_the_store(site, controller):
         wait_until(lambda: buttons() == [["alice", "bob", "carol"], ["bob", "dave"], []])
         site.people.delete("bob")
         (access := Admin(site.store)).grant("alice", "side")
+        access.add_person("erin"), access.grant("erin", "side")
         access.suspend("carol")
         wait_until(lambda: buttons() == [["alice"], ["dave"], ["alice"]])
     assert sorted(removals(controller, "back")) == ["button", "device_automation"]

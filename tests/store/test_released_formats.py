@@ -67,6 +67,7 @@ def check_rights(store):
         True,
         1000,
         2000,
+        True,
         (Grant("back", "sat", group="staff"), Grant("front", "mon-fri 08:00-18:00", 10, 20)),
     )
     rules = Rules("front", None, frozenset({"card", "pin"}))

@@ -36,8 +36,9 @@ class ImportPlan(NamedTuple):
     def summary(self) -> str:
         if not self.changes:
             return "The store has all that the table asks for, so nothing changes."
-        counts = zip(("new people", "cards", "group memberships", "doors"), (self.people, *self.rights), strict=True)
-        return ", ".join(f"{what}: {len(items):,}" for what, items in counts if items).capitalize() + "."
+        sizes = len(self.people), *map(len, self.rights)
+        counts = zip(("new people", "cards", "group memberships", "doors"), sizes, strict=True)
+        return ", ".join(f"{what}: {count:,}" for what, count in counts if count).capitalize() + "."
 
     @property
     def digest(self) -> str:

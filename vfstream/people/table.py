@@ -85,7 +85,7 @@ def read_table(data: bytes) -> Table:
     others = {heading for heading in headings if heading and heading not in COLUMNS}
     # To leave out a column of limits would give more than the table asks for.
     doubtful = {it for it in others if _LIMIT_HEADING.search(it) or get_close_matches(it, COLUMNS, cutoff=0.75)}
-    rows, errors = [], []
+    rows, errors = list[Row](), list[tuple[int, str]]()
     for number, record in records:
         if any("\n" in cell.strip() for heading, cell in zip(headings, record, strict=False) if heading in COLUMNS):
             errors.append((number, "a cell has several lines, or a quote is left open; give each value a row"))
