@@ -53,7 +53,9 @@ def test_deleting_needs_a_yes(cli, store, monkeypatch):
 
 
 def test_adaptation_is_undone_and_voiceprints_are_rebuilt(cli, store, builtin_engine):
-    store.roster.adapt(store.roster.stamp(NAME), OWNER.say("52860"), StoredVoiceprint("old", b""), keep=6, actor=None)
+    store.roster.adapt(
+        store.roster.stamp(NAME), OWNER.say("52860"), StoredVoiceprint("old", b""), drop=None, actor=None
+    )
     assert "dropped: 0" in cli("undo-adaptation", NAME, "--since", "2999-01-01").stdout
     assert "dropped: 1" in cli("undo-adaptation", NAME, "--since", "1h").stdout
     assert "rebuilt: 1" in cli("rebuild", "--model", "none").stdout

@@ -1,5 +1,6 @@
 """People made of noise: the store neither knows nor cares what a voice is."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,9 @@ def add(store, name, seed=0, *, replace=False, consent="yes"):
     return store.roster.stamp(name)
 
 
-def adapt(store, name, seed, keep=2):
-    stamp = store.roster.stamp(name)
-    return store.roster.adapt(
-        stamp, noise(seed, "52860"), StoredVoiceprint("engine", b"adapted"), keep=keep, actor="node"
-    )
+def adapt(store, name, seed, *, drop=None, confirmed=False):
+    take, built = replace(noise(seed, "52860"), confirmed=confirmed), StoredVoiceprint("engine", b"adapted")
+    return store.roster.adapt(store.roster.stamp(name), take, built, drop=drop, actor="node")
 
 
 def contents(store):
@@ -30,7 +29,7 @@ def contents(store):
     found = {}
     for person in store.roster.all():
         stamp = store.roster.stamp(person.name)
-        takes = [[(take.digits, take.samples.tobytes()) for take in kind] for kind in store.vault.takes(stamp)]
+        takes = [[(t.digits, t.samples.tobytes(), t.confirmed) for t in kind] for kind in store.vault.takes(stamp)]
         found[person.name] = person, takes, store.vault.voiceprint(stamp, "engine")
     return found
 

@@ -20,7 +20,7 @@ def restore_from(path, key_file, store):
 @pytest.fixture
 def access(store, tmp_path):
     """Alice has one right of each kind, in the store and in its backup."""
-    add(store, "alice"), add(store, "bob", 2), adapt(store, "alice", 7)
+    add(store, "alice"), add(store, "bob", 2), adapt(store, "alice", 7, confirmed=True)
     access = Admin(store)
     for name in ("front", "back"):
         access.grant("alice", name), access.join(name, "alice"), access.grant(name, "lab", group=True)

@@ -54,17 +54,21 @@ def test_work_begun_before_a_change_cannot_land_after_it(store):
     add(store, "alice", 7, replace=True)
     before = contents(store)
     assert not store.vault.save_voiceprint(old, StoredVoiceprint("engine", b"old"))
-    assert not store.roster.adapt(old, noise(1), StoredVoiceprint("engine", b"old"), keep=2, actor=None)
+    assert not store.roster.adapt(old, noise(1), StoredVoiceprint("engine", b"old"), drop=None, actor=None)
     assert (store.vault.takes(old), store.vault.voiceprint(old, "engine")) == (None, None)
     assert contents(store) == before
     assert [entry.event for entry in store.audit.entries()] == ["enrol", "replace"]
 
 
-def test_adaptation_keeps_the_newest_takes_and_undoes_to_the_enrolment(store):
+def test_adaptation_drops_the_take_that_it_is_told_to_and_undoes_to_the_enrolment(store):
     add(store, "alice")
     _, enrolled, _ = contents(store)["alice"]
-    assert all(adapt(store, "alice", seed) for seed in (10, 11, 12))
-    assert contents(store)["alice"][1] == [enrolled[0], [("52860", noise(s).samples.tobytes()) for s in (11, 12)]]
+    assert all(
+        [adapt(store, "alice", 10, confirmed=True), adapt(store, "alice", 11), adapt(store, "alice", 12, drop=1)]
+    )
+    store.roster.rename("alice", "alicia", actor=None), store.roster.rename("alicia", "alice", actor=None)
+    kept = [("52860", noise(seed).samples.tobytes(), seed == 10) for seed in (10, 12)]
+    assert contents(store)["alice"][1] == [enrolled[0], kept]
     assert store.roster.undo_adaptation("alice", since=store.roster.last_adapted("alice"), actor=None) == 1
     assert store.roster.undo_adaptation("alice", actor=None) == 1
     assert contents(store)["alice"][1:] == (enrolled, None)

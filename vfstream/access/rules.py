@@ -16,6 +16,9 @@ PROMPT_DIGITS = 5
 EARLIEST_TIME = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
 """A clock that shows less has not been set since the machine started."""
 
+FALLBACK_SECONDS = 30.0
+"""How long after a rejection a second credential counts."""
+
 ClaimKind = Literal["name", "card", "pin", "anyone"]
 
 
@@ -48,6 +51,17 @@ class Claim:
     def person(self) -> str | None:
         """Whom it names."""
         return self.holder if self.has_credential else self.speaker
+
+
+class RejectedVisit(NamedTuple):
+    """A door's last visit, if it ended in `no_match` and a second credential was offered."""
+
+    claim_id: str
+    kind: ClaimKind
+    credentials: str
+    """A digest of the claimed person's enrolment, cards and PIN, so that a change to any of them ends the offer."""
+    rate: float
+    """A false accept rate at which the voice would have passed; 1 if it was no near miss."""
 
 
 class Grant(NamedTuple):
@@ -116,6 +130,8 @@ class Rules:
     """Whether the store's grants say who may pass, in place of `allow`."""
     zone: tzinfo | None = None
     """Of weekly hours; None is the machine's."""
+    fallback: bool = False
+    """Whether a second credential opens the door after a near miss."""
 
     def lists(self, member: Member) -> bool:
         """Whether the config gives them this door."""
@@ -138,6 +154,12 @@ class Rules:
         if member is None:
             return Reason.UNKNOWN_SPEAKER
         return None if claim.speaker in (None, member.name) and self.admits(member, now) else Reason.NOT_ALLOWED
+
+    def second_credentials(self, first: ClaimKind) -> tuple[ClaimKind, ...]:
+        """The kinds of claim that may follow a near miss."""
+        if not self.fallback or first == "anyone":
+            return ()
+        return tuple(kind for kind in ("card", "pin") if kind in self.claims and kind != first)
 
     def subjects(self, claim: Claim) -> tuple[Subject, ...]:
         """Whose lockout the claim waits for and adds to. Claims with a card or a PIN share none with those without."""

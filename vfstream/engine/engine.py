@@ -9,12 +9,10 @@ from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import RATE, Arrays
 from vfstream.audio.utterance import Utterance
 from vfstream.engine import enrolment
+from vfstream.engine.adaptation import MAX_ADAPTATION_TAKES, learnt
 from vfstream.engine.alignment import digit_model
-from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.attempt import AttemptScorer, Comparison
-from vfstream.engine.digits import DigitModel
 from vfstream.engine.free_speech import FreeSpeechScorer
-from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Take
 from vfstream.engine.prompted import PromptedScorer
 from vfstream.engine.vetting import Vetter, VettingModels
@@ -25,11 +23,7 @@ from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_COHORT, Syste
 
 __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "Engine"]
 
-MAX_ADAPTATION_TAKES = 6
-
-_WIDE_MARGIN = 10
-"""An adaptation take that passes at a false accept rate this many times lower is not checked against other visits."""
-_RECIPE = 3
+_RECIPE = 4
 """Raise it when a change of code gives the same recordings another voiceprint."""
 
 
@@ -52,14 +46,12 @@ class Engine:
         """Raises `EnrolmentError`, naming the take to blame if there is one.
 
         Takes that were `vetted` before are not compared with each other again, so new models lock nobody out.
-
-        An adaptation take counts only if the enrolment alone would accept it. So no chain of small steps can
-        carry the voiceprint away to another voice.
+        `adaptation.py` says which adaptation takes count.
         """
         utterances = enrolment.prepare_stored(self.tdnn, takes) if vetted else self.vetter.prepare(takes)
         anchor = self._build(utterances, [])
-        learnt = self._learnt(anchor, adaptation[-MAX_ADAPTATION_TAKES:])
-        return self._build(utterances, learnt) if learnt else anchor
+        later = learnt(self.tdnn, self.system, utterances, anchor, adaptation[-MAX_ADAPTATION_TAKES:])
+        return self._build(utterances, later) if later else anchor
 
     def attempt(
         self,
@@ -93,37 +85,10 @@ class Engine:
         if self.system.needs_digits:
             raise VfstreamError("this system scores prompted digits only: give a prompt, or choose another system")
 
-    def _build(self, utterances: Sequence[Utterance], learnt: Sequence[Utterance]) -> Voiceprint:
-        arrays = dict(self.system.enrol(utterances, learnt))
-        if lines := [utterance for utterance in (*utterances, *learnt) if utterance.spans]:
+    def _build(self, utterances: Sequence[Utterance], later: Sequence[Utterance]) -> Voiceprint:
+        arrays = dict(self.system.enrol(utterances, later))
+        if lines := [utterance for utterance in (*utterances, *later) if utterance.spans]:
             arrays |= digit_model(lines).to_arrays()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise EnrolmentError("a model gave values that are not finite, so nothing was stored")
         return Voiceprint(arrays)
-
-    def _learnt(self, anchor: Voiceprint, takes: Sequence[Take]) -> list[Utterance]:
-        """Those that the enrolment alone accepts. Where it does so narrowly, the other visits must accept them too."""
-        answers = [said for take in takes if (said := self._right_answer(anchor, take))]
-        needed, wide = (self.system.bounds(DEFAULT_FALSE_ACCEPT_RATE / n).accept for n in (1, _WIDE_MARGIN))
-        accepted = [(said, score) for said in answers if (score := self._score(anchor.arrays, said)) >= needed]
-        augmented = [enrolment.with_augmentations(self.tdnn, said, seed) for seed, (said, _) in enumerate(accepted)]
-
-        def confirmed(take: Utterance) -> bool:
-            others = [other for other in augmented if other is not take]
-            if not others or self.system.needs_digits:  # A few answers do not hold every digit.
-                return False
-            return self._score(self.system.enrol(others, []), take) >= needed
-
-        return [take for take, (_, score) in zip(augmented, accepted, strict=True) if score >= wide or confirmed(take)]
-
-    def _right_answer(self, anchor: Voiceprint, take: Take) -> Utterance | None:
-        if not anchor.has_digits or not (whole := extract_utterance(self.tdnn, take.samples)):
-            return None
-        digits = DigitModel.from_arrays(anchor.arrays)
-        answer = DigitAnswer(take.digits, lambda _: digits)
-        said = answer.feed(whole) or answer.end()
-        # Less than the whole means that the check took a part for a correction.
-        return said.utterance if said and said.prompt_ok and len(said.utterance.speech) == len(whole.speech) else None
-
-    def _score(self, voiceprint: Arrays, utterance: Utterance) -> float:
-        return float(self.system.accumulator([voiceprint], []).add(utterance)[0])

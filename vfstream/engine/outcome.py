@@ -6,6 +6,8 @@ from enum import StrEnum
 from vfstream.audio.units import Samples, as_samples
 from vfstream.scoring.system import Bounds
 
+NEAR_MISS_RATE = 0.05
+
 
 @dataclass(frozen=True)
 class Take:
@@ -16,6 +18,10 @@ class Take:
     """The digits said, in order; empty for free speech."""
     label: str = "the recording"
     """What error messages call it, such as a file's name."""
+    time: float = 0.0
+    """Of an adaptation take, in seconds since 1970."""
+    confirmed: bool = False
+    """Of an adaptation take: whether a second credential showed whose it is."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "samples", as_samples(self.samples))
@@ -24,6 +30,7 @@ class Take:
 class Reason(StrEnum):
     MATCH = "match"
     CARD_ONLY = "card_only"
+    FALLBACK = "fallback"
     NO_MATCH = "no_match"
     WRONG_PROMPT = "wrong_prompt"
     NO_SPEECH = "no_speech"
@@ -52,16 +59,25 @@ class Verdict:
     prompt_ok: bool | None = None
     """Whether the first answer held the right digits; None without a prompt."""
     adaptation: Take | None = None
-    """An accepted visit's right answers, which the voiceprint may learn from."""
+    """An accepted visit's right answers or free speech, which the voiceprint may learn from."""
     detail: str = ""
     """With AUDIO_FAULT: what is wrong with the audio, and how to put it right."""
 
     @property
     def accepted(self) -> bool:
-        return self.reason in (Reason.MATCH, Reason.CARD_ONLY)
+        return self.reason in (Reason.MATCH, Reason.CARD_ONLY, Reason.FALLBACK)
 
     def __bool__(self) -> bool:
         return self.accepted
+
+
+@dataclass(frozen=True)
+class NearMiss:
+    """A rejected attempt that a laxer door would have accepted. The verdict must not show that."""
+
+    rate: float
+    """A false accept rate at which it would have passed: NEAR_MISS_RATE, or a half of that, a quarter and so on."""
+    take: Take
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import overload
 from vfstream.audio.units import Samples, as_samples
 from vfstream.engine.attempt import AttemptScorer
 from vfstream.engine.engine import Engine
-from vfstream.engine.outcome import Again, Presence, Progress, Reason, Talker, Verdict
+from vfstream.engine.outcome import Again, NearMiss, Presence, Progress, Reason, Talker, Verdict
 from vfstream.people.candidates import CandidateLoader, Candidates, Names
 from vfstream.people.voiceprints import RebuildingError
 from vfstream.store import Store
@@ -29,6 +29,7 @@ class Attempt:
         self._log = log
         self.verdict: Verdict | None = None
         self.recognised: Stamp | None = None
+        self.claimed = next(iter(self._stamps.values())) if len(self._stamps) == 1 else None
 
     def feed(self, samples: Samples) -> Verdict | Again | None:
         """The next mono float32 samples, any number of them. None asks for more."""
@@ -75,6 +76,11 @@ class Attempt:
     def glance(self) -> Progress:
         """For a display: `progress`, with a provisional score while an answer to a prompt is under way."""
         return self._inner.glance()
+
+    def near_miss(self) -> NearMiss | None:
+        """Of a claim that has ended in `no_match`. The person at the door must not learn whether there was one."""
+        rejected = self.verdict is not None and self.verdict.reason is Reason.NO_MATCH
+        return self._inner.near_miss() if rejected and self.claimed else None
 
     @overload
     def _settle(self, outcome: Verdict) -> Verdict: ...

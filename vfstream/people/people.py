@@ -1,5 +1,6 @@
 """Enrolling, recognising and forgetting the people of one site."""
 
+import dataclasses
 import logging
 import random
 import time
@@ -8,7 +9,8 @@ from contextlib import AbstractContextManager
 from typing import Self
 
 from vfstream.audio.units import RATE
-from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE, MAX_ADAPTATION_TAKES, Engine
+from vfstream.engine.adaptation import surplus
+from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE, Engine
 from vfstream.engine.enrolment import LINES
 from vfstream.engine.outcome import Take, Verdict
 from vfstream.errors import EnrolmentError
@@ -17,12 +19,13 @@ from vfstream.people.candidates import CandidateLoader, Names
 from vfstream.people.drafts import Drafts, NameReusedError
 from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import Person, Store, erasure
+from vfstream.store.vault import Stamp
 from vfstream.text import canonical, clean_name
 
 CONSENT = "I agree that recordings of my voice, and a voiceprint made from them, are stored to recognise me."
 
 ADAPTATION_INTERVAL_SECONDS = 3600
-"""Bounds the CPU that adaptation takes, and keeps visits in quick succession from replacing every adaptation take."""
+"""Bounds the CPU that adaptation takes."""
 
 _log = logging.getLogger(__name__)
 
@@ -138,20 +141,37 @@ class People:
             names = [self.store.roster.require(name).name for name in ([names] if isinstance(names, str) else names)]
         return Watch(self.engine, self._loader, names, rate, false_accept_rate)
 
-    def adapt(self, attempt: Attempt, *, interval: float = ADAPTATION_INTERVAL_SECONDS) -> bool:
-        """Learn from an accept, unless the last such was under `interval` seconds ago."""
-        stamp, take = attempt.recognised, None if attempt.verdict is None else attempt.verdict.adaptation
+    def adapt(
+        self, attempt: Attempt, *, confirmed: bool = False, interval: float = ADAPTATION_INTERVAL_SECONDS
+    ) -> bool:
+        """Learn from an accept, unless the last such was under `interval` seconds ago.
+
+        `confirmed` says that a second credential has shown who it was. A near miss then counts too, and at any time.
+        """
+        if attempt.verdict is None:
+            return False
+        stamp, take = attempt.recognised, attempt.verdict.adaptation
+        if confirmed and (near_miss := attempt.near_miss()):
+            stamp, take = attempt.claimed, near_miss.take
         if stamp is None or take is None:
             return False
         last = self.store.roster.last_adapted(stamp.name)
-        if (last is not None and abs(time.time() - last) < interval) or not (takes := self.store.vault.takes(stamp)):
+        due = confirmed or last is None or abs(time.time() - last) >= interval
+        return due and self.learn(stamp, dataclasses.replace(take, confirmed=confirmed))
+
+    def learn(self, stamp: Stamp, take: Take) -> bool:
+        """Stores an adaptation take, unless the person's takes have changed since `stamp`."""
+        if not (takes := self.store.vault.takes(stamp)):
             return False
+        kept = [*takes.adaptation, dataclasses.replace(take, time=time.time())]
+        if (drop := surplus(kept)) is not None:
+            del kept[drop]
         try:
-            voiceprint = self.engine.enrol(takes.enrolment, [*takes.adaptation, take], vetted=True)
+            voiceprint = self.engine.enrol(takes.enrolment, kept, vetted=True)
         except EnrolmentError:
             return False
         built = self._voiceprints.serialise(voiceprint)
-        return self.store.roster.adapt(stamp, take, built, keep=MAX_ADAPTATION_TAKES, actor=self._actor)
+        return self.store.roster.adapt(stamp, take, built, drop=drop, actor=self._actor)
 
     def undo_adaptation(self, name: str, *, since: float = 0, actor: str | None = None) -> int:
         """Forget what was learnt from `since` on, in seconds since 1970. Returns the number of takes dropped."""

@@ -1,16 +1,20 @@
-"""What doors must remember across restarts and agree on across nodes: lockouts, claims seen, and who serves them."""
+"""What doors must remember across restarts and agree on across nodes: lockouts, claims, leases and rejected visits."""
 
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from vfstream.access.lockout import DOOR_KINDS, Lockout, Strike, Subject
+from vfstream.access.rules import FALLBACK_SECONDS, RejectedVisit
 from vfstream.store.audit import Audit
 from vfstream.store.database import Database
-from vfstream.store.schema import audit, claims, leases, lockouts
+from vfstream.store.errors import DamagedError
+from vfstream.store.keys import StoreKey
+from vfstream.store.schema import audit, claims, leases, lockouts, rejected_visits
 from vfstream.text import MAX_NAME_LENGTH, printable
 
 MAX_CLAIM_IDS = 1_000_000
@@ -149,6 +153,45 @@ class Leases:
     def prune(self) -> None:
         with self._database.write() as connection:
             connection.execute(delete(leases).where(leases.c.expires <= self._database.now))
+
+
+class RejectedVisits:
+    """One for each door, by the database's clock. It can open that door, so it is sealed with the store's key."""
+
+    def __init__(self, database: Database, key: StoreKey) -> None:
+        self._database = database
+        self._key = key
+
+    def put(self, door: str, visit: RejectedVisit) -> None:
+        with self._database.write() as connection:
+            now = float(connection.execute(select(self._database.now)).scalar_one())
+            row = {"time": now, "data": self._key.seal(json.dumps(visit).encode(), _describe_visit(door, now))}
+            upsert = self._database.insert(rejected_visits).on_conflict_do_update(["door"], set_=row)
+            connection.execute(upsert, row | {"door": door})
+
+    def take(self, door: str) -> RejectedVisit | None:
+        """Removes it. One caller gets it, on whichever node, and none after FALLBACK_SECONDS."""
+        here = rejected_visits.c.door == door
+        query = select(rejected_visits.c.time, rejected_visits.c.data, self._database.now).where(here)
+        with self._database.write() as connection:
+            if (row := connection.execute(query).first()) is None:
+                return None
+            moment, data, now = row
+            won = connection.execute(delete(rejected_visits).where(here, rejected_visits.c.data == data)).rowcount == 1
+        with suppress(DamagedError):
+            if won and 0 <= float(now) - moment <= FALLBACK_SECONDS:
+                return RejectedVisit._make(json.loads(self._key.open(data, _describe_visit(door, moment))))
+        return None
+
+    def prune(self) -> None:
+        """Also those ahead of a clock that was set back, which would count again when it gets there."""
+        age = self._database.now - rejected_visits.c.time
+        with self._database.write() as connection:
+            connection.execute(delete(rejected_visits).where(~age.between(0, FALLBACK_SECONDS)))
+
+
+def _describe_visit(door: str, moment: float) -> str:
+    return f"visit at {door} that was rejected at {moment!r}"
 
 
 def _lockout(failures: float, updated: float, until: float, strikes: str) -> Lockout:

@@ -270,16 +270,21 @@ class Roster:
         connection.execute(remember, {"digest": _digest(name), "person": person if listed else ""})
         return str(person)
 
-    def adapt(self, stamp: Stamp, take: Take, voiceprint: StoredVoiceprint, *, keep: int, actor: str | None) -> bool:
-        """Add an adaptation take and keep the newest `keep`. False if the person has changed since `stamp`."""
+    def adapt(
+        self, stamp: Stamp, take: Take, voiceprint: StoredVoiceprint, *, drop: int | None, actor: str | None
+    ) -> bool:
+        """Add an adaptation take, and drop the one at that index. False if the person has changed since `stamp`."""
         with self.changing() as connection:
             if (secret := self._vault.secret(stamp)) is None:
                 return False
             connection.execute(insert(takes), self._vault.seal_take(stamp.name, secret, take, adaptation=True))
-            adapted = select(takes.c.id).where(takes.c.person == stamp.name, takes.c.adaptation)
-            connection.execute(delete(takes).where(takes.c.id.in_(adapted.order_by(takes.c.id.desc()).offset(keep))))
+            if drop is not None:
+                adapted = select(takes.c.id).where(takes.c.person == stamp.name, takes.c.adaptation)
+                connection.execute(
+                    delete(takes).where(takes.c.id.in_(adapted.order_by(takes.c.id).offset(drop).limit(1)))
+                )
             self._vault.save_voiceprint(_new_version(connection, stamp), voiceprint)
-            self._audit.change("adapt", actor, speaker=stamp.name)
+            self._audit.change("adapt", actor, speaker=stamp.name, detail="confirmed" if take.confirmed else "")
         return True
 
     def last_adapted(self, name: str) -> float | None:

@@ -121,6 +121,7 @@ takes = Table(
     Column("time", Double, nullable=False),
     Column("digits", Text, nullable=False),
     Column("audio", LargeBinary, nullable=False),
+    Column("confirmed", Boolean, nullable=False, server_default=false()),  # by a second credential
     Index("takes_by_person", "person", "adaptation", "time"),
 )
 
@@ -176,6 +177,14 @@ claims = Table(
     Column("node", Text),  # who owes the claim a decision; null once it has one
     Column("pending", Text),  # until then, [door, id] in JSON
     Index("claims_by_time", "time"),
+)
+
+rejected_visits = Table(
+    "rejected_visits",
+    metadata,
+    Column("door", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),  # JSON, sealed with the store's key
 )
 
 leases = Table(

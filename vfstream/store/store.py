@@ -5,7 +5,7 @@ from typing import Self
 
 from vfstream.store.audit import Audit
 from vfstream.store.clock import Clock
-from vfstream.store.doors import Claims, Leases, Lockouts
+from vfstream.store.doors import Claims, Leases, Lockouts, RejectedVisits
 from vfstream.store.errors import StoreError
 from vfstream.store.keys import StoreKey
 from vfstream.store.location import Location, find_database, find_key_file
@@ -57,6 +57,7 @@ class Store:
         self.lockouts = Lockouts(self.database, self.audit)
         self.claims = Claims(self.database)
         self.leases = Leases(self.database)
+        self.rejected_visits = RejectedVisits(self.database, key)
 
     def transaction(self) -> AbstractContextManager[object]:
         """Makes this thread's writes to the audit log, lockouts, claims and leases one commit."""
@@ -69,6 +70,7 @@ class Store:
         self.claims.prune(door_state_cutoff)
         self.lockouts.prune(door_state_cutoff)
         self.leases.prune()
+        self.rejected_visits.prune()
         self.audit.prune(seen.cutoff(now, days), now, rows)
 
     def close(self) -> None:

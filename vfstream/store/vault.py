@@ -68,9 +68,9 @@ class Vault:
         found = Takes([], [])
         for row in rows:
             key = Key(self.open_secret(stamp.name, row.key))
-            audio = key.open(row.audio, _describe_take(stamp.name, row.digits, row.adaptation))
+            audio = key.open(row.audio, _describe_take(stamp.name, row.digits, row.adaptation, row.confirmed))
             kind = found.adaptation if row.adaptation else found.enrolment
-            kind.append(Take(decode_audio(audio), row.digits, f"stored take {len(kind) + 1}"))
+            kind.append(Take(decode_audio(audio), row.digits, f"stored take {len(kind) + 1}", row.time, row.confirmed))
         return found if rows else None
 
     def voiceprint(self, stamp: Stamp, fingerprint: str) -> bytes | None:
@@ -135,7 +135,9 @@ class Vault:
                 rows[table] = [row._asdict() | {"person": new} for row in found]
                 connection.execute(delete(table).where(table.c.person == old))
             for row in rows[takes]:
-                before, after = (_describe_take(name, row["digits"], row["adaptation"]) for name in (old, new))
+                before, after = (
+                    _describe_take(name, row["digits"], row["adaptation"], row["confirmed"]) for name in (old, new)
+                )
                 row["audio"] = key.seal(key.open(row["audio"], before), after)
             for row in rows[voiceprints]:
                 row["data"] = key.seal(key.open(row["data"], f"voiceprint of {old}"), f"voiceprint of {new}")
@@ -149,12 +151,15 @@ class Vault:
     @staticmethod
     def seal_take(name: str, secret: bytes, take: Take, *, adaptation: bool) -> dict[str, Any]:
         """A row of `takes`."""
-        audio = Key(secret).seal(encode_audio(take.samples), _describe_take(name, take.digits, adaptation))
-        return {"person": name, "adaptation": adaptation, "time": time.time(), "digits": take.digits, "audio": audio}
+        confirmed = adaptation and take.confirmed
+        audio = Key(secret).seal(encode_audio(take.samples), _describe_take(name, take.digits, adaptation, confirmed))
+        kind = {"adaptation": adaptation, "confirmed": confirmed}
+        return kind | {"person": name, "time": time.time(), "digits": take.digits, "audio": audio}
 
 
-def _describe_take(name: str, digits: str, adaptation: bool) -> str:
-    return f"{'adaptation' if adaptation else 'enrolment'} audio of {name} ({digits or 'free speech'})"
+def _describe_take(name: str, digits: str, adaptation: bool, confirmed: bool) -> str:
+    kind = "confirmed" if confirmed else "adaptation" if adaptation else "enrolment"
+    return f"{kind} audio of {name} ({digits or 'free speech'})"
 
 
 def encode_audio(samples: Samples) -> bytes:

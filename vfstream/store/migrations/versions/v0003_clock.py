@@ -20,6 +20,17 @@ def upgrade() -> None:
     last_entry = "coalesce((SELECT time FROM audit ORDER BY id DESC LIMIT 1), 0)"
     op.execute(f"INSERT INTO clock (id, latest, jump, jumped_to) VALUES (1, {last_entry}, 0, 0)")
     _move_bypass_cards()
+    _add_fallback()
+
+
+def _add_fallback() -> None:
+    op.add_column("takes", sa.Column("confirmed", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.create_table(
+        "rejected_visits",
+        sa.Column("door", sa.Text, primary_key=True),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
 
 
 def _move_bypass_cards() -> None:
