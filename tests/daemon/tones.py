@@ -9,11 +9,13 @@ import time
 import numpy as np
 
 from vfstream.audio.floor import BLOCK
-from vfstream.engine.outcome import Again, Presence, Progress, Reason, Take, Talker, Verdict
+from vfstream.engine.outcome import Again, NearMiss, Presence, Progress, Reason, Take, Talker, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.scoring.system import Bounds
 
 PITCH = {"alice": 300, "bob": 500, "carol": 700, "stranger": 900, "wrong digits": 1100, "crash": 1300, "hang": 1500}
+PITCH["hoarse"] = 1700
+"""A near miss for whoever is claimed."""
 ANSWER_BLOCKS = 4
 
 
@@ -101,6 +103,11 @@ class ToneAttempt:
         wrong = PITCH["wrong digits"] in self._pitches
         reason = Reason.WRONG_PROMPT if wrong else Reason.TOO_SHORT if self._blocks else Reason.NO_SPEECH
         return self._verdict or Verdict(reason)
+
+    def near_miss(self):
+        return (
+            NearMiss(0.05, Take(tone("hoarse"), self._prompts[0] or "")) if PITCH["hoarse"] in self._pitches else None
+        )
 
     def identify_command(self, samples):
         self.feed(samples)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from vfstream.access.rules import ClaimKind
 from vfstream.engine.outcome import Presence, Progress, Reason
 
 
@@ -48,6 +49,8 @@ class Decided:
     """Until a lockout ends."""
     detail: str = ""
     """With `audio_fault`: what is wrong with the audio."""
+    fallback: tuple[ClaimKind, ...] = ()
+    """With `no_match`: the credentials that the person may try next, however near the voice was."""
 
     @property
     def fault(self) -> bool:

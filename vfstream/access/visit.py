@@ -6,7 +6,7 @@ All that a door knows about the visit in progress is in `Visit`. Invariants:
   takes back the strike of an answer that could have opened the door.
 - A card or a PIN takes the door over from a visit that has neither.
 - Listen takes no audio from before the prompt. Only a verdict on that prompt's answer can end in a Match.
-  The one Match without a prompt is that of a card whose holder has a pass.
+  A Match needs no prompt of its own only for a card whose holder has a pass, or a credential after a near miss.
 - An answer's time grows only with speech, and by `MAX_EXTENSION_SECONDS` at most.
 - A Match opens nothing. `commit.py` decides whether it becomes an accept.
 
@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from vfstream.access.lockout import Ending
-from vfstream.access.rules import Claim, Rules, new_prompt
+from vfstream.access.rules import Claim, ClaimKind, RejectedVisit, Rules, new_prompt
 from vfstream.engine.outcome import Again, Reason, Verdict
 from vfstream.engine.playback import SHORTEST_PLAYBACK_SECONDS
 from vfstream.engine.prompted import MAX_PROMPTS
@@ -50,6 +50,8 @@ class Claimed:
     wait_seconds: float | None = None
     card_only: bool = False
     """Whether it is the card of somebody who has a pass."""
+    confirms: RejectedVisit | None = None
+    """The near miss for which it is the second credential."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,7 @@ class Match:
     audio_arrived: float
     due: float
     """The last moment at which the prompt allows a verdict."""
+    confirms: RejectedVisit | None = None
 
 
 @dataclass(frozen=True)
@@ -192,6 +195,8 @@ class Reject:
     """None where no strike is taken back."""
     wait_seconds: float | None = None
     """Until a lockout ends."""
+    fallback: tuple[ClaimKind, ...] = ()
+    """The second credentials to offer."""
 
     def __post_init__(self) -> None:
         if self.verdict.accepted:
@@ -291,8 +296,9 @@ class VisitStateMachine:
             wait = event.wait_seconds if refusal is Reason.LOCKED_OUT else None
             return [Reject(claim, Verdict(refusal), ends_visit=False, wait_seconds=wait)]
         ended = self._reject(visit, Verdict(Reason.BUSY)) if visit else []
-        if event.card_only:
-            return [*ended, Match(claim, Verdict(Reason.CARD_ONLY, claim.holder), event.arrived, now + SCORING_SECONDS)]
+        if event.confirms or event.card_only:
+            verdict = Verdict(Reason.FALLBACK if event.confirms else Reason.CARD_ONLY, claim.holder)
+            return [*ended, Match(claim, verdict, event.arrived, now + SCORING_SECONDS, event.confirms)]
         self.visit = Visit(claim, event.arrived)
         return [*ended, *self._admit(self.visit, now, backoff=True)]
 

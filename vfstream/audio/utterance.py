@@ -32,8 +32,8 @@ class Utterance:
     """The TDNN's output for every two hops: the log odds of speech, then the phonetic features."""
     augmentations: tuple["Utterance", ...] = ()
     """For enrolment: the same hops in simulated environments, the last of them over a telephone."""
-    day: int = 0
-    """For adaptation: the same for the takes of one day."""
+    weight: float = 1 / 12
+    """Of an adaptation take, against the enrolment's 1."""
     _results: dict[object, Floats] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property

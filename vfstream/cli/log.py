@@ -99,7 +99,7 @@ def report(
         (
             row.name or "-",
             row.door,
-            str(row.accepted),
+            f"{row.accepted} ({row.fallbacks} by fallback)" if row.fallbacks else str(row.accepted),
             str(row.refused),
             ", ".join(f"{why} {n}" for why, n in row.reasons.items()),
         )

@@ -50,6 +50,9 @@ class SayConfig(Section):
     """Said after an accept."""
     rejected: str | None = None
     """Said after a rejection, whatever its reason."""
+    fallback_card: str = "Voice not recognised. Please present your card"
+    fallback_pin: str = "Voice not recognised. Please enter your PIN"
+    """These two take the place of `rejected` where a second credential is offered."""
     site: str | None = None
     """The Hermes site that speaks."""
     media_player: str | None = None
@@ -68,7 +71,8 @@ class SayConfig(Section):
         }[self.preset]
         found = _fits_preset(self, needed, unused) + _placeholders("text", self.text, "digits")
         found += _placeholders("accepted", self.accepted, "door", "speaker")
-        found += _placeholders("rejected", self.rejected, "door")
+        for key in ("rejected", "fallback_card", "fallback_pin"):
+            found += _placeholders(key, getattr(self, key), "door")
         if "digits" not in Template(self.text).get_identifiers():
             found.append((("text",), "must hold $digits"))
         return found + _placeholders("payload", self.payload, "door", "digits", "text", "token")

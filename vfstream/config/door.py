@@ -120,6 +120,7 @@ class DoorConfig(Section):
     challenge: Literal["digits", "none"] = "digits"
     claims: Annotated[tuple[ClaimKind, ...] | None, BeforeValidator(_listed)] = None
     cards: dict[str, PersonName] | None = Field(default=None, repr=False)
+    fallback: bool = False
     answer_seconds: float = Field(default=10.0, gt=0, le=60)
     false_accept_rate: FalseAcceptRate | None = None
     hmac_key_file: File | None = None
@@ -169,6 +170,7 @@ class DoorConfig(Section):
             answer_seconds=self.answer_seconds + (speaking if satellite else 0.0),
             say_seconds=0.0 if satellite else speaking,
             adapt=adapt,
+            fallback=self.fallback,
         )
 
     def conflicts(self) -> Conflicts:
@@ -195,6 +197,8 @@ class DoorConfig(Section):
             found.append((("say",), "there is no prompt to say with `challenge: none`"))
         if self.reader and "card" not in self.claim_kinds:
             found.append((("reader",), "its scans would all be refused; add `card` to `claims`"))
+        if self.fallback and len(self.claim_kinds - {"anyone"}) < 2:
+            found.append((("fallback",), "needs two of `name`, `card` and `pin` in `claims`, as in [card, pin]"))
         holders: dict[str, str] = {}
         for card, person in (self.cards or {}).items():
             if not card_key(card):

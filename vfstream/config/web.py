@@ -54,6 +54,8 @@ class PanelWords(Section):
     cancel: Words = "Cancel"
     welcome: Words = "Welcome in"
     no_entry: Words = "Sorry, no entry"
+    fallback_pin: Words = "Voice not recognised. Enter your PIN"
+    fallback_card: Words = "Voice not recognised. Present your card"
     locked_out: Words = "Too many tries. Please wait"
     try_again: Words = "That did not work. Please try again"
     out_of_service: Words = "This door is out of service"

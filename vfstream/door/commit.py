@@ -9,8 +9,9 @@ A Match becomes an Accept only if all of these hold, in this order:
    and still holds the claim's card or PIN, the claim has no decision yet, and this node holds the door.
 6. Condition 3 still holds, and the round trip is at most PROOF_SECONDS old.
 
-A card on a pass needs no voice. In place of 1 and 2, the transaction checks that its holder has a pass at this moment,
-and the claim's arrival stands for the audio's.
+Two kinds of claim bring no voice, so their arrival stands for the audio's. In place of 1 and 2, the transaction checks:
+- For a card on a pass, that its holder has a pass at this moment.
+- For a second credential, that it confirms the near miss that it took from the store, by the rules of `fallback.py`.
 
 Anything else, any exception included, is a rejection.
 """
@@ -25,7 +26,7 @@ from vfstream.access.lockout import Ending
 from vfstream.access.rules import Rules
 from vfstream.access.visit import SCORING_SECONDS, Match, Reject
 from vfstream.config.actions import UnlockConfig
-from vfstream.door import strikes
+from vfstream.door import fallback, strikes
 from vfstream.door.publisher import DECISION_SECONDS, DoorPublisher
 from vfstream.door.services import Services
 from vfstream.engine.outcome import Reason
@@ -100,7 +101,7 @@ class Committer:
             await self.reject(reject, follows_accept=not refused or self._closed is match)
             return
         if attempt and self._rules.adapt and match.verdict.adaptation is not None:
-            self._services.adapt(attempt)
+            self._services.adapt(partial(self._services.people.adapt, attempt))
 
     async def reject(self, reject: Reject, *, follows_accept: bool = False) -> None:
         """It is published even if the store fails. With `follows_accept`, the log may have the claim's accept."""
@@ -121,7 +122,7 @@ class Committer:
         speaker = match.verdict.speaker
         if speaker is None or match.claim.person not in (None, speaker):
             raise _RefusedError(Reason.NOT_ALLOWED, "the verdict is not for the person who was claimed")
-        if match.verdict.reason is not Reason.CARD_ONLY:
+        if match.verdict.reason not in (Reason.CARD_ONLY, Reason.FALLBACK):
             if attempt is None or attempt.verdict is not match.verdict or not match.verdict.accepted:
                 raise _RefusedError(Reason.ERROR, "the verdict is not an accept by this visit's attempt")
             if problem := await self._source.confirm():
@@ -149,16 +150,22 @@ class Committer:
             if not self._services.store.take_door(door, claim, SCORING_SECONDS):
                 raise _RefusedError(Reason.ERROR, "another node has taken over the door")
             store.leases.release(door, node)
+            if match.confirms:
+                strikes.accepted(store, self._rules, fallback.first_claim(match.confirms, speaker))
             strikes.accepted(store, self._rules, claim)
+            detail = fallback.log_detail(match.confirms.claim_id) if match.confirms else ""
             store.audit.record_decision(
-                match.verdict, speaker=speaker, actor=node, door=door, claim=claim.id, card=claim.card
+                match.verdict, speaker=speaker, actor=node, door=door, claim=claim.id, card=claim.card, detail=detail
             )
             _check_time(match)
 
     def _check_rights(self, match: Match, speaker: str, attempt: Attempt | None) -> None:
         store, claim, now = self._services.people.store, match.claim, time.time()
         card_only = match.verdict.reason is Reason.CARD_ONLY
-        if not card_only and not (attempt and attempt.recognised and store.roster.still_enrolled(attempt.recognised)):
+        if match.verdict.reason is Reason.FALLBACK:
+            if not (match.confirms and fallback.confirms(store, self._rules, claim, match.confirms)):
+                raise _RefusedError(Reason.NOT_ALLOWED, "the second credential no longer counts")
+        elif not card_only and not (attempt and attempt.recognised and store.roster.still_enrolled(attempt.recognised)):
             raise _RefusedError(Reason.UNKNOWN_SPEAKER)
         if claim.kind == "anyone":
             member = store.rights.member(speaker, door=self._rules.door)

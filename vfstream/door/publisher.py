@@ -62,6 +62,7 @@ class DoorPublisher(SourceObserver):
 
     def reject(self, reject: Reject) -> None:
         event = self.decision(reject.claim, reject.verdict, reject.wait_seconds)
+        event = replace(event, fallback=reject.fallback)
         if event.reason is Reason.BUSY or (event.reason is Reason.ERROR and not reject.ends_visit):
             self._services.presentations.turned_away(self._name, reject.claim, time.monotonic())
         if event.reason is Reason.AUDIO_FAULT:
@@ -90,7 +91,7 @@ class DoorPublisher(SourceObserver):
         """Another claim's rejection is not spoken over a visit."""
         if self._say and self._prompted in (None, event.id):
             self._prompted, speaker = None, event.speaker if event.accepted else None
-            message = result_message(self._say, self.topic, door=self._name, speaker=speaker)
+            message = result_message(self._say, self.topic, door=self._name, speaker=speaker, fallback=event.fallback)
             if message and event.reason is not Reason.BUSY:  # the prompt of whoever took the door over follows
                 self._client.send(*message)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from vfstream.access.events import DoorEvent
@@ -11,7 +12,7 @@ from vfstream.door.threads import SerialQueue, WorkerPool
 from vfstream.errors import VfstreamError
 from vfstream.metrics import Metrics
 from vfstream.mqtt.client import MqttClient
-from vfstream.people import Attempt, People
+from vfstream.people import People
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,10 @@ class Services:
                 queue.get_nowait()
             queue.put_nowait(event)
 
-    def adapt(self, attempt: Attempt) -> None:
+    def adapt(self, job: Callable[[], object]) -> None:
         def adapt() -> None:
             try:
-                self.people.adapt(attempt)
+                job()
             except VfstreamError as error:
                 log.warning("a voiceprint was not adapted: %s", error)
 

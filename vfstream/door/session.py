@@ -9,7 +9,7 @@ from functools import partial
 
 from vfstream.access.events import Listening, VisitView
 from vfstream.access.lockout import Subject
-from vfstream.access.rules import Claim, Rules
+from vfstream.access.rules import FALLBACK_SECONDS, Claim, ClaimKind, Rules
 from vfstream.access.visit import (
     Admit,
     Admitted,
@@ -28,19 +28,24 @@ from vfstream.access.visit import (
     VisitStateMachine,
 )
 from vfstream.config.door import DoorConfig
+from vfstream.door import fallback
 from vfstream.door.claims import ClaimQueue, QueuedClaim
 from vfstream.door.commit import Committer
 from vfstream.door.presentations import REPEAT_SECONDS, presentation_name
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.services import Services
+from vfstream.door.store_calls import CALL_SECONDS
 from vfstream.door.worker import AttemptWorker
-from vfstream.engine.outcome import Progress, Reason, Verdict
-from vfstream.errors import explain
+from vfstream.engine.outcome import Progress, Reason, Take, Verdict
+from vfstream.errors import VfstreamError, explain
 from vfstream.mqtt.presets import playback_topic
+from vfstream.people import Attempt
 from vfstream.sources.source import AudioSource
 from vfstream.sources.subscribers import monitor
+from vfstream.store.vault import Stamp
 
 _MONITOR_SECONDS = 3.0
+_CONFIRMATION_POLL_SECONDS = 0.5
 _MAX_REPORTS = 100
 _STOPPING = "the daemon is stopping or reloading"
 _WAITED = "it may have waited through a stall of the broker or a reconnection; try again"
@@ -67,6 +72,7 @@ class DoorSession:
         self._worker: AttemptWorker | None = None
         self._visit_resources = ExitStack()
         self._monitoring = ExitStack()
+        self._near_miss = ExitStack()
 
     @property
     def progress(self) -> Progress | None:
@@ -106,7 +112,7 @@ class DoorSession:
         self.put(Failed(Reason.ERROR, _STOPPING))
 
     async def run(self) -> None:
-        with self._visit_resources, self._monitoring:
+        with self._visit_resources, self._monitoring, self._near_miss:
             while self._events or self.claims.waiting or not self._closed:
                 deadline = self.machine.deadline
                 if self._events:
@@ -171,8 +177,9 @@ class DoorSession:
             await self._committer.reject(error(queued.problem or _STOPPING))
         elif queued.may_have_waited and (claimed.card_only or self._unprompted):
             await self._committer.reject(error(_WAITED))
-        else:
-            await self._handle(replace(claimed, arrived=queued.arrived))
+        else:  # a late second credential gets an ordinary visit, as it would after a voice that was not near
+            confirms = None if queued.may_have_waited else claimed.confirms
+            await self._handle(replace(claimed, arrived=queued.arrived, confirms=confirms))
 
     def _take_presentation(self, claim: Claim) -> bool:
         """Blocks. True on one of the nodes that heard the scan. By the lease's end, the scan is too old to unlock."""
@@ -234,9 +241,38 @@ class DoorSession:
                 if worker and outcome.ending and not self._rules.prompted and worker.attempt.progress.score is not None:
                     # Free speech is scored as it comes, so it counts as a try even after a fault or Cancel.
                     outcome = replace(outcome, ending=replace(outcome.ending, scored=1))
+                if worker and outcome.verdict.reason is Reason.NO_MATCH:
+                    outcome = replace(outcome, fallback=await self._offer_fallback(outcome.claim, worker.attempt))
                 await self._committer.reject(outcome)
                 if worker:
                     self._monitor_briefly()
+
+    async def _offer_fallback(self, claim: Claim, attempt: Attempt) -> tuple[ClaimKind, ...]:
+        """A near miss counts only if its audio passes the check that an accept's would."""
+        if not (self._rules.second_credentials(claim.kind) and (stamp := attempt.claimed)):
+            return ()
+        near_miss = None if await self._source.confirm() else attempt.near_miss()
+        rate, due = near_miss.rate if near_miss else fallback.NOT_NEAR, time.monotonic() + CALL_SECONDS
+        try:
+            offer = partial(fallback.offer, self._services.people.store, self._rules, claim, stamp, rate, due)
+            kinds = await self._services.store.call(offer)
+        except Exception as error:
+            self._publisher.dropped("fallback", f"no second credential was offered: {explain(error)}")
+            return ()
+        if kinds and near_miss and self._rules.adapt:
+            self._near_miss.close()
+            self._near_miss.callback(asyncio.create_task(self._learn_if_confirmed(claim, stamp, near_miss.take)).cancel)
+        return kinds
+
+    async def _learn_if_confirmed(self, claim: Claim, stamp: Stamp, take: Take) -> None:
+        """It alone holds the audio. It asks the store, since another node may get the second credential."""
+        people = self._services.people
+        confirmed = partial(fallback.was_confirmed, people.store, self._rules.door, claim.id)
+        with suppress(TimeoutError, VfstreamError):
+            async with asyncio.timeout(FALLBACK_SECONDS):
+                while not await self._services.store.call(confirmed):  # noqa: ASYNC110
+                    await asyncio.sleep(_CONFIRMATION_POLL_SECONDS)
+            self._services.adapt(partial(people.learn, stamp, replace(take, confirmed=True)))
 
     def _monitor_briefly(self) -> None:
         """A rejection can come before a wrong sample rate has shown, which is then what the status should name."""

@@ -14,7 +14,7 @@ import numpy as np
 from vfstream.access.lockout import Subject
 from vfstream.access.rules import Claim, Rules
 from vfstream.access.visit import SCORING_SECONDS, Admit, Admitted, Claimed, Reject
-from vfstream.door import strikes
+from vfstream.door import fallback, strikes
 from vfstream.engine.outcome import Reason, Verdict
 from vfstream.people import Attempt, People
 from vfstream.people.refusals import explain_refusal
@@ -176,6 +176,7 @@ class DoorStore:
     def _register(self, rules: Rules, claim: Claim) -> Claimed | None:
         if not self._store.claims.first_seen(rules.door, claim.id, time.time(), node=self.node):
             return None
+        visit = self._store.rejected_visits.take(rules.door) if rules.fallback else None
         try:
             if claim.kind == "pin" and "pin" in rules.claims:
                 claim, member = strikes.try_pin(self._store, rules, claim)
@@ -183,20 +184,21 @@ class DoorStore:
                 claim, member = self._store.rights.claimant(rules, claim)
             if refusal := rules.refusal(claim, member, now := time.time()):
                 return Claimed(claim, refusal)
-            if claim.kind == "card" and member and self._store.rights.has_pass(member, now):
-                return Claimed(claim, card_only=True)
-            if wait := strikes.wait(self._store, rules, claim):
+            card_only = bool(claim.kind == "card" and member and self._store.rights.has_pass(member, now))
+            if not card_only and (wait := strikes.wait(self._store, rules, claim)):
                 return Claimed(claim, Reason.LOCKED_OUT, wait_seconds=wait)
         except strikes.LockedOutError as error:
             return Claimed(claim, Reason.LOCKED_OUT, wait_seconds=error.seconds)
-        return Claimed(claim)
+        confirms = visit if visit and fallback.confirms(self._store, rules, claim, visit) else None
+        return Claimed(claim, card_only=card_only, confirms=confirms)
 
     def _prepare(self, rules: Rules, admit: Admit) -> Attempt | Admitted:
         names: str | list[str] | None = admit.claim.person
         if names is None and not (names := self.admitted(rules)):
             return Admitted(Reason.NOT_ALLOWED if rules.from_store else Reason.UNKNOWN_SPEAKER)
         rate = strikes.false_accept_rate(self._store, rules, admit.claim)
-        attempt = self._people.attempt(names, prompt=admit.digits, false_accept_rate=rate, audit=False)
+        uniform = bool(rules.second_credentials(admit.claim.kind))
+        attempt = self._people.attempt(names, prompt=admit.digits, false_accept_rate=rate, audit=False, uniform=uniform)
         outcome = attempt.feed(np.zeros(0, np.float32))  # a verdict already, if nobody could match
         return Admitted(outcome.reason) if isinstance(outcome, Verdict) else attempt
 
@@ -212,6 +214,8 @@ class DoorStore:
                 if not self.take_door(rules.door, admit.claim, seconds):
                     return Admitted(Reason.BUSY)
                 strikes.give(self._store, rules, admit)
+                if rules.fallback:  # the last visit may have ended just after this claim was registered
+                    self._store.rejected_visits.take(rules.door)
         except strikes.LockedOutError as error:
             return Admitted(Reason.LOCKED_OUT, error.seconds)
         return Admitted()

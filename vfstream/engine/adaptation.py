@@ -3,7 +3,9 @@
 - A confirmed take counts, since a second credential has vouched for it.
 - Any other take must be accepted by the enrolment and the confirmed takes alone, so no chain of unconfirmed steps leads
   to another voice.
-- If that accept is narrow, the takes of other days must accept it too, so a stranger's lucky day teaches nothing.
+- The takes of other days must accept it too, so a stranger's lucky visit teaches nothing. Until they do, only a take
+  that was accepted by a wide margin counts, and for little.
+- The takes of one day share that day's weight, since they repeat the same voice, room and noise.
 """
 
 from collections import Counter
@@ -27,8 +29,10 @@ MAX_CONFIRMED_TAKES = 3
 
 _DAY_SECONDS = 18 * 3600
 """From a day's first take. It is under 24 hours, so that a visit each morning starts a new day."""
-_WIDE_MARGIN = 100
-"""A take that passes at a false accept rate this many times lower is not checked against other days."""
+_DAY_WEIGHT, _UNSUPPORTED_WEIGHT, _MAX_WEIGHT = 0.6, 1 / 12, 1.5
+"""Against the enrolment's 1: of a day, of one that no other day supports, and of all days together."""
+_WIDE_MARGIN = 10
+"""A wide accept passes at a false accept rate this many times lower."""
 
 
 def days(takes: Sequence[Take]) -> list[int]:
@@ -52,31 +56,36 @@ def surplus(takes: Sequence[Take]) -> int | None:
 def learnt(
     tdnn: Tdnn, system: System, enrolment: Sequence[Utterance], enrolled: Voiceprint, takes: Sequence[Take]
 ) -> list[Utterance]:
-    """The takes that count, with their days and augmentations. `enrolled` is the voiceprint of the enrolment alone."""
-
-    def augmented(index: int) -> Utterance:
-        return with_augmentations(tdnn, speech[index], index)
+    """The takes that count, with their weights and augmentations. `enrolled` is built from the enrolment alone."""
 
     def score(voiceprint: Arrays, index: int) -> float:
         return float(system.accumulator([voiceprint], []).add(speech[index])[0])
 
-    def others_agree(index: int) -> bool:
-        others = [other for other in (*confirmed, *accepted.values()) if other.day != speech[index].day]
+    def weight(index: int) -> float:
+        others = [other for at, other in augmented.items() if day[at] != day[index]]
         # A few answers do not hold every digit.
-        return bool(others) and not system.needs_digits and score(system.enrol(others, []), index) >= needed
+        comparable = others and not system.needs_digits
+        if takes[index].confirmed or (comparable and score(system.enrol(others, []), index) >= needed):
+            return _DAY_WEIGHT
+        return _UNSUPPORTED_WEIGHT if scores[index] >= wide else 0.0
 
-    speech = {
-        index: replace(found, day=day)
-        for index, (take, day) in enumerate(zip(takes, days(takes), strict=True))
-        if (found := _speech(tdnn, enrolled, take)) and (found.spans or not system.needs_digits)
-    }
+    def weighted(weights: dict[int, float]) -> list[Utterance]:
+        counts = Counter(day[index] for index in weights)
+        shares = {index: weight / counts[day[index]] for index, weight in weights.items()}
+        excess = max(1.0, sum(shares.values()) / _MAX_WEIGHT)
+        return [replace(augmented[index], weight=share / excess) for index, share in shares.items()]
+
+    day = days(takes)
     needed, wide = (system.bounds(DEFAULT_FALSE_ACCEPT_RATE / n).accept for n in (1, _WIDE_MARGIN))
-    confirmed = [augmented(index) for index in speech if takes[index].confirmed]
-    unconfirmed = [index for index in speech if not takes[index].confirmed]
-    trusted = system.enrol(enrolment, confirmed) if confirmed and unconfirmed else enrolled.arrays
-    scores = {index: score(trusted, index) for index in unconfirmed}
-    accepted = {index: augmented(index) for index in unconfirmed if scores[index] >= needed}
-    return confirmed + [take for index, take in accepted.items() if scores[index] >= wide or others_agree(index)]
+    found = enumerate(_speech(tdnn, enrolled, take) for take in takes)
+    speech = {index: said for index, said in found if said and (said.spans or not system.needs_digits)}
+    augmented = {index: with_augmentations(tdnn, speech[index], index) for index in speech if takes[index].confirmed}
+    trusted = enrolled.arrays
+    if 0 < len(augmented) < len(speech):
+        trusted = system.enrol(enrolment, weighted(dict.fromkeys(augmented, _DAY_WEIGHT)))
+    scores = {index: score(trusted, index) for index in speech if index not in augmented}
+    augmented |= {index: with_augmentations(tdnn, speech[index], index) for index in scores if scores[index] >= needed}
+    return weighted({index: full for index in augmented if (full := weight(index))})
 
 
 def _speech(tdnn: Tdnn, enrolled: Voiceprint, take: Take) -> Utterance | None:

@@ -61,6 +61,7 @@ class Engine:
         prompt: str | None = None,
         rate: int = RATE,
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
+        uniform: bool = False,
     ) -> AttemptScorer:
         """One candidate is a claim, and several an identification. The `cohort` is the site's other people."""
         comparison = Comparison(self.system, dict(candidates), cohort[:MAX_COHORT], false_accept_rate)

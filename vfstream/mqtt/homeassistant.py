@@ -60,6 +60,8 @@ def _decisions(topic: str, people: Sequence[str]) -> dict[str, Component]:
 
 def _entrance(door: DoorConfig, topic: str, node_status: str, people: Sequence[str]) -> dict[str, Component]:
     entities = {"lockout": _flag("Lockout", f"{topic}/lockout", "locked"), "visitor": _last_visitor(topic)}
+    if door.fallback:
+        entities["fallback"] = _trigger(f"{topic}/decision", "offer fallback", "anyone", "'fallback' in value_json")
     if door.challenge == "digits":
         decided = "{{ 'offline' if value_json is defined and value_json.id == this.attributes.get('id') }}"
         entities["prompt"] = {

@@ -118,9 +118,11 @@ def decision_fields(
 
 def decision(event: Decided, key: bytes | None) -> str:
     verdict = Verdict(event.reason, score=event.score, speech_seconds=event.speech_seconds, detail=event.detail)
-    fields = decision_fields(event.id, event.speaker, verdict, event.time, event.expires)
+    fields: dict[str, object] = {**decision_fields(event.id, event.speaker, verdict, event.time, event.expires)}
     if event.wait_seconds is not None:
         fields["wait_seconds"] = math.ceil(event.wait_seconds)
+    if event.fallback:
+        fields["fallback"] = event.fallback
     if key:
         signed = (str(fields[name] or "") for name in ("id", "decision", "reason", "speaker", "expires"))
         fields["sig"] = sign(key, "decision", event.door, *signed)

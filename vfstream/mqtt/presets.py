@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Sequence
 from string import Template
 from typing import NamedTuple
 
@@ -29,9 +30,12 @@ def say_message(say: SayConfig, door_topic: str, *, door: str, digits: str, toke
     return text_message(say, door_topic, text, door=door, token=token, digits=digits, listen=True)
 
 
-def result_message(say: SayConfig, door_topic: str, *, door: str, speaker: str | None) -> Message | None:
+def result_message(
+    say: SayConfig, door_topic: str, *, door: str, speaker: str | None, fallback: Sequence[str] = ()
+) -> Message | None:
     """`speaker` is who was accepted, or None after a rejection. None where the door has no text for that."""
-    if not (template := say.rejected if speaker is None else say.accepted):
+    rejected = say.fallback_card if "card" in fallback else say.fallback_pin if fallback else say.rejected
+    if not (template := rejected if speaker is None else say.accepted):
         return None
     text = Template(template).substitute(door=door, speaker=speaker)
     return text_message(say, door_topic, text, door=door, token=secrets.token_hex(16))

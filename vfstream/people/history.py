@@ -57,6 +57,8 @@ class Visits(NamedTuple):
     refused: int
     reasons: dict[str, int]
     """Of the refusals, the most frequent first."""
+    fallbacks: int = 0
+    """Of the accepts, those of a second credential. Each follows a refusal."""
 
 
 class Advice(NamedTuple):
@@ -106,6 +108,7 @@ class History:
         counts = self._audit.counts(-math.inf if since is None else since, math.inf if until is None else until)
         ids = self._ids({count.speaker for count in counts})
         accepted = Counter[tuple[str | None, str | None, str]]()
+        fallbacks = accepted.copy()
         refused: dict[tuple[str | None, str | None, str], Counter[str]] = defaultdict(Counter)
         by_person: dict[str, Counter[str]] = defaultdict(Counter)
         for count in counts:
@@ -113,12 +116,13 @@ class History:
             key = (_label(count, ids) if count.person or not count.speaker else None, count.person, count.door)
             if count.event == "accept":
                 accepted[key] += count.entries
+                fallbacks[key] += count.entries if count.reason == Reason.FALLBACK else 0
             else:
                 refused[key][count.reason] += count.entries
             if count.speaker in ids and ids[count.speaker] == count.person:
                 by_person[count.speaker][count.reason] += count.entries
         visits = [
-            Visits(*key, accepted[key], refused[key].total(), dict(refused[key].most_common()))
+            Visits(*key, accepted[key], refused[key].total(), dict(refused[key].most_common()), fallbacks[key])
             for key in accepted.keys() | refused.keys()
         ]
         refusals = Counter[str | None]()

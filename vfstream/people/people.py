@@ -115,10 +115,12 @@ class People:
         rate: int = RATE,
         false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE,
         audit: bool = True,
+        uniform: bool = False,
     ) -> Attempt:
         """Verify one name, or identify among several, or among everyone with None.
 
-        Without `audit`, the caller writes the log's entry.
+        Without `audit`, the caller writes the log's entry. With `uniform`, every voice that fails is listened to for as
+        long, so that the rejection does not show how near it was.
         """
 
         def log(verdict: Verdict) -> None:
@@ -132,6 +134,7 @@ class People:
             prompt=prompt,
             rate=rate,
             false_accept_rate=false_accept_rate,
+            uniform=uniform,
         )
         return Attempt(inner, candidates, self.store, log if audit else None)
 

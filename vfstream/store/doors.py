@@ -166,7 +166,7 @@ class RejectedVisits:
         with self._database.write() as connection:
             now = float(connection.execute(select(self._database.now)).scalar_one())
             row = {"time": now, "data": self._key.seal(json.dumps(visit).encode(), _describe_visit(door, now))}
-            upsert = self._database.insert(rejected_visits).on_conflict_do_update(["door"], set_=row)
+            upsert = self._database.insert(rejected_visits).on_conflict_do_update(index_elements=["door"], set_=row)
             connection.execute(upsert, row | {"door": door})
 
     def take(self, door: str) -> RejectedVisit | None:

@@ -10,7 +10,7 @@ from typing import Any
 from aiohttp import web
 
 from vfstream.access.events import Decided, DoorEvent
-from vfstream.access.rules import Claim
+from vfstream.access.rules import FALLBACK_SECONDS, Claim
 from vfstream.access.visit import Phase
 from vfstream.daemon import Daemon
 from vfstream.door.door import Door
@@ -144,7 +144,8 @@ class _Panel:
         # A claim that is turned down in the middle of another's visit leaves the digits on the screen.
         if decision.accepted or self._door.session.visit is None:
             self._shown.pop("visit", None)
-            await self._socket.send("result", word=_word(decision), wait=math.ceil(decision.wait_seconds or 0))
+            offer = {"seconds": FALLBACK_SECONDS, "or_card": len(decision.fallback) > 1} if decision.fallback else {}
+            await self._socket.send("result", word=_word(decision), wait=math.ceil(decision.wait_seconds or 0), **offer)
 
     async def _show_visit(self) -> None:
         session = self._door.session
@@ -178,6 +179,8 @@ def _word(decision: Decided) -> str | None:
     """Which of the panel's words to show."""
     if decision.accepted:
         return "welcome"
+    if decision.fallback:
+        return "fallback_pin" if "pin" in decision.fallback else "fallback_card"
     if decision.fault or decision.reason is Reason.BUSY:
         return "try_again"
     return {Reason.CANCELLED: None, Reason.LOCKED_OUT: "locked_out"}.get(decision.reason, "no_entry")

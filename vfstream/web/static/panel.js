@@ -29,7 +29,7 @@ function screen() {
   if (welcome) return { title: words.welcome, sign: "accept" };
   if (!result) return idleScreen();
   // The choices stay in their places, so that the next try can begin at once.
-  return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice", choices: idleScreen().choices };
+  return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice", choices: idleScreen().choices, also: result.or_card ? words.or_card : "" };
 }
 
 function idleScreen() {
@@ -158,13 +158,13 @@ const handlers = {
   time({ seconds }) {
     if (now.visit) Object.assign(now.visit, { ends: performance.now() + 1000 * seconds, span: Math.max(now.visit.span ?? 1, 1000 * seconds) });
   },
-  result({ word, wait }) {
+  result({ word, wait, seconds, or_card }) {
     const time = performance.now();
     Object.assign(now, { claim: null, visit: null, result: null });
     if (wait) now.retryAt = time + 1000 * wait;
     if (word === "welcome") now.welcomeUntil = time + RESULT_MS;
     // A result waits its turn behind a welcome.
-    else if (word) now.result = { word, until: Math.max(time, now.welcomeUntil) + RESULT_MS };
+    else if (word) now.result = { word, or_card, until: seconds ? time + 1000 * seconds : Math.max(time, now.welcomeUntil) + RESULT_MS };
   },
   error: ({ message }) => notify("connection", message),
   async closed() {

@@ -39,12 +39,12 @@ function draw() {
   drawRows($("#advice"), pagers.advice.page(report.advice.find(find.value)), adviceRow);
 }
 
-function visitRow({ name: speaker, person, enrolled, door, accepted, refused, reasons }) {
+function visitRow({ name: speaker, person, enrolled, door, accepted, fallbacks, refused, reasons }) {
   const { since, until } = Object.fromEntries(new FormData(form));
   const who = enrolled ? personLink(speaker) : name(speaker ?? "Nobody known");
   const entries = person && Object.assign(link(withQuery("log", { speaker, person, door, since, until }), "", "Log"), { ariaLabel: `Log: ${speaker} at ${door}` });
   const why = Object.entries(reasons).sort(([, a], [, b]) => b - a).map(([reason, times]) => `${reasonWords(reason)} (${times.toLocaleString()})`);
-  return tableRow(table, [who, door, accepted.toLocaleString(), refused.toLocaleString(), why.join(", "), entries]);
+  return tableRow(table, [who, door, accepted.toLocaleString() + (fallbacks ? ` (${fallbacks.toLocaleString()} by fallback)` : ""), refused.toLocaleString(), why.join(", "), entries]);
 }
 
 function adviceRow({ name: person, why }) {

@@ -3,6 +3,7 @@
 const REASONS = {
   match: "voice matched",
   card_only: "card alone, with a pass",
+  fallback: "near miss, then a card or PIN",
   no_match: "voice did not match",
   wrong_prompt: "wrong digits",
   no_speech: "nobody spoke",
