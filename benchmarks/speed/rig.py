@@ -33,7 +33,7 @@ class Rig:
 
     def __init__(self, client: mqtt.Client, bulk: socket.socket) -> None:
         self.replies: dict[str, deque[tuple[float, dict[str, Any]]]] = defaultdict(deque)
-        """Each door's prompts and decisions, with the time of arrival."""
+        """Each door's prompts and decisions, and each call's presence, with the time of arrival."""
         self.unlocked: dict[str, float] = {}
         """When each door's last unlock arrived."""
         self.chunks_sent = 0
@@ -43,7 +43,14 @@ class Rig:
         self._client, self._bulk = client, bulk
         client.on_message = self._receive
         topics = ["vfstream/door/+/prompt", "vfstream/door/+/decision", "vfstream/node/+/status", "locks/+"]
-        client.subscribe([(topic, 0) for topic in topics])
+        client.subscribe([(topic, 0) for topic in [*topics, "vfstream/door/+/call/+/presence"]])
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        """As a ready-made packet: the client library would take a core for 500 doors."""
+        body = len(topic).to_bytes(2) + topic.encode() + payload
+        assert len(body) < 128**2, "the length must take two bytes at most"
+        length = [len(body)] if len(body) < 128 else [len(body) % 128 + 128, len(body) // 128]
+        self._bulk.sendall(bytes([mqtt.PUBLISH, *length]) + body)
 
     def claim(self, door: str, speaker: str) -> None:
         self._client.publish(f"vfstream/door/{door}/claim", json.dumps({"id": str(time.time_ns()), "speaker": speaker}))
@@ -56,14 +63,10 @@ class Rig:
         return now
 
     def idle(self, door: str, chunk: bytes, period: float, start: float) -> Actor:
-        """Sends one chunk for ever, as a ready-made packet: the client library would take a core for 500 doors."""
-        topic = f"vfstream/door/{door}/audio".encode()
-        body = len(topic).to_bytes(2) + topic + chunk
-        assert 128 <= len(body) < 128**2, "the length must take two bytes"
-        packet = bytes([mqtt.PUBLISH, len(body) % 128 + 128, len(body) // 128]) + body
+        """Sends one chunk for ever."""
         for index in count():
             yield start + index * period
-            self._bulk.sendall(packet)
+            self.publish(f"vfstream/door/{door}/audio", chunk)
             self.chunks_sent += 1
 
     def run(self, actors: Sequence[Actor], alongside: Sequence[Actor] = (), *, seconds: float = 60) -> bool:
@@ -109,7 +112,7 @@ class Rig:
         match message.topic.split("/"):
             case "locks", door:
                 self.unlocked[door] = now
-            case _, "door", door, _:
+            case [_, "door", door, _] | [_, "door", _, "call", door, _]:
                 self.replies[door].append((now, json.loads(message.payload)))
             case _ if message.payload == b"online":
                 self.replies["node"].append((now, {}))
@@ -123,7 +126,7 @@ def running(
     door = {"allow": "all", "challenge": "digits" if prompted else "none", "audio": {"always": always}}
     door |= {"claims": ["name"], "insecure_unlock_without_challenge": not prompted}
     names = [f"d{index}" for index in range(doors)]
-    with _rig(bench) as (rig, port, start):
+    with open_rig(bench.scratch) as (rig, port, start):
         for served in [[name] for name in names] if apart else [names]:
             rig.metrics_port = free_port()
             config = {
@@ -145,7 +148,7 @@ def running(
 @contextmanager
 def running_peer(bench: Bench, voiceprints: Path, doors: int) -> Iterator[Rig]:
     """The same doors, each on a peer service of its own."""
-    with _rig(bench) as (rig, port, start):
+    with open_rig(bench.scratch) as (rig, port, start):
         for index in range(doors):
             arguments = port, f"d{index}", bench.corpus.model, voiceprints
             start([sys.executable, "-m", service.__name__, *map(str, arguments)])
@@ -153,9 +156,9 @@ def running_peer(bench: Bench, voiceprints: Path, doors: int) -> Iterator[Rig]:
 
 
 @contextmanager
-def _rig(bench: Bench) -> Iterator[tuple[Rig, int, Callable[[list[str]], None]]]:
+def open_rig(scratch: Path) -> Iterator[tuple[Rig, int, Callable[[list[str]], None]]]:
     """With the broker's port, and a function that starts a daemon and waits until it is online."""
-    broker, log = Mosquitto(bench.scratch), bench.scratch / "daemon.log"
+    broker, log = Mosquitto(scratch), scratch / "daemon.log"
     with ExitStack() as stack:
         broker.start()
         stack.callback(broker.kill)

@@ -1,8 +1,10 @@
 import json
+import sys
 from contextlib import ExitStack
 
 import pytest
 from rig import VOICES, Controller, InProcess, InThread
+from servers import require
 from tones import ToneEngine, tone
 
 from vfstream.config import load_config
@@ -79,3 +81,20 @@ def each_engine(request, site):
 @pytest.fixture
 def controller(site):
     return site.controller
+
+
+@pytest.fixture
+def plug(tmp_path, monkeypatch):
+    """plug(path) makes ALSA offer the microphone `doormic`, which reads that file."""
+    try:
+        import sounddevice
+    except OSError:
+        sounddevice = None
+    require(sounddevice and sys.platform == "linux", "PortAudio with ALSA")
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def plug(path, before=""):
+        source = f'type file; slave.pcm null; file /dev/null; infile "{path}"; format raw'
+        (tmp_path / ".asoundrc").write_text(f'{before}\npcm.doormic {{ {source}; hint.description "door" }}\n')
+
+    return plug

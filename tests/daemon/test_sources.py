@@ -4,14 +4,13 @@ import io
 import itertools
 import os
 import signal
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from servers import require, wait_until
+from servers import wait_until
 from tones import pcm, tone
 
 from vfstream.config import load_config
@@ -134,23 +133,6 @@ def test_a_program_that_fails_is_named_without_its_password_and_started_again(si
         assert controller.event("decision")["reason"] == "match"
         controller.prompted()
     assert controller.event("decision")["reason"] == "audio_fault"
-
-
-@pytest.fixture
-def plug(tmp_path, monkeypatch):
-    """plug(path) makes ALSA offer the microphone `doormic`, which reads that file."""
-    try:
-        import sounddevice
-    except OSError:
-        sounddevice = None
-    require(sounddevice and sys.platform == "linux", "PortAudio with ALSA")
-    monkeypatch.setenv("HOME", str(tmp_path))
-
-    def plug(path, before=""):
-        source = f'type file; slave.pcm null; file /dev/null; infile "{path}"; format raw'
-        (tmp_path / ".asoundrc").write_text(f'{before}\npcm.doormic {{ {source}; hint.description "door" }}\n')
-
-    return plug
 
 
 def capture_process():

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -13,8 +14,10 @@ import pytest
 import typer
 
 from vfstream.audio.floor import BLOCK
-from vfstream.demo import visits
+from vfstream.demo import browser, visits
 from vfstream.demo.voices import NEIGHBOUR, OWNER, hiss
+from vfstream.errors import ModelError
+from vfstream.models import hub
 from vfstream.sources import blocking
 
 OUTCOMES = r"The door (OPENS|stays SHUT): \w+ \((\w+)\)"
@@ -100,6 +103,26 @@ def test_with_a_microphone_the_user_is_the_owner(cli, monkeypatch):
     result = cli("demo", "--mic")
     assert result.returncode == 0, result.stdout
     assert "You are enrolled as the owner" in result.stdout
+
+
+@pytest.mark.parametrize(("reply", "downloads"), [("\n", 1), ("n\n", 0)])
+def test_at_a_terminal_it_offers_the_model_and_goes_on_without_it(cli, monkeypatch, reply, downloads):
+    tried = []
+
+    def fetch(_):
+        tried.append(True)
+        raise ModelError("the hub is out of reach")
+
+    async def serve_console(*_):
+        print("serving")
+
+    monkeypatch.setattr(hub, "fetch", fetch)
+    monkeypatch.setattr(browser, "serve_console", serve_console)
+    monkeypatch.setattr(sys, "stdin", type("Terminal", (io.StringIO,), {"isatty": lambda _: True})(reply))
+    result = cli("demo", "--web")
+    assert (result.returncode, len(tried), result.stderr.count("out of reach")) == (0, downloads, downloads)
+    assert "Download it now" in result.stderr
+    assert re.search("(?s)falls back to the built-in experts.*serving", result.stdout)
 
 
 def test_the_web_demo_prints_a_link_that_works_and_erases_its_store_when_killed(scratch):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from servers import require_program
 
 SYSTEMD = Path(__file__).parents[2] / "systemd"
@@ -16,9 +17,10 @@ def run(program, *args):
     return subprocess.run([require_program(program), *args], capture_output=True, text=True)
 
 
-def test_the_unit_verifies_without_a_word(tmp_path):
-    unit = tmp_path / "vfstream.service"
-    unit.write_text(UNIT.replace("/opt/vfstream/bin/vfstream", str(Path(sys.executable).with_name("vfstream"))))
+@pytest.mark.parametrize("name", ["vfstream.service", "vfstream-watch@.service"])
+def test_the_unit_verifies_without_a_word(tmp_path, name):
+    unit, text = tmp_path / name, (SYSTEMD / name).read_text()
+    unit.write_text(text.replace("/opt/vfstream/bin/vfstream", str(Path(sys.executable).with_name("vfstream"))))
     result = run("systemd-analyze", "verify", "--man=no", unit)
     assert (result.returncode, [line for line in result.stderr.splitlines() if "vfstream" in line]) == (0, [])
 

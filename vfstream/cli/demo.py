@@ -1,6 +1,7 @@
 """`vfstream demo`."""
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vfstream.cli.enroll import run_dialogue
-from vfstream.cli.options import REJECTED, ModelOption, SystemOption
+from vfstream.cli.options import REJECTED, ModelOption, SystemOption, agrees
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ def demo(
     mic = mic or device is not None
     if mic and web:
         raise VfstreamError("--web uses the browser's microphone, so it does not go with --mic or --device")
+    if (mic or web) and system == "fused" and not model:
+        _offer_model()
     with _signals_as_interrupt(), temporary_environment(*_engine_and_rate(model, system)) as environment:
         if web:
             from vfstream.demo.browser import serve_console
@@ -49,6 +52,19 @@ def demo(
             with environment.people() as people:
                 _enrol(people, NAME, mic, device)
             _report(asyncio.run(run_visits(environment, typer.echo, live=mic, device=device)), mic)
+
+
+def _offer_model() -> None:
+    """The built-in experts turn many real voices away."""
+    from vfstream.models import hub
+
+    if hub.fetched_path().is_file() or not sys.stdin.isatty():
+        return
+    if agrees("The neural model recognises your voice far better. Download it now (28 MB)?", default=True):
+        try:
+            hub.fetch(None)
+        except VfstreamError as error:
+            typer.echo(f"The download failed: {error}", err=True)
 
 
 def _engine_and_rate(model: str | None, system: str) -> tuple["Engine", float]:

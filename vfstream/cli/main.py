@@ -22,6 +22,7 @@ from vfstream.cli import (
     run,
     train,
     verify,
+    watch,
 )
 from vfstream.cli.options import COULD_NOT_RUN, REJECTED
 from vfstream.errors import VfstreamError
@@ -40,6 +41,7 @@ for _module in (
     doctor,
     enroll,
     verify,
+    watch,
     people,
     log,
     backup,

@@ -60,6 +60,10 @@ CalibrationOption = Annotated[
         help="A calibration from `vfstream calibrate` or `vfstream train`. Default: the shipped one.",
     ),
 ]
+FalseAcceptRateOption = Annotated[
+    float | None,
+    typer.Option("--false-accept-rate", metavar="RATE", help="The share of strangers to let in. Default: 0.001."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 ConfigOption = Annotated[
@@ -91,6 +95,13 @@ class Settings:
         if not self.config and any(re.match(r"\s*\d{4}-?[\dW]", text or "") for text in times):
             zone = time.strftime("%Z, now UTC%z")
             typer.echo(f"Times are in this machine's time zone ({zone}); --config would use the site's.", err=True)
+
+    def false_accept_rate(self, option: float | None) -> float:
+        from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
+
+        if option is not None:
+            return option
+        return self.config.false_accept_rate if self.config else DEFAULT_FALSE_ACCEPT_RATE
 
     def open_store(self, *, create: bool = False, restoring: bool = False) -> "Store":
         from vfstream.store import Store
@@ -135,8 +146,8 @@ def confirm(question: str, *, yes: bool) -> None:
         raise VfstreamError("nothing was changed")
 
 
-def agrees(question: str) -> bool:
+def agrees(question: str, *, default: bool = False) -> bool:
     try:
-        return typer.confirm(question, err=True)
+        return typer.confirm(question, default, err=True)
     except typer.Abort:
         return False

@@ -15,6 +15,7 @@ from vfstream.cli.options import (
     REJECTED,
     CalibrationOption,
     ConfigOption,
+    FalseAcceptRateOption,
     JsonOption,
     ModelOption,
     Settings,
@@ -32,10 +33,6 @@ _Files = Annotated[list[Path], typer.Argument(help="The recording; or one person
 _Prompt = Annotated[
     str | None, typer.Option("--prompt", metavar="D", help="The digits that must be said; for several files, D,D,D.")
 ]
-_Rate = Annotated[
-    float | None,
-    typer.Option("--false-accept-rate", metavar="RATE", help="The share of strangers to let in. Default: 0.001."),
-]
 
 
 @app.command()
@@ -44,7 +41,7 @@ def verify(
     files: _Files,
     prompt: _Prompt = None,
     as_json: JsonOption = False,
-    false_accept_rate: _Rate = None,
+    false_accept_rate: FalseAcceptRateOption = None,
     store: StoreOption = None,
     config: ConfigOption = None,
     model: ModelOption = None,
@@ -65,7 +62,7 @@ def identify(
     ] = None,
     prompt: _Prompt = None,
     as_json: JsonOption = False,
-    false_accept_rate: _Rate = None,
+    false_accept_rate: FalseAcceptRateOption = None,
     store: StoreOption = None,
     config: ConfigOption = None,
     model: ModelOption = None,
@@ -86,12 +83,10 @@ def _decide(
     prompt: str | None,
     rate: float | None,
 ) -> "Verdict":
-    from vfstream.engine.engine import DEFAULT_FALSE_ACCEPT_RATE
     from vfstream.sources.files import read_blocks
 
     prompts = parse_prompts(prompt, len(files)) if prompt is not None else []
-    if rate is None:
-        rate = settings.config.false_accept_rate if settings.config else DEFAULT_FALSE_ACCEPT_RATE
+    rate = settings.false_accept_rate(rate)
     attempt = people.attempt(names, prompt=prompts[0] if prompts else None, false_accept_rate=rate)
     for index, path in enumerate(files):
         if index and prompts:

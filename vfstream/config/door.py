@@ -116,7 +116,7 @@ class DoorConfig(Section):
     audio: AudioConfig = AudioConfig()
     allow: Annotated[tuple[PersonName, ...] | None, BeforeValidator(_everyone)] = ()
     """None is everyone who is enrolled. Without the key, the store's grants count."""
-    mode: Literal["door", "background", "assist"] = "door"
+    mode: Literal["door", "background", "calls", "assist"] = "door"
     challenge: Literal["digits", "none"] = "digits"
     claims: Annotated[tuple[ClaimKind, ...] | None, BeforeValidator(_listed)] = None
     cards: dict[str, PersonName] | None = Field(default=None, repr=False)
@@ -184,8 +184,11 @@ class DoorConfig(Section):
         satellite = self.mode == "assist" or (self.say and self.say.preset == "assist")
         if satellite and self.audio.source != "wyoming":
             found.append((("audio",), "Assist needs `{source: wyoming, port: 10310}`"))
+        if self.mode == "calls" and (self.audio.source != "mqtt" or self.audio.topic or self.audio.always):
+            found.append((("audio",), "each call has its own MQTT topic with `mode: calls`, so give only the format"))
         if self.mode != "door":
-            unused = sorted(self.model_fields_set - {"audio", "allow", "mode", "false_accept_rate"} - ASSIST_KEYS)
+            used = {"audio", "allow", "mode", "false_accept_rate", *["hmac_key_file"] * (self.mode == "calls")}
+            unused = sorted(self.model_fields_set - used - ASSIST_KEYS)
             return found + [((key,), f"does not apply to `mode: {self.mode}`, which opens nothing") for key in unused]
         if self.challenge == "none" and self.unlock and not self.insecure_unlock_without_challenge:
             fix = "use `challenge: digits`, or set `insecure_unlock_without_challenge: true`"

@@ -1,51 +1,64 @@
-"""Background verification: publishes who is talking, and opens nothing."""
+"""Background verification of one stream: says who is talking, and opens nothing."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
-from vfstream.access.rules import Rules
 from vfstream.audio.units import RATE, Samples
-from vfstream.door.publisher import DoorPublisher
-from vfstream.door.services import Services
-from vfstream.door.threads import MAX_UNSCORED_SECONDS, SerialQueue, split_into_jobs
+from vfstream.door.threads import MAX_UNSCORED_SECONDS, SerialQueue, WorkerPool, split_into_jobs
 from vfstream.engine.outcome import Presence, Talker
 from vfstream.errors import explain
 from vfstream.mqtt.homeassistant import PRESENCE_EXPIRES_SECONDS
 from vfstream.people import Watch
 from vfstream.sources.source import AudioSource
+from vfstream.sources.subscribers import Monitor
 
 REPUBLISH_SECONDS = PRESENCE_EXPIRES_SECONDS / 3
 """The state is sent again this often, so that a subscriber can let it expire."""
 
 
 class BackgroundVerifier:
-    def __init__(self, rules: Rules, services: Services, publisher: DoorPublisher, source: AudioSource) -> None:
-        self._publisher = publisher
+    """A subscriber of the source. `new_watch` runs in a scoring thread, and the other callbacks in the event loop."""
+
+    def __init__(
+        self,
+        source: AudioSource,
+        scorers: WorkerPool,
+        new_watch: Callable[[], Watch],
+        publish: Callable[[Presence], None],
+        dropped: Callable[[str, str], None],
+        max_unscored_seconds: Callable[[], float] = lambda: MAX_UNSCORED_SECONDS,
+    ) -> None:
+        self.presence = Presence(Talker.SILENT)
         self._source = source
+        self._monitor = Monitor(source)
+        self._queue = SerialQueue(scorers)
+        self._new_watch = new_watch
+        self._publish = publish
+        self._dropped = dropped
+        self._max_unscored_seconds = max_unscored_seconds
         self._loop = asyncio.get_running_loop()
-        self._queue = SerialQueue(services.scorers)
-        admitted = partial(services.store.admitted, rules)
-        self._new_watch = partial(services.people.watch, admitted, false_accept_rate=rules.false_accept_rate)
         self._watch: Watch | None = None
-        self._presence = Presence(Talker.SILENT)
         self._stream = self._watch_stream = 0
         self._queued = self._scored = 0  # samples; each is written by one thread
 
     async def run(self) -> None:
+        """Follows the source until it is cancelled."""
         try:
             with self._source.subscribe(self):
                 while True:
                     await asyncio.sleep(REPUBLISH_SECONDS)
-                    self._publisher.presence(self._presence)
+                    self._publish(self.presence)
         finally:
             self._restart(Talker.SILENT)
 
     def on_audio(self, samples: Samples, now: float) -> None:
-        if self._source.fault:  # nobody is verified on audio that the door reports as wrong
+        self._monitor.on_audio(samples, now)
+        if self._source.fault:  # nobody is verified on audio that is reported as wrong
             self._restart(Talker.UNSURE)
             return
-        if self._queued - self._scored > MAX_UNSCORED_SECONDS * RATE:
-            self._publisher.dropped("backlog", "dropped audio, which arrives faster than it can be scored")
+        if self._queued - self._scored > self._max_unscored_seconds() * RATE:
+            self._dropped("backlog", "dropped audio, which arrives faster than it can be scored")
             self._restart(Talker.UNSURE)
             return
         self._queued += len(samples)
@@ -56,7 +69,16 @@ class BackgroundVerifier:
         self._queue.put(partial(self._score, self._stream, None))
 
     def on_fault(self, problem: str) -> None:
-        self._restart(Talker.UNSURE if self._presence.state is not Talker.SILENT else Talker.SILENT)
+        self._restart(Talker.UNSURE if self.presence.state is not Talker.SILENT else Talker.SILENT)
+
+    async def scored(self) -> None:
+        """Waits until what the audio so far brings has been published."""
+        await self._queue.drained()
+
+    def close(self) -> None:
+        """Drops the evidence and the audio that waits, and publishes nothing more."""
+        self._stream += 1
+        self._watch = None
 
     def _restart(self, state: Talker) -> None:
         """Whoever was verified before a hole in the audio is not after it."""
@@ -64,14 +86,14 @@ class BackgroundVerifier:
         self._update(self._stream, Presence(state))
 
     def _update(self, stream: int, presence: Presence) -> None:
-        changed = (presence.state, presence.speaker) != (self._presence.state, self._presence.speaker)
+        changed = (presence.state, presence.speaker) != (self.presence.state, self.presence.speaker)
         if stream != self._stream or not changed:
             return
         if presence.state is Talker.VERIFIED and self._source.check(final=True):
             self._restart(Talker.UNSURE)
         else:
-            self._presence = presence
-            self._publisher.presence(presence)
+            self.presence = presence
+            self._publish(presence)
 
     def _score(self, stream: int, samples: Samples | None) -> None:
         """In a scoring thread. None ends the stream."""
@@ -89,6 +111,6 @@ class BackgroundVerifier:
                 changes += self._watch.feed(samples)
         except Exception as error:
             self._watch, changes = None, [Presence(Talker.UNSURE)]
-            self._loop.call_soon_threadsafe(self._publisher.dropped, "error", f"cannot score: {explain(error)}")
+            self._loop.call_soon_threadsafe(self._dropped, "error", f"cannot score: {explain(error)}")
         for presence in changes:
             self._loop.call_soon_threadsafe(self._update, stream, presence)

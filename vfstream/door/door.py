@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from vfstream.access.events import DoorState, DoorView
 from vfstream.access.visit import Failed, Phase
 from vfstream.config import Config
 from vfstream.door.assist import AssistProxy
 from vfstream.door.background import BackgroundVerifier
+from vfstream.door.calls import Calls
 from vfstream.door.publisher import DoorPublisher
 from vfstream.door.reader import CardReader
 from vfstream.door.services import Services
@@ -32,8 +34,14 @@ class Door:
         self.session = DoorSession(rules, door, services, self.publisher, self.source)
         self.settings = (door, rules, self.publisher.key)
         """A reload leaves the door alone while these stay the same."""
-        verifies = door.mode == "background"
-        self._background = BackgroundVerifier(rules, services, self.publisher, self.source) if verifies else None
+        self._background = None
+        if door.mode == "background":
+            admitted = partial(services.store.admitted, rules)
+            new_watch = partial(services.people.watch, admitted, false_accept_rate=rules.false_accept_rate)
+            self._background = BackgroundVerifier(
+                self.source, services.scorers, new_watch, self.publisher.presence, self.publisher.dropped
+            )
+        self._calls = Calls(rules, door.audio, services, self.publisher) if door.mode == "calls" else None
         self._assist = None
         if door.mode == "assist" and isinstance(self.source, WyomingSource):
             self._assist = AssistProxy(door, services, self.publisher, self.source, rules)
@@ -47,7 +55,7 @@ class Door:
     def view(self) -> DoorView:
         phase = self.session.machine.phase
         state: DoorState = "idle" if phase is None else "speaking" if phase is Phase.SPEAKING else "listening"
-        state = "watching" if self._background or self._assist else state
+        state = state if self.config.mode == "door" else "watching"
         return DoorView(state, self.publisher.problem, self.source.level_db, self.session.progress)
 
     @contextmanager
@@ -65,9 +73,11 @@ class Door:
 
     def subscribe(self) -> None:
         """Claims queue up from now on."""
-        if self.source.continuous or self._background or self.config.expects_sound:
+        if not self._background and (self.source.continuous or self.config.expects_sound):
             self._subscriptions.enter_context(self.monitor())
         self._topics = [*self.session.subscribe(self._subscriptions), self.source.topic]
+        if self._calls:
+            self._topics += self._calls.subscribe(self._subscriptions)
         if reader := self.config.reader:
             self._topics += CardReader(self.name, reader, self.session, self.publisher, self._services).subscribe(
                 self._subscriptions
@@ -96,6 +106,8 @@ class Door:
         self.session.put(Failed(Reason.AUDIO_FAULT if self.source.topic else Reason.ERROR, problem))
         if self.source.topic:
             self.source.interrupt(problem)
+        if self._calls:
+            self._calls.interrupt(problem)
 
     def unsubscribe(self) -> None:
         """No further claim reaches it. A visit in progress and the claims that wait will be rejected."""
@@ -104,6 +116,8 @@ class Door:
 
     async def stop(self) -> None:
         """After `unsubscribe`. Each step of the session has a deadline, so this ends."""
+        if self._calls:
+            await self._calls.close()
         if self._tasks:
             await asyncio.wait(self._tasks[:1])
             for task in self._tasks:

@@ -54,9 +54,7 @@ class WorkerPool:
 
     async def progressing(self) -> bool:
         """Waits for a job to pass through. False if a thread is still in the job that it had at the last call."""
-        loop, passed = asyncio.get_running_loop(), asyncio.Event()
-        SerialQueue(self).put(lambda: loop.call_soon_threadsafe(passed.set))
-        await passed.wait()
+        await SerialQueue(self).drained()
         before, self._checked = self._checked, self._jobs_begun.copy()
         return not any(busy and old == new for busy, old, new in zip(self._at_work, before, self._checked, strict=True))
 
@@ -84,6 +82,12 @@ class SerialQueue:
             self._jobs.append(job)
             if len(self._jobs) == 1:
                 self._ready.put(self)
+
+    async def drained(self) -> None:
+        """Waits for the jobs that have been put in so far."""
+        loop, passed = asyncio.get_running_loop(), asyncio.Event()
+        self.put(lambda: loop.call_soon_threadsafe(passed.set))
+        await passed.wait()
 
     def run_one(self) -> None:
         try:

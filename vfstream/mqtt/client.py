@@ -45,6 +45,8 @@ class MqttClient:
         self._on_change = on_change
         self._on_stall = on_stall
         self._delays = Delays()
+        self.topic = ""
+        """For a handler: that of its message."""
         self.may_have_waited = False
         """For a handler: whether its message may have waited through a stall or a reconnection."""
         self.connection: Connection | None = None
@@ -69,7 +71,10 @@ class MqttClient:
 
     @contextmanager
     def subscribed(self, topic: str, handler: Handler, *, qos: int = 0) -> Iterator[None]:
-        """For the length of the block, across reconnections. Handlers run in the event loop and must be quick."""
+        """For the length of the block, across reconnections. Handlers run in the event loop and must be quick.
+
+        The topic's last level but one may be the wildcard +.
+        """
         self._qos[topic] = qos
         self._set_handlers(topic, (*self._handlers.get(topic, ()), handler))
         try:
@@ -249,8 +254,11 @@ class MqttClient:
         self._wake.set()
 
     def _deliver(self, topic: str, payload: bytes, qos: int) -> None:
+        self.topic = topic
         if topic not in self._handlers:
-            return
+            levels = topic.split("/")
+            if (topic := "/".join([*levels[:-2], "+", levels[-1]])) not in self._handlers:
+                return
         self._notice_stall()
         self.may_have_waited = self._delays.may_have_waited(topic, qos, time.monotonic())
         for handler in self._handlers[topic]:

@@ -33,8 +33,10 @@ def device(config: Config, name: str, people: Sequence[str]) -> Announcement:
     identifier = f"vfstream_{_slug(name, topic)}"
     if door.mode == "door":
         components = _decisions(topic, people) | _entrance(door, topic, config.status_topic, people)
+    elif door.mode == "assist":
+        components = _commands(topic, people)
     else:
-        components = _commands(topic, people) if door.mode == "assist" else _presence(topic)
+        components = _presence(topic) if door.mode == "background" else {}
     components["problem"] = _flag("Audio", f"{topic}/status", "problem") | {"entity_category": "diagnostic"}
     for key, component in components.items():
         if component["platform"] != "device_automation":

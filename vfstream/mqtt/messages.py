@@ -38,14 +38,33 @@ def read_key(path: Path) -> bytes:
 
 
 def read_claim(payload: bytes, *, door: str, key: bytes | None, now: float) -> Claim:
+    return _claim(_object(payload, '{"id": "c1", "speaker": "alice"}'), door, key, now)
+
+
+def read_start(payload: bytes, call_id: str, *, door: str, key: bytes | None, now: float) -> tuple[Claim, str | None]:
+    """A call's start is a claim whose id is in its topic. Also returns its signature, if the door needs one."""
+    _text({"id": call_id}, "id")
+    reply_to = None if key else call_id
+    fields = _object(payload, '{"speaker": "alice"}', reply_to)
+    # With a misspelt `speaker`, anybody who has a right would be verified.
+    if "card" in fields or "pin" in fields or ("speaker" not in fields and fields.keys() - {"id", "time", "sig"}):
+        raise ClaimError("a call names its person in `speaker`, or is {} to ask who it is", reply_to)
+    return _claim(fields | {"id": call_id}, door, key, now), str(fields["sig"]).lower() if key else None
+
+
+def _object(payload: bytes, example: str, reply_to: str | None = None) -> dict[str, object]:
     if len(payload) > MAX_CLAIM_BYTES:
-        raise ClaimError(f"it is longer than {MAX_CLAIM_BYTES} bytes")
+        raise ClaimError(f"it is longer than {MAX_CLAIM_BYTES} bytes", reply_to)
     try:
         fields = json.loads(payload, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
-        raise ClaimError('it is not a JSON object such as {"id": "c1", "speaker": "alice"}')
+        raise ClaimError(f"it is not a JSON object such as {example}", reply_to)
+    return fields
+
+
+def _claim(fields: dict[str, object], door: str, key: bytes | None, now: float) -> Claim:
     claim_id = _text(fields, "id")
     if claim_id is None:
         raise ClaimError("it has no `id`")
@@ -129,9 +148,11 @@ def decision(event: Decided, key: bytes | None) -> str:
     return json.dumps(fields)
 
 
-def presence(event: PresenceChanged) -> str:
+def presence(event: PresenceChanged, **more: str | None) -> str:
+    """Those of `more` that have a value are added."""
     state, speaker, score = event.presence.state, event.presence.speaker, _rounded(event.presence.score)
-    return json.dumps({"state": state, "speaker": speaker, "score": score, "time": iso(event.time)})
+    fields = {"state": state, "speaker": speaker, "score": score, "time": iso(event.time)}
+    return json.dumps(fields | {name: value for name, value in more.items() if value})
 
 
 def status(event: HealthChanged) -> str:

@@ -18,8 +18,20 @@ MAX_TEXT_LENGTH = 1000
 DECISIONS = ("accept", "reject")
 EVENTS = (
     *DECISIONS,
-    "add_person",
-    *("verify", "trial", "enrol", "replace", "add_takes", "consent", "rename", "delete", "adapt", "undo_adaptation"),
+    *("add_person", "call"),
+    *(
+        "call",
+        "verify",
+        "trial",
+        "enrol",
+        "replace",
+        "add_takes",
+        "consent",
+        "rename",
+        "delete",
+        "adapt",
+        "undo_adaptation",
+    ),
     *("grant", "revoke", "suspend", "resume", "confirm_name", "join_group", "leave_group", "delete_group"),
     *("add_card", "remove_card", "set_pin", "remove_pin", "give_pass", "end_pass", "clear_lockout"),
     *("export", "erase", "backup", "restore", "bypass", "clock"),
@@ -210,7 +222,7 @@ class Audit:
         self._database.delete_in_pages(
             audit.c.id, expired if first_kept is None else expired & (audit.c.id < first_kept)
         )
-        refused = audit.c.event.in_(("reject", "verify"))
+        refused = audit.c.event.in_(("reject", "verify", "call"))
         for kind in (refused, ~refused):
             with self._database.read() as connection:
                 first_kept = connection.scalar(newest.where(kind).offset(rows - 1))
