@@ -49,7 +49,8 @@ def watch(
     with settings.open_people(model, system, calibration) as people:
         new_watch = partial(people.watch, name, false_accept_rate=settings.false_accept_rate(false_accept_rate))
         new_watch()  # a wrong name or rate is an error at once
-        asyncio.run(Desktop(typer.echo, *commands, as_json=as_json).follow(device, new_watch))
+        typer.echo("Listening. Each change of who is talking is printed; Ctrl-C stops.", err=True)
+        asyncio.run(Desktop(device, *commands, as_json=as_json).follow(new_watch))
 
 
 def _words(command: str | None) -> list[str]:

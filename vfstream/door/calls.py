@@ -33,7 +33,7 @@ class Call(SourceObserver):
 
     def __init__(self, claim: Claim, audio: AudioConfig, door: SourceObserver) -> None:
         self.claim = claim
-        self.started = self.audio_at = time.monotonic()
+        self.started = self._audio_at = time.monotonic()
         self.stopped = asyncio.Event()
         self.source = AudioSource(audio, self)
         self.source.keep_history(True)  # while the store is asked for the person's right
@@ -42,7 +42,7 @@ class Call(SourceObserver):
         self._problem = ""
 
     def chunk_received(self) -> None:
-        self.audio_at = time.monotonic()
+        self._audio_at = time.monotonic()
         self._door.chunk_received()
 
     def audio_problem(self, problem: str | None) -> None:
@@ -51,6 +51,15 @@ class Call(SourceObserver):
     def dropped(self, cause: str, message: str) -> None:
         self._problem = message
         self._door.dropped(cause, message)
+
+    async def ends_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, self._idle_seconds_left())):
+                await self.stopped.wait()
+        return self.stopped.is_set() or self._idle_seconds_left() <= 0
+
+    def _idle_seconds_left(self) -> float:
+        return self._audio_at + IDLE_CALL_SECONDS - time.monotonic()
 
     def note(self, presence: Presence) -> None:
         self._first.setdefault(presence.state, (presence, time.monotonic() - self.started))
@@ -171,11 +180,9 @@ class Calls:
         )
         with call.source.subscribe(verifier, since=call.started) as subscription:
             call.source.keep_history(False)
-            while not call.stopped.is_set() and (left := call.audio_at + IDLE_CALL_SECONDS - time.monotonic()) > 0:
+            publish(verifier.presence)
+            while not await call.ends_within(REPUBLISH_SECONDS):
                 publish(verifier.presence)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(left, REPUBLISH_SECONDS)):
-                        await call.stopped.wait()
             subscription.flush()
             try:
                 async with asyncio.timeout(_LAST_AUDIO_SECONDS):
