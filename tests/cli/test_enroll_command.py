@@ -233,7 +233,7 @@ def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(broker, builti
 
 @pytest.mark.parametrize(("reported", "pause"), [(True, 8000), (False, 20000), (None, 20000)])
 def test_speech_under_way_when_the_playback_should_be_over_is_still_the_doors(reported, pause):
-    from vfstream.cli.spoken_prompts import Playback
+    from vfstream.door.loudspeaker import Playback
 
     door, answer, playback = STRANGER.say("52860").samples[:-8000], OWNER.say("52860").samples[8000:], Playback()
     assert not playback.push(door[:20000], reported=None)

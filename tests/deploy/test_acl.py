@@ -27,7 +27,7 @@ TOPICS = [
     *(
         f"vfstream/door/{door}/{leaf}"
         for door in ("front", "back")
-        for leaf in ("audio", "claim", "prompt", "decision", "presence", "status", "say")
+        for leaf in ("audio", "claim", "prompt", "decision", "presence", "status", "say", "say/done")
     ),
     *(UNLOCK, "vfstream/node/one/status", "homeassistant/device/x/config", "hermes/tts/sayFinished", "other"),
 ]
@@ -64,6 +64,12 @@ def test_a_microphone_sends_its_own_audio_and_nothing_else(broker):
     assert asyncio.run(passed(broker, "witness", "witness")) == set(TOPICS)
     assert asyncio.run(passed(broker, "front-microphone", "witness")) == {f"{FRONT}/audio"}
     assert asyncio.run(passed(broker, "witness", "front-microphone")) == set()
+
+
+def test_a_loudspeaker_gets_the_prompts_and_reports_their_end(broker):
+    for user in ("front-loudspeaker", "homeassistant"):
+        assert f"{FRONT}/say" in asyncio.run(passed(broker, "vfstream", user))
+        assert f"{FRONT}/say/done" in asyncio.run(passed(broker, user, "vfstream"))
 
 
 def test_only_the_daemon_decides_unlocks_and_hears(broker):
@@ -103,7 +109,7 @@ def test_a_whole_visit_gets_through(broker, builtin_engine, tmp_path):
             daemon = await stack.enter_async_context(Daemon(config, builtin_engine))
             daemon.people.enrol("alice", OWNER.enrolment())
             await daemon.online()
-            microphone, reader, lock, home = [await stack.enter_async_context(login(broker, u)) for u in USERS[1:]]
+            microphone, reader, _, lock, home = [await stack.enter_async_context(login(broker, u)) for u in USERS[1:]]
             await lock.subscribe(UNLOCK)
             await home.subscribe("homeassistant/device/#")
 

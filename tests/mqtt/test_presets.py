@@ -16,6 +16,6 @@ def test_unlock_presets_and_templates():
 def test_say_presets():
     prompt = {"door": "front", "digits": "528", "token": "t"}
     say = SayConfig(preset="home-assistant", media_player="media_player.a")
-    topic, payload = say_message(say, "v/door/front", **prompt)
+    topic, payload = say_message(say, "v/door/front", "Please say 5, 2, 8", **prompt)
     assert (topic, json.loads(payload)["message"]) == ("v/door/front/say", "Please say 5, 2, 8")
-    assert say_message(SayConfig(topic="tts", payload="$digits $token"), "v", **prompt) == ("tts", "528 t")
+    assert say_message(SayConfig(topic="tts", payload="$digits $token"), "v", "", **prompt) == ("tts", "528 t")

@@ -62,10 +62,13 @@ def test_a_person_enrols_gets_a_door_and_opens_it_by_keyboard_on_a_phone(page, c
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("take 1")
     for _ in range(6 + 3 * TRIES):
-        button = page.wait_for_selector("#stop:focus, #record:focus, #start-over:focus, #options :focus")
+        button = page.wait_for_selector("#stop:focus, #record:focus, #start-over:focus, #trial:focus, #options :focus")
         assert fits(page)
         if (name := button.get_attribute("id")) is None:
             break
+        if name == "trial":
+            press(page, "Go on without a trial")
+            continue
         # At a take that has just begun, this is a press of "I have finished" that was meant for the last one.
         if name != "stop" or button.get_attribute("aria-disabled"):
             page.keyboard.press("Enter")

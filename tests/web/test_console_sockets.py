@@ -9,13 +9,13 @@ from websockets.exceptions import ConnectionClosedOK
 
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
 from vfstream.people import CONSENT
-from vfstream.web import enrolment
+from vfstream.web import enrolment, recording
 
 
 @pytest.fixture(autouse=True)
 def _known_digits(monkeypatch):
     monkeypatch.setattr(enrolment, "enrolment_prompts", lambda: list(ENROLMENT_DIGITS))
-    monkeypatch.setattr(enrolment, "new_prompt", itertools.cycle(["52860", "17394", "80541"]).__next__)
+    monkeypatch.setattr(recording, "new_prompt", itertools.cycle(["52860", "17394", "80541"]).__next__)
 
 
 def test_enrolment_asks_again_for_what_it_refuses_and_records_consent(console):

@@ -191,7 +191,7 @@ def _record_spoken(digits: str, spoken: "SpokenPrompts", read: Callable[[], "Sam
     """The door says a few digits at a time, and the answers are joined."""
     import numpy as np
 
-    from vfstream.cli.spoken_prompts import DIGITS_AT_ONCE
+    from vfstream.door.loudspeaker import DIGITS_AT_ONCE
 
     answers = []
     for start in range(0, len(digits), DIGITS_AT_ONCE):

@@ -1,11 +1,16 @@
 """The sections `unlock` and `say` of a door. `mqtt.presets` makes their messages."""
 
+import shlex
+from pathlib import Path
 from string import Template
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from vfstream.config.section import Conflicts, Section, Topic
+from vfstream.config.section import Conflicts, Section, Topic, beside_config
+
+PROGRAM_SECONDS = 15.0
+"""The default of `say.seconds` with a `command`, which may have a voice to load."""
 
 
 def _placeholders(key: str, text: str | None, *names: str) -> Conflicts:
@@ -17,6 +22,7 @@ def _placeholders(key: str, text: str | None, *names: str) -> Conflicts:
 
 def _fits_preset(section: "UnlockConfig | SayConfig", needed: set[str], unused: set[str]) -> Conflicts:
     preset = f"the preset {section.preset}" if section.preset else "an action without a `preset`"
+    preset = "a `command`" if isinstance(section, SayConfig) and section.command else preset
     given = {key for key in section.model_fields_set if getattr(section, key) is not None}
     missing: Conflicts = [((key,), f"required for {preset}") for key in sorted(needed - given)]
     return missing + [((key,), f"does not apply to {preset}") for key in sorted(unused & given)]
@@ -41,8 +47,32 @@ class UnlockConfig(Section):
         return _fits_preset(self, needed, unused) + _placeholders("payload", self.payload, "door", "id", "speaker")
 
 
+def _program(command: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    """A bare name is looked up in PATH."""
+    program, *arguments = command
+    if any("$text" in part or "$digits" in part for part in command):
+        raise ValueError("the text is added as the last argument, so leave out $text and $digits")
+    return (str(beside_config(Path(program), info).absolute()) if "/" in program else program, *arguments)
+
+
+def _arguments(command: object) -> object:
+    """YAML reads an argument such as 150 as a number."""
+    if isinstance(command, str):
+        return shlex.split(command)
+    return (
+        [str(part) if type(part) in (int, float) else part for part in command]
+        if isinstance(command, list)
+        else command
+    )
+
+
+Command = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_arguments), AfterValidator(_program)]
+
+
 class SayConfig(Section):
     preset: Literal["hermes", "home-assistant", "assist"] | None = None
+    command: Command | None = None
+    """A local program and its arguments, to which the text is added. Playback has ended when it exits."""
     topic: Topic | None = None
     payload: str | None = None
     text: str = "Please say $digits"
@@ -62,6 +92,11 @@ class SayConfig(Section):
     seconds: float = Field(default=5.0, gt=0, le=60)
     """Playback has ended after this long at the latest."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_for_a_program(cls, data: Any) -> Any:
+        return {"seconds": PROGRAM_SECONDS} | data if isinstance(data, dict) and data.get("command") else data
+
     def conflicts(self) -> Conflicts:
         needed, unused = {
             "hermes": ({"site"}, {"payload", "media_player"}),
@@ -69,6 +104,8 @@ class SayConfig(Section):
             "assist": (set(), {"payload", "site", "media_player", "done_topic"}),
             None: ({"topic", "payload"}, {"site", "media_player"}),
         }[self.preset]
+        if self.command:
+            needed, unused = set(), {"preset", "topic", "payload", "site", "media_player", "done_topic"}
         found = _fits_preset(self, needed, unused) + _placeholders("text", self.text, "digits")
         found += _placeholders("accepted", self.accepted, "door", "speaker")
         for key in ("rejected", "fallback_card", "fallback_pin"):

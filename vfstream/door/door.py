@@ -123,3 +123,5 @@ class Door:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks)
+        if self.publisher.loudspeaker:
+            await self.publisher.loudspeaker.stop()

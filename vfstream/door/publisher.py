@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Literal, get_args
 
 from vfstream.access.events import Decided, Extended, HealthChanged, PresenceChanged, Prompted
@@ -10,10 +11,10 @@ from vfstream.access.lockout import Subject
 from vfstream.access.rules import Claim
 from vfstream.access.visit import Extend, Prompt, Reject
 from vfstream.config import Config
+from vfstream.door.loudspeaker import Loudspeaker
 from vfstream.door.services import Services
 from vfstream.engine.outcome import Presence, Reason, Verdict
 from vfstream.mqtt import messages
-from vfstream.mqtt.presets import result_message, say_message
 from vfstream.sources.source import SourceObserver
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 DECISION_SECONDS = 5
 """How long a decision holds."""
 
-Part = Literal["store", "broker", "unlock", "reader", "audio"]
+Part = Literal["store", "broker", "unlock", "reader", "audio", "say"]
 """What can be at fault. Of several problems, the status shows the first in this order."""
 _PARTS: tuple[Part, ...] = get_args(Part)
 _WARNING_SECONDS = 10.0
@@ -34,7 +35,8 @@ class DoorPublisher(SourceObserver):
         self.key = messages.read_key(door.hmac_key_file) if door.hmac_key_file else None
         self.problem: str | None = None
         self._name = name
-        self._say = door.say
+        report = partial(self.set_problem, "say")
+        self.loudspeaker = Loudspeaker(door.say, name, self.topic, services.client, report) if door.say else None
         self._services = services
         self._client = services.client
         self._chunks = services.metrics.audio_chunks.labels(name)
@@ -48,8 +50,8 @@ class DoorPublisher(SourceObserver):
         event = Prompted(self._name, prompt.claim.id, prompt.digits, time.time() + prompt.seconds)
         self._client.send(f"{self.topic}/prompt", messages.prompt(event))
         self._prompted = event.id
-        if say := self._say:
-            self._client.send(*say_message(say, self.topic, door=self._name, digits=prompt.digits, token=prompt.token))
+        if self.loudspeaker:
+            self.loudspeaker.prompt(prompt.digits, prompt.token)
         log.debug("%s: prompt for claim %r", self._name, event.id)
         self._services.metrics.prompts.labels(self._name).inc()
         self._services.notify(event)
@@ -89,11 +91,10 @@ class DoorPublisher(SourceObserver):
 
     def _say_result(self, event: Decided) -> None:
         """Another claim's rejection is not spoken over a visit."""
-        if self._say and self._prompted in (None, event.id):
-            self._prompted, speaker = None, event.speaker if event.accepted else None
-            message = result_message(self._say, self.topic, door=self._name, speaker=speaker, fallback=event.fallback)
-            if message and event.reason is not Reason.BUSY:  # the prompt of whoever took the door over follows
-                self._client.send(*message)
+        if self.loudspeaker and self._prompted in (None, event.id):
+            self._prompted = None
+            if event.reason is not Reason.BUSY:  # the prompt of whoever took the door over follows
+                self.loudspeaker.result(event.speaker if event.accepted else None, event.fallback)
 
     def presence(self, presence: Presence) -> None:
         event = PresenceChanged(self._name, presence, time.time())

@@ -38,7 +38,6 @@ from vfstream.door.store_calls import CALL_SECONDS
 from vfstream.door.worker import AttemptWorker
 from vfstream.engine.outcome import Progress, Reason, Take, Verdict
 from vfstream.errors import VfstreamError, explain
-from vfstream.mqtt.presets import playback_topic
 from vfstream.people import Attempt
 from vfstream.sources.source import AudioSource
 from vfstream.sources.subscribers import monitor
@@ -59,8 +58,8 @@ class DoorSession:
     ) -> None:
         self.claims = ClaimQueue(rules.door, publisher, self._claim_arrived)
         self._rules = rules
-        self._playback_topic = playback_topic(door.say) if door.say else None
-        self.machine = VisitStateMachine(rules, playback_reported=bool(self._playback_topic))
+        self._loudspeaker = loudspeaker = publisher.loudspeaker
+        self.machine = VisitStateMachine(rules, playback_reported=bool(loudspeaker and loudspeaker.reports_end))
         self._services = services
         self._publisher = publisher
         self._source = source
@@ -91,13 +90,13 @@ class DoorSession:
         """Claims queue up from now on. Returns the topics."""
         client, topic = self._services.client, f"{self._publisher.topic}/claim"
         stack.enter_context(client.subscribed(topic, self._read_claim, qos=1))
-        if self._playback_topic:
-            stack.enter_context(client.subscribed(self._playback_topic, self._playback_ended))
+        if self._loudspeaker:
+            stack.enter_context(self._loudspeaker.reporting(self._playback_ended))
         if self._rules.claims:
             stack.enter_context(self._services.store.observe_lockouts(self._rules.door, self._lockouts_read))
         if self._unprompted:  # speech may follow the claim at once
             stack.enter_context(self._source.opened())
-        return [topic, *filter(None, [self._playback_topic])]
+        return [topic, self._loudspeaker.topic] if self._loudspeaker and self._loudspeaker.topic else [topic]
 
     def put(self, event: VisitEvent) -> None:
         self._events.append(event)

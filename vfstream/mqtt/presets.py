@@ -1,8 +1,6 @@
 """The messages that a door sends to locks and loudspeakers, for each preset of `unlock` and `say`."""
 
 import json
-import secrets
-from collections.abc import Sequence
 from string import Template
 from typing import NamedTuple
 
@@ -24,29 +22,10 @@ def unlock_message(unlock: UnlockConfig, *, door: str, claim_id: str, speaker: s
     return Message(unlock.topic, _fill(unlock.payload or "", door=door, id=claim_id, speaker=speaker))
 
 
-def say_message(say: SayConfig, door_topic: str, *, door: str, digits: str, token: str) -> Message:
-    # Commas make a synthesiser read digits, not one large number.
-    text = Template(say.text).substitute(digits=", ".join(digits))
-    return text_message(say, door_topic, text, door=door, token=token, digits=digits, listen=True)
-
-
-def result_message(
-    say: SayConfig, door_topic: str, *, door: str, speaker: str | None, fallback: Sequence[str] = ()
-) -> Message | None:
-    """`speaker` is who was accepted, or None after a rejection. None where the door has no text for that."""
-    rejected = say.fallback_card if "card" in fallback else say.fallback_pin if fallback else say.rejected
-    if not (template := rejected if speaker is None else say.accepted):
-        return None
-    text = Template(template).substitute(door=door, speaker=speaker)
-    return text_message(say, door_topic, text, door=door, token=secrets.token_hex(16))
-
-
-def text_message(
-    say: SayConfig, door_topic: str, text: str, *, door: str, token: str, digits: str = "", listen: bool = False
-) -> Message:
-    """With `listen`, a voice satellite sends what is said next, without a wake word."""
+def say_message(say: SayConfig, door_topic: str, text: str, *, door: str, token: str, digits: str = "") -> Message:
+    """After a prompt's `digits`, a voice satellite sends what is said next, without a wake word."""
     if say.preset == "assist":
-        return Message(say.topic or f"{door_topic}/say", json.dumps({"message": text, "listen": listen}))
+        return Message(say.topic or f"{door_topic}/say", json.dumps({"message": text, "listen": bool(digits)}))
     if say.preset == "hermes":
         return Message(say.topic or "hermes/tts/say", json.dumps({"text": text, "siteId": say.site, "id": token}))
     if say.preset == "home-assistant":

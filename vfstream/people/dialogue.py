@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vfstream.audio.units import Samples
+from vfstream.engine.attempt import AttemptScorer
 from vfstream.engine.enrolment import LINES, MixedVoicesError
 from vfstream.engine.outcome import Take
 from vfstream.errors import EnrolmentError
@@ -119,6 +120,12 @@ class EnrolmentDialogue:
             self._request(blamed or range(len(takes)))
             offer = bool(blamed) and self._refused_sets > 1
             self._requests[0] = replace(self._requests[0], refusal=str(error), offer_start_over=offer)
+
+    def trial(self, prompt: str, false_accept_rate: float) -> AttemptScorer:
+        """Once `ready`: an attempt on the voiceprint, before it is stored."""
+        if self._draft is None:
+            raise RuntimeError("the voiceprint is not built yet")
+        return self._people.drafts.trial(self._draft, prompt, false_accept_rate)
 
     def enrol(self) -> None:
         """Store the person, after `prepare` if that is still to do and finds nothing to record again."""

@@ -4,9 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vfstream.engine.engine import Engine
+from vfstream.engine.attempt import AttemptScorer
+from vfstream.engine.engine import MAX_COHORT, Engine
 from vfstream.engine.enrolment import MAX_TAKES
 from vfstream.engine.outcome import Take
+from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.people.candidates import CandidateLoader
 from vfstream.people.names import similar_names
@@ -98,6 +100,13 @@ class Drafts:
         self._engine.vetter.check_addition(takes, stored.enrolment, anchor, [*cohort.values()])
         voiceprint = self._engine.enrol([*stored.enrolment, *takes], stored.adaptation, vetted=True)
         return Draft(stamp.name, takes, self._voiceprints.serialise(voiceprint), added_to=stamp)
+
+    def trial(self, draft: Draft, prompt: str, false_accept_rate: float) -> AttemptScorer:
+        """An attempt on the voiceprint as it would be stored."""
+        others = [stamp for stamp in self._store.roster.stamps(limit=MAX_COHORT) if stamp.name != draft.name]
+        cohort = [*self._voiceprints.peek(others, time.monotonic() + _REBUILD_SECONDS).values()]
+        candidates = {draft.name: Voiceprint.from_bytes(draft.voiceprint.data)}
+        return self._engine.attempt(candidates, cohort, prompt=prompt, false_accept_rate=false_accept_rate)
 
     def save(self, draft: Draft, *, consent: str = "", actor: str | None = None) -> Person:
         """`consent` is the statement that the person agreed to. Added takes fall under that of their enrolment."""

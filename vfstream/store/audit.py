@@ -32,6 +32,7 @@ EVENTS = (
         "adapt",
         "undo_adaptation",
     ),
+    *("invite", "cancel_invitation"),
     *("grant", "revoke", "suspend", "resume", "confirm_name", "join_group", "leave_group", "delete_group"),
     *("add_card", "remove_card", "set_pin", "remove_pin", "give_pass", "end_pass", "clear_lockout"),
     *("export", "erase", "backup", "restore", "bypass", "clock"),

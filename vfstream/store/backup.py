@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import sqlite3
 import tempfile
 import time
 from collections import Counter
@@ -16,7 +17,7 @@ from vfstream.store.database import PAGE_ROWS, TURN_SECONDS, Database
 from vfstream.store.errors import EmptiedError, NoStoreError, StoreError
 from vfstream.store.files import check_new_file, new_private_file
 from vfstream.store.restore_plan import Plan, Step, plan_again, plan_restore
-from vfstream.store.schema import audit, former_names, group_grants, metadata, people, takes, voiceprints
+from vfstream.store.schema import audit, former_names, group_grants, invitations, metadata, people, takes, voiceprints
 from vfstream.store.sqlite import SQLite
 from vfstream.store.store import Store
 
@@ -34,6 +35,8 @@ def back_up(store: Store, path: Path, *, actor: str | None) -> None:
         else:
             with closing(SQLite(draft)) as copy:
                 _copy_tables(store.database, copy)
+        with closing(sqlite3.connect(draft)) as file, file:  # a used code must not come back with the backup
+            file.execute("DELETE FROM invitations")
     store.audit.change("backup", actor, detail=str(path.absolute()))
 
 
@@ -91,6 +94,8 @@ def _restore_person(store: Store, backup: Store, step: Step) -> None:
     wanted = {takes: true() if step.adapted else ~takes.c.adaptation, voiceprints: literal(step.adapted)}
     with store.database.write() as target, backup.database.read() as source:
         target.execute(insert(people) if step.kind == "added" else update(people).filter_by(name=name), values)
+        person = select(people.c.id).filter_by(name=name).scalar_subquery()
+        target.execute(delete(invitations).where(invitations.c.person == person))
         for table, condition in wanted.items():
             target.execute(delete(table).where(table.c.person == name))
             theirs = select(*(c for c in table.c if c.name != "id")).where(table.c.person == name, condition)

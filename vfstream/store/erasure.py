@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, case, false, or_, select, update
+from sqlalchemy import ColumnElement, Connection, case, delete, false, or_, select, update
 
 from vfstream.errors import VfstreamError
 from vfstream.store.audit import DECISIONS
 from vfstream.store.rights import padded_keys
-from vfstream.store.schema import audit, people
+from vfstream.store.schema import audit, invitations, people
 from vfstream.store.store import Store
 from vfstream.text import canonical, printable
 
@@ -53,6 +53,7 @@ def erase(
             renamed = (audit.c.event == "rename") & (audit.c.detail == _RENAMED + name)
             count = _set(connection, renamed, detail="erased") + _blank(connection, [name], false())
         else:
+            connection.execute(delete(invitations).where(invitations.c.person == person))
             theirs = audit.c.person == person
             renamings = connection.scalars(select(audit.c.detail).where(theirs, audit.c.event == "rename"))
             names = [name, *(detail.removeprefix(_RENAMED) for detail in renamings if detail.startswith(_RENAMED))]

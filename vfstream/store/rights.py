@@ -32,7 +32,7 @@ from vfstream.store.database import Database
 from vfstream.store.errors import UnknownPersonError
 from vfstream.store.keys import KEY_BYTES
 from vfstream.store.roster import Roster
-from vfstream.store.schema import HAS_VOICE, cards, grants, group_grants, memberships, people
+from vfstream.store.schema import HAS_VOICE, cards, grants, group_grants, invitations, memberships, people
 from vfstream.store.vault import Vault
 from vfstream.text import canonical, is_name
 
@@ -234,7 +234,7 @@ class Rights:
         with self._changing(name) as (_, member):
             if self._pin_holder(pin) not in (None, member.name):
                 raise PinTakenError
-            self.change(name, "set_pin", {"pin": _hash(self._key(), pin)}, actor=actor)
+            self.change(name, "set_pin", {"pin": _hash(self.hash_key(), pin)}, actor=actor)
 
     def pin_count(self) -> int:
         with self._database.read() as connection:
@@ -246,7 +246,7 @@ class Rights:
 
     def give_pass(self, name: str, start: float, until: float, *, actor: str | None) -> None:
         with self._changing(name) as (_, member):
-            proof = _pass_proof(self._key(), member._replace(pass_start=float(start), pass_until=float(until)))
+            proof = _pass_proof(self.hash_key(), member._replace(pass_start=float(start), pass_until=float(until)))
             values = {"pass_start": start, "pass_until": until, "pass_proof": proof}
             self.change(name, "give_pass", values, actor=actor, detail=f"until {detail_time(until)}")
 
@@ -262,6 +262,8 @@ class Rights:
         """Sets columns of the person's row, and logs that as `event`."""
         with self._changing(name) as (connection, member):
             connection.execute(update(people).where(people.c.id == member.id).values(values))
+            if values.get("suspended"):
+                connection.execute(delete(invitations).where(invitations.c.person == member.id))
             self._audit.change(event, actor, speaker=member.name, detail=detail)
 
     @contextmanager
@@ -270,8 +272,8 @@ class Rights:
             self._clock.tick()
             yield connection, self.require(name)
 
-    def _key(self) -> bytes:
-        """Inside a change. It is made when it is first needed."""
+    def hash_key(self) -> bytes:
+        """For PINs, passes and invitations. Inside a change. It is made when it is first needed."""
         if (key := self._vault.pin_key()) is None:
             self._vault.set_pin_key(key := os.urandom(KEY_BYTES))
         return key

@@ -112,6 +112,17 @@ cards = Table(
     Index("cards_by_person", "person"),
 )
 
+invitations = Table(
+    "invitations",
+    metadata,
+    Column("person", Text, ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+    Column("digest", LargeBinary, nullable=False),  # the code's keyed hash
+    Column("enrolment", Text, nullable=False),  # the person's at the time; with another, the code has ended
+    Column("until", Double, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Index("invitations_by_digest", "digest", unique=True),
+)
+
 takes = Table(
     "takes",
     metadata,

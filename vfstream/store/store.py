@@ -7,6 +7,7 @@ from vfstream.store.audit import Audit
 from vfstream.store.clock import Clock
 from vfstream.store.doors import Claims, Leases, Lockouts, RejectedVisits
 from vfstream.store.errors import StoreError
+from vfstream.store.invitations import Invitations
 from vfstream.store.keys import StoreKey
 from vfstream.store.location import Location, find_database, find_key_file
 from vfstream.store.rights import Rights
@@ -54,6 +55,7 @@ class Store:
         self.roster = Roster(self.database, self.vault, self.audit)
         self.clock = Clock(self.database, self.audit)
         self.rights = Rights(self.database, self.roster, self.vault, self.audit, self.clock)
+        self.invitations = Invitations(self.database, self.roster, self.rights, self.vault, self.audit, self.clock)
         self.lockouts = Lockouts(self.database, self.audit)
         self.claims = Claims(self.database)
         self.leases = Leases(self.database)

@@ -9,29 +9,26 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import asdict
 
-from vfstream.access.rules import new_prompt
 from vfstream.audio.pcm import Format
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import RATE, Samples
-from vfstream.engine.outcome import Again, Verdict
+from vfstream.door.door import Door
 from vfstream.errors import VfstreamError
 from vfstream.people import CONSENT, Attempt, NameReusedError, enrolment_prompts
 from vfstream.people.dialogue import EnrolmentDialogue
 from vfstream.people.recorder import Recorder
-from vfstream.sources.subscribers import record
 from vfstream.store import NameTakenError
 from vfstream.web.auth import DAEMON, actor
 from vfstream.web.messages import Begin, RecordingControl
+from vfstream.web.panel import SCREENS
+from vfstream.web.recording import AudioLostError, door_audio, record_take, run_trial
+from vfstream.web.screens import Screen
 from vfstream.web.sockets import Socket
 
 ABANDONED_SECONDS = 600
 AUDIO_TIMEOUT_SECONDS = 15
 
 _RAW = Format("s16le", RATE, 1)
-
-
-class _AudioLostError(VfstreamError):
-    """It costs the take that was being recorded, and no other."""
 
 
 async def handle(socket: Socket) -> None:
@@ -59,6 +56,8 @@ class _EnrolmentPage:
         self._daemon = socket.request.app[DAEMON]
         self._people = self._daemon.people
         self._actor = actor(socket.request)
+        self._caption: dict[str, str] = {}
+        """What the door's panel shows above the digits."""
 
     async def enrol(self) -> None:
         begin = self._begin
@@ -85,9 +84,12 @@ class _EnrolmentPage:
                 await asyncio.to_thread(dialogue.prepare)
             else:
                 await self._socket.send("take", **asdict(request))
+                await self._wait_for("record")
+                self._caption = {"word": "read", "line": f"{request.index + 1} / {len(dialogue.prompts)}"}
                 try:
-                    await asyncio.to_thread(dialogue.submit, await self._take(request.digits))
-                except _AudioLostError as error:
+                    samples = await record_take(self._listen, request.digits, self._door)
+                    await asyncio.to_thread(dialogue.submit, samples)
+                except AudioLostError as error:
                     dialogue.refuse(str(error))
         # Also without a warning, since only its reply shows that the page is still there.
         await self._socket.send("prepared", warnings=[text for text in dialogue.warnings if text not in name_warnings])
@@ -96,43 +98,32 @@ class _EnrolmentPage:
         person = await asyncio.to_thread(self._people.store.roster.person, dialogue.name)
         await self._socket.send("enrolled", name=person.name, takes=person.takes)
 
-    async def _take(self, digits: str) -> Samples:
-        recorder = Recorder(digits)
-        async with aclosing(self._record(recorder)) as audio:
-            async for _ in audio:
-                if recorder.done:
-                    break
-        return recorder.samples
-
     async def trial(self) -> None:
-        """As a door would ask, but it opens nothing and counts towards no lockout."""
-        name, digits, rate = self._begin.name, new_prompt(), self._daemon.config.false_accept_rate
-        attempt = await asyncio.to_thread(
-            self._people.attempt, name, prompt=digits, false_accept_rate=rate, audit=False
-        )
-        await self._socket.send("prompt", digits=digits, again=False)
-        while isinstance(outcome := await self._answer(attempt, digits), Again):
-            attempt.prompt(digits := new_prompt())
-            await self._socket.send("prompt", digits=digits, again=True)
+        name, rate = self._begin.name, self._daemon.config.false_accept_rate
+
+        def begin(digits: str) -> Attempt:
+            return self._people.attempt(name, prompt=digits, false_accept_rate=rate, audit=False)
+
+        async def announce(digits: str, again: bool) -> None:
+            await self._socket.send("prompt", digits=digits, again=again)
+            await self._wait_for("record")
+
+        self._caption = {"word": "trial"}
+        verdict = await run_trial(self._listen, begin, announce)
         audit = self._people.store.audit
-        await asyncio.to_thread(audit.record_decision, outcome, speaker=name, actor=self._actor, event="trial")
-        await self._socket.send("verdict", accepted=outcome.accepted, reason=outcome.reason)
+        await asyncio.to_thread(audit.record_decision, verdict, speaker=name, actor=self._actor, event="trial")
+        await self._socket.send("verdict", accepted=verdict.accepted, reason=verdict.reason)
 
-    async def _answer(self, attempt: Attempt, digits: str) -> Verdict | Again:
-        recorder = Recorder(digits)
-        async with aclosing(self._record(recorder)) as audio:
-            async for samples in audio:
-                if (outcome := await asyncio.to_thread(attempt.feed, samples)) is not None:
-                    return outcome
-                if recorder.done:
-                    break
-        return await asyncio.to_thread(attempt.pause if recorder.progress else attempt.finish)
+    @property
+    def _door(self) -> Door | None:
+        if (name := self._begin.door) is not None and name not in self._daemon.doors:
+            raise VfstreamError(f"there is no door called {name!r}")
+        return None if name is None else self._daemon.doors[name]
 
-    async def _record(self, recorder: Recorder) -> AsyncGenerator[Samples, None]:
-        """From the page's `record` to its `stop`."""
-        await self._wait_for("record")
-        door = self._begin.door
-        async with aclosing(self._from_browser() if door is None else self._from_door(door)) as audio:
+    async def _listen(self, digits: str, recorder: Recorder) -> AsyncGenerator[Samples, None]:
+        """Until the page's `stop`."""
+        door = self._door
+        async with aclosing(self._from_door(door, digits) if door else self._from_browser()) as audio:
             async for samples in audio:
                 await asyncio.to_thread(recorder.push, samples)
                 await self._socket.send("recording", level_db=recorder.level_db, progress=recorder.progress)
@@ -145,29 +136,32 @@ class _EnrolmentPage:
                 async with asyncio.timeout(AUDIO_TIMEOUT_SECONDS):
                     chunk = await self._socket.receive(RecordingControl)
             except TimeoutError:
-                raise _AudioLostError("no audio comes from this page; check the microphone") from None
+                raise AudioLostError("no audio comes from this page; check the microphone") from None
             if isinstance(chunk, RecordingControl):
                 break
             if (samples := stream.push(chunk)) is not None:
                 yield samples
         yield stream.end()
 
-    async def _from_door(self, name: str) -> AsyncGenerator[Samples, None]:
-        if name not in self._daemon.doors:
-            raise VfstreamError(f"there is no door called {name!r}")
+    async def _from_door(self, door: Door, digits: str) -> AsyncGenerator[Samples, None]:
+        """Its panel shows the digits meanwhile, without the name."""
+        screen = self._socket.request.app[SCREENS].in_use(door.name) or Screen()
+        if screen.enrolment:
+            raise AudioLostError("somebody else is enrolling at this door; try again when they have finished")
+        if door.publisher.loudspeaker:
+            await self._socket.send("spoken", digits=digits)
+
+        def show(phase: str) -> None:
+            screen.show_enrolment(self._caption | {"digits": digits, "phase": phase})
+
         stop = asyncio.create_task(self._wait_for("stop"))
         try:
-            with record(self._daemon.doors[name].source) as recording:
-                # A satellite sends nothing between utterances, and the next one would be lost to Assist.
-                stop.add_done_callback(lambda _: recording.end_burst())
-                while not stop.done():
-                    try:
-                        samples = await recording.read()
-                    except VfstreamError as error:
-                        raise _AudioLostError(f"the door's audio was lost: {error}") from None
+            async with aclosing(door_audio(door, digits, show, stop)) as audio:
+                async for samples in audio:
                     yield samples
             stop.result()
         finally:
+            screen.show_enrolment({})
             stop.cancel()
             await asyncio.gather(stop, return_exceptions=True)
 

@@ -40,9 +40,10 @@ class RecordingControl(PageMessage):
 
 
 class PanelMessage(PageMessage):
-    type: Literal["claim", "cancel", "resume", "microphone"]
+    type: Literal["claim", "cancel", "resume", "microphone", "invitation", "continue"]
     speaker: Name | None = None
     pin: str | None = Field(default=None, pattern=r"^[0-9]{1,64}$", repr=False)
+    """Or an invitation's code."""
     failed: bool = False
     """Of the microphone."""
 

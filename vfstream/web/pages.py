@@ -6,7 +6,9 @@ from string import Template
 
 from aiohttp import web
 
-PATHS = {"/": "live"} | {f"/{page}": page for page in ("people", "person", "groups", "log", "report", "enrol", "panel")}
+PATHS = {"/": "live"} | {
+    f"/{page}": page for page in ("people", "person", "groups", "log", "report", "enrol", "invite", "panel")
+}
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _NAVIGATION = {"live": "./", "people": "people", "groups": "groups", "log": "log", "report": "report", "enrol": "enrol"}
@@ -22,7 +24,7 @@ def _html(page: str) -> str:
     content = _read(page)
     if page == "panel":
         return content
-    current = "people" if page == "person" else page
+    current = "people" if page in ("person", "invite") else page
     links = "".join(
         f'<a href="{href}" aria-current="{"page" if name == current else "false"}">{name.title()}</a>'
         for name, href in _NAVIGATION.items()

@@ -15,15 +15,21 @@ from vfstream.access.visit import Phase
 from vfstream.daemon import Daemon
 from vfstream.door.door import Door
 from vfstream.engine.outcome import Reason
+from vfstream.people import CONSENT
 from vfstream.people.offer import Offer, current_offer
 from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import StoreError
+from vfstream.store.invitations import CODE_DIGITS
 from vfstream.web.auth import AUTH, DAEMON
+from vfstream.web.invited import InvitedVisitor
 from vfstream.web.messages import PanelMessage
 from vfstream.web.screens import Screen, Screens
 from vfstream.web.sockets import Socket, run_until_first_ends
 
 SCREENS = web.AppKey("screens", Screens)
+
+CODE_SECONDS = 1.0
+"""A door checks one invitation code in this time. A wrong one counts towards no lockout."""
 
 _OWN_CLAIM = "panel-"
 _OFFER_SECONDS = 1.0
@@ -44,7 +50,8 @@ async def handle(socket: Socket) -> None:
         request.app[DAEMON].events() as events,
     ):
         panel = _Panel(socket, name, screen)
-        await run_until_first_ends(panel.read_messages(), panel.read_events(events), panel.read_offer(), panel.show())
+        readers = panel.read_messages(), panel.read_events(events), panel.read_offer(), panel.read_codes()
+        await run_until_first_ends(*readers, panel.show())
 
 
 class _Panel:
@@ -62,6 +69,8 @@ class _Panel:
         self._shown: dict[str, Any] = {}
         """The last message of each type that still holds."""
         self._ends = 0.0
+        self._codes: asyncio.Queue[PanelMessage] = asyncio.Queue(1)
+        self._visitor: InvitedVisitor | None = None
 
     @property
     def _door(self) -> Door:
@@ -86,11 +95,44 @@ class _Panel:
                 self._screens.use(self._name, self._screen)
             elif message.type == "microphone":
                 self._screen.microphone_failed = message.failed
-            elif message.type == "claim" and self._in_use and self._own_claim is None:
-                self._own_claim = _OWN_CLAIM + secrets.token_hex(8)
-                door.session.claims.put(Claim(self._own_claim, message.speaker, pin=message.pin))
+            elif message.type == "invitation" or (message.type == "claim" and len(message.pin or "") == CODE_DIGITS):
+                with suppress(asyncio.QueueFull):
+                    self._codes.put_nowait(message)
+            elif message.type == "claim":
+                self._claim(message)
+            elif message.type == "continue" and self._visitor:
+                self._visitor.go_on.set()
             elif message.type == "cancel" and self._in_use and (visit := door.session.visit) and _is_own(visit.id):
                 door.session.cancel(visit.id)
+            elif message.type == "cancel" and self._visitor and self._screen.enrolment.get("own"):
+                self._visitor.leave.set()
+
+    def _claim(self, message: PanelMessage) -> None:
+        if self._in_use and self._own_claim is None:
+            self._own_claim = _OWN_CLAIM + secrets.token_hex(8)
+            self._door.session.claims.put(Claim(self._own_claim, message.speaker, pin=message.pin))
+
+    async def read_codes(self) -> None:
+        """A code works on the PIN pad too, where anything else of its length is a PIN."""
+        while True:
+            message, now = await self._codes.get(), time.monotonic()
+            if not self._in_use:
+                continue
+            turn = max(now, self._screens.next_code.get(self._name, now))
+            self._screens.next_code[self._name] = turn + CODE_SECONDS
+            await asyncio.sleep(turn - now)
+            invitation = await asyncio.to_thread(self._daemon.people.store.invitations.find, message.pin or "")
+            if invitation and self._in_use:
+                consent = _words(self._daemon, self._name)["consent"] or CONSENT
+                self._visitor = InvitedVisitor(self._daemon, self._name, self._screen, invitation, consent)
+                await run_until_first_ends(self._visitor.run(), self._visitor.wait_to_leave())
+                self._visitor = None
+                self._screen.show_enrolment({})
+            elif message.type == "claim":
+                self._claim(message)
+            else:
+                self._door.publisher.dropped("wrong_code", "a wrong invitation code was typed on the panel")
+                await self._socket.send("result", word="wrong_code", wait=0)
 
     async def read_events(self, events: asyncio.Queue[DoorEvent]) -> None:
         """Also those of the visits that a card reader or another controller starts."""
@@ -104,6 +146,7 @@ class _Panel:
     async def read_offer(self) -> None:
         """Who can pass changes with the store, with the config, and with the minute."""
         offer, known = Offer([], card=False, pin=False, anyone=False), None
+        invited = False
         store = self._daemon.people.store
         while True:
             door, working = self._door, True
@@ -111,6 +154,7 @@ class _Panel:
                 current = (await asyncio.to_thread(store.roster.revision), door, time.time() // 60)
                 if known != current:
                     offer = await asyncio.to_thread(current_offer, store, door.rules)
+                    invited = bool(await asyncio.to_thread(store.invitations.open, 1))
                     known = current
             except StoreError:
                 working = False
@@ -118,6 +162,7 @@ class _Panel:
                 "online": working and self._daemon.connected,
                 "microphone": door.config.audio.source == "panel",
                 "pin": (MIN_PIN_DIGITS, MAX_PIN_DIGITS) if offer.pin else None,
+                "code": (CODE_DIGITS, CODE_DIGITS) if invited else None,
                 "words": _words(self._daemon, self._name),
             }
             self._screen.changed.set()
@@ -129,6 +174,8 @@ class _Panel:
             decisions, self._decisions = self._decisions, []
             if not self._in_use:
                 self._shown = {"standby": self._shown.get("standby")}
+                if self._visitor:
+                    self._visitor.leave.set()
                 await self._send_if_new("standby", {})
             elif self._description:
                 self._shown.pop("standby", None)
@@ -136,6 +183,8 @@ class _Panel:
                 for decision in decisions:
                     await self._show_result(decision)
                 await self._show_visit()
+                if self._screen.enrolment or "enrolment" in self._shown:
+                    await self._send_if_new("enrolment", self._screen.enrolment)
             with suppress(TimeoutError):  # no event tells that an answer has ended, or that its time was extended
                 async with asyncio.timeout(_VISIT_SECONDS if "visit" in self._shown else None):
                     await self._screen.changed.wait()

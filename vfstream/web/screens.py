@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from vfstream.daemon import Daemon
 from vfstream.door.door import Door
@@ -23,6 +24,12 @@ class Screen:
         self.microphone_failed = False
         self.changed = asyncio.Event()
         """Set when there may be something new to show."""
+        self.enrolment: dict[str, Any] = {}
+        """What it shows of an enrolment at its door."""
+
+    def show_enrolment(self, view: dict[str, Any]) -> None:
+        self.enrolment = view
+        self.changed.set()
 
 
 class Screens:
@@ -31,6 +38,8 @@ class Screens:
         self._open: dict[str, list[Screen]] = {}
         """The last of each list is in use, and the one before takes over when it closes."""
         self._last_audio: dict[str, float] = {}
+        self.next_code: dict[str, float] = {}
+        """When each door may next have an invitation code checked."""
 
     @contextmanager
     def opened(self, door: str, *, standby: bool) -> Iterator[Screen]:

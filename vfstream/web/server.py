@@ -17,7 +17,7 @@ from vfstream.config.web import WebTlsConfig
 from vfstream.daemon import Daemon
 from vfstream.errors import VfstreamError
 from vfstream.store import StoreError
-from vfstream.web import changes, enrolment, exports, live, pages, panel, records, sockets, table
+from vfstream.web import changes, enrolment, exports, invitations, live, pages, panel, records, sockets, table
 from vfstream.web.auth import AUTH, DAEMON, TokenAuth
 from vfstream.web.screens import Screens
 
@@ -102,6 +102,7 @@ def _application(daemon: Daemon, auth: TokenAuth, *, framed: bool) -> web.Applic
             web.post("/api/rights", records.rights),
             web.post("/api/table/import", table.upload),
             web.get("/api/table/export", table.download),
+            *invitations.ROUTES,
             web.get("/api/log/export", exports.log),
             web.get("/api/person/export", exports.person),
             web.get("/api/live", sockets.route(app, live.handle, limit=MAX_LIVE_VIEWS, what="live views")),

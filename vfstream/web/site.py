@@ -20,6 +20,7 @@ class Site:
         daemon = request.app[DAEMON]
         self.query = request.query
         self.actor = actor(request)
+        self.config = daemon.config
         self.people = daemon.people
         self.admin = Admin(self.people.store, daemon.config, self.actor)
         self.history = History(self.people.store, self.actor, daemon.config)

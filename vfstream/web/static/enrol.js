@@ -58,10 +58,14 @@ function allowStop(allowed) {
 function startRecording(title, hint, digits) {
   const wake = satellites.includes($("#source").value) ? "Say the wake word, then all the digits without a long pause. " : "";
   showScreen(title, wake + hint, { digits, controls: ["stop"] });
+  socket.tell("record");
+  beginPart();
+}
+
+function beginPart() {
   fill($("#recorded"), 0);
   allowStop(false);
   stopTimer = setTimeout(() => allowStop(true), STARTED.milliseconds);
-  socket.tell("record");
   microphone.socket = socket;
 }
 
@@ -175,6 +179,12 @@ const handlers = {
     const hint = offer_start_over ? "The fault may lie in the other takes, so it is best to start over." : index ? "The takes before it are kept." : "Nothing has been stored.";
     showScreen("That take cannot be used", hint, { digits, controls: offer_start_over ? ["start-over", "record", "restart"] : ["record", "start-over", "restart"] });
     $("#record").onclick = () => act(async () => (await openMicrophone()) && record());
+  },
+  // A door with a loudspeaker asks for a part of the line at a time.
+  spoken({ digits }) {
+    setText($("#hint"), "The door says these digits. Repeat them when it has finished.");
+    showDigits(digits);
+    beginPart();
   },
   recording({ level_db, progress }) {
     showLevel($("#level"), level_db);

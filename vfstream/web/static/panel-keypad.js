@@ -1,10 +1,11 @@
-// The panel's PIN pad, for fingers and for a keyboard. The digits typed are in no element of the page.
+// The panel's PIN pad, for fingers and for a keyboard. The digits of a PIN are in no element of the page.
 
 import { $, element } from "./page.js";
 
 export class Keypad {
   #typed = "";
   #length = null;
+  #code = false;
 
   constructor(onenter) {
     this.onenter = onenter;
@@ -17,11 +18,13 @@ export class Keypad {
     addEventListener("keydown", (event) => this.#key(event));
   }
 
-  // `length` is the least and the most digits of a PIN, or null where no PIN can work.
-  set(length, words) {
-    this.#length = length;
+  // `length` is the least and the most digits of a PIN, or null where no PIN can work. A `code` is too long to type unseen.
+  set(length, words, { code }) {
+    if (code !== this.#code) this.#typed = "";
+    [this.#length, this.#code] = [length, code];
+    $("#typed").className = code ? "code" : "";
     $("#by-pin").hidden = !length;
-    $("#by-pin").ariaLabel = $("#typed").dataset.empty = words.pin;
+    $("#by-pin").ariaLabel = $("#typed").dataset.empty = code ? words.code : words.pin;
     $("#erase").ariaLabel = words.erase;
     $("#enter").textContent = words.enter;
     this.#set(this.#typed);
@@ -35,7 +38,7 @@ export class Keypad {
   #set(typed) {
     const [least, most] = this.#length ?? [1, 0];
     this.#typed = typed.slice(0, most);
-    $("#typed").textContent = "•".repeat(this.#typed.length);
+    $("#typed").textContent = this.#code ? this.#typed.replace(/\d{4}(?=\d)/g, "$& ") : "•".repeat(this.#typed.length);
     $("#enter").disabled = this.#typed.length < least;
   }
 

@@ -14,10 +14,10 @@ const TICK_MS = 250;
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 
 const session = new Session("panel");
-const microphone = new PanelMicrophone({ onchange: microphoneChanged, onlevel: (decibels) => now.visit && showLevel($("#level"), decibels) });
+const microphone = new PanelMicrophone({ onchange: microphoneChanged, onlevel: (decibels) => drawn?.hint && showLevel($("#level"), decibels) });
 const names = new NameButtons((speaker) => claim({ speaker }));
-const keypad = new Keypad((pin) => claim({ pin }));
-const now = { door: null, lost: false, standby: false, claim: null, visit: null, result: null, retryAt: 0, welcomeUntil: 0, touched: 0 };
+const keypad = new Keypad((pin) => claim({ pin }, now.typingCode ? "invitation" : "claim"));
+const now = { door: null, lost: false, standby: false, claim: null, visit: null, enrolment: null, typingCode: false, result: null, retryAt: 0, welcomeUntil: 0, touched: 0 };
 let socket;
 let words;
 let drawn;
@@ -27,9 +27,10 @@ function screen() {
   const welcome = performance.now() < now.welcomeUntil;
   if (door && visit && ["off", "on"].includes(microphone.state)) return { ...visitScreen(visit), welcome };
   if (welcome) return { title: words.welcome, sign: "accept" };
+  if (door && now.enrolment && !result) return enrolmentScreen(now.enrolment);
   if (!result) return idleScreen();
   // The choices stay in their places, so that the next try can begin at once.
-  return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice", choices: idleScreen().choices, also: result.or_card ? words.or_card : "" };
+  return { title: words[result.word], sign: result.word === "no_entry" ? "reject" : "notice", choices: !now.enrolment && idleScreen().choices, also: result.or_card ? words.or_card : "" };
 }
 
 function idleScreen() {
@@ -39,6 +40,7 @@ function idleScreen() {
   if (microphone.state === "failed") return { title: words.no_microphone };
   if (microphone.state === "starting") return { title: words.moment };
   if (now.claim) return { title: words.moment, who: now.claim.speaker };
+  if (now.typingCode) return { title: words.code, choices: true };
   const ways = [[door.names.length, words.who], [door.pin, words.pin], [door.anyone, words.hello], [door.card, words.card]];
   const title = ways.find(([offered]) => offered)?.[1] ?? words.nobody;
   return { title, choices: true, also: door.card && title !== words.card ? words.or_card : "" };
@@ -51,6 +53,24 @@ function visitScreen({ digits, phase, again, speaker, own }) {
   return { ...about, title, digits, hint: phase === "listening" ? words.listening : words.wait_for_voice };
 }
 
+function enrolmentScreen({ word, speaker, own, line, text, pin, digits, phase, sign, button }) {
+  const hint = phase && (phase === "listening" ? words.listening : words.wait_for_voice);
+  return { title: words[word], who: speaker, also: line, text: pin ? words.your_pin : text, secret: pin, digits, hint, sign, "go-on": words[button], cancel: own };
+}
+
+// The names and the PIN pad, or the pad for an invitation's code.
+function offer(typingCode) {
+  const { door } = now;
+  const code = (now.typingCode = Boolean(typingCode && door?.code));
+  if (!door) return;
+  names.set(code ? [] : door.names, words);
+  keypad.set(code ? door.code : door.pin, words, { code });
+  $("#anyone").hidden = code || !door.anyone;
+  $("#invited").hidden = !door.code;
+  setText($("#invited"), code ? words.cancel : words.invitation);
+  fitWords();
+}
+
 function draw() {
   const next = screen();
   if (JSON.stringify(next) === JSON.stringify(drawn)) return;
@@ -58,8 +78,8 @@ function draw() {
   if (next.choices !== drawn?.choices) forgetInput();
   const begins = !(next.choices && drawn?.choices);
   drawn = next;
-  for (const id of ["title", "who", "hint", "also"]) setText($(`#${id}`), next[id] ?? "");
-  for (const id of ["choices", "cancel", "resume", "welcome"]) $(`#${id}`).hidden = !next[id];
+  for (const id of ["title", "who", "hint", "also", "text", "secret", "go-on"]) setText($(`#${id}`), next[id] ?? "");
+  for (const id of ["choices", "go-on", "cancel", "resume", "welcome"]) $(`#${id}`).hidden = !next[id];
   $("#listening").hidden = !next.hint;
   if (next.sign) document.body.dataset.result = next.sign;
   else delete document.body.dataset.result;
@@ -88,7 +108,10 @@ function forgetInput() {
 function tick() {
   const time = performance.now();
   if (time > now.result?.until) now.result = null;
-  if (time > now.touched + UNTOUCHED_MS) forgetInput();
+  if (time > now.touched + UNTOUCHED_MS) {
+    forgetInput();
+    if (now.typingCode) offer(false);
+  }
   // A door that is flooded with claims drops some without an answer, and another node may have taken a decision.
   if (time > (now.claim ?? now.visit)?.until) socket.abandon();
   draw();
@@ -97,7 +120,7 @@ function tick() {
   $("#waiting").hidden = !(time < now.retryAt && (drawn.choices || drawn.sign === "notice"));
   setText($("#why-wait"), drawn.title === words.locked_out ? "" : words.locked_out);
   setText($("#wait"), $("#waiting").hidden ? "" : clock(secondsTo(now.retryAt)));
-  const { ends, span } = (drawn.hint && now.visit.phase === "listening" && now.visit) || {};
+  const { ends, span } = (drawn.hint && now.visit?.phase === "listening" && now.visit) || {};
   $("#time").hidden = !ends;
   if (!ends) return;
   setText($("#seconds"), clock(secondsTo(ends)));
@@ -111,8 +134,8 @@ function clock(seconds) {
   return `${hours ? `${hours}:${pad(minutes)}` : minutes}:${pad(seconds % 60)}`;
 }
 
-function claim(fields) {
-  socket.tell("claim", fields);
+function claim(fields, type = "claim") {
+  socket.tell(type, fields);
   now.result = null;
   now.claim = { speaker: fields.speaker, until: performance.now() + CLAIM_MS };
   tick();
@@ -140,20 +163,21 @@ const handlers = {
     Object.assign(now, { door, standby: false });
     notify("connection");
     setWords(door.words);
-    names.set(door.names, words);
-    keypad.set(door.pin, words);
-    $("#anyone").hidden = !door.anyone;
-    fitWords();
+    offer(now.typingCode);
     microphone.sendTo(door.microphone ? socket : null);
     microphoneChanged();
   },
   standby() {
-    Object.assign(now, { door: null, standby: true, claim: null, visit: null });
+    Object.assign(now, { door: null, standby: true, claim: null, enrolment: null, visit: null });
     microphone.sendTo(null);
   },
   visit(visit) {
     if (visit.phase === "deciding") visit.until = performance.now() + CLAIM_MS;
     Object.assign(now, { visit, claim: null, result: null, retryAt: 0 });
+  },
+  enrolment(enrolment) {
+    Object.assign(now, { enrolment: enrolment.word && enrolment, claim: null });
+    offer(false);
   },
   time({ seconds }) {
     if (now.visit) Object.assign(now.visit, { ends: performance.now() + 1000 * seconds, span: Math.max(now.visit.span ?? 1, 1000 * seconds) });
@@ -168,7 +192,7 @@ const handlers = {
   },
   error: ({ message }) => notify("connection", message),
   async closed() {
-    Object.assign(now, { door: null, lost: true, claim: null, visit: null });
+    Object.assign(now, { door: null, lost: true, claim: null, enrolment: null, visit: null });
     tick();
     await session.whenBack();
     connect();
@@ -183,6 +207,8 @@ function connect() {
 
 $("#anyone").onclick = () => claim({});
 $("#cancel").onclick = () => socket.tell("cancel");
+$("#go-on").onclick = () => socket.tell("continue");
+$("#invited").onclick = () => (offer(!now.typingCode), tick());
 $("#resume").onclick = () => socket.tell("resume");
 for (const type of ["pointerdown", "keydown", "input"]) addEventListener(type, () => (now.touched = performance.now()), true);
 // A refusal goes when the next try begins.

@@ -64,15 +64,17 @@ function passRow(until, usable) {
   return row(about, until ? button("End the pass", who.name, () => change("cards/pass", { ...who, until: null }), "danger") : usable && button("Give a pass", who.name, askForPass));
 }
 
+const inviteLink = () => link(withQuery("invite", who), "button small edit", "Invite");
+
 function waitingRow() {
   const about = [name("Waiting to enrol"), facts("Their cards, PIN and pass open nothing until then")];
-  return row(about, link(withQuery("enrol", { name: who.name }), "button small", "Enrol now"));
+  return row(about, inviteLink(), link(withQuery("enrol", { name: who.name }), "button small", "Enrol now"));
 }
 
 function enrolmentRow(enrolledAt, hasDigits, takes) {
   const about = [name(`Enrolled ${dateWords(enrolledAt)}`), facts(count(takes, "take"), !hasDigits && "no digits, so no door that prompts can open")];
   const enrol = (mode, label) => link(withQuery("enrol", { [mode]: who.name }), "button small", label);
-  return row(about, hasDigits && enrol("add", "Add takes"), enrol("replace", "Enrol again"));
+  return row(about, hasDigits && enrol("add", "Add takes"), hasDigits && inviteLink(), enrol("replace", "Enrol again"));
 }
 
 function adaptationRow(takes) {

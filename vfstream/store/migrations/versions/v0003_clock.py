@@ -20,6 +20,7 @@ def upgrade() -> None:
     last_entry = "coalesce((SELECT time FROM audit ORDER BY id DESC LIMIT 1), 0)"
     op.execute(f"INSERT INTO clock (id, latest, jump, jumped_to) VALUES (1, {last_entry}, 0, 0)")
     _move_bypass_cards()
+    _add_invitations()
     _add_fallback()
 
 
@@ -31,6 +32,18 @@ def _add_fallback() -> None:
         sa.Column("time", sa.Double, nullable=False),
         sa.Column("data", sa.LargeBinary, nullable=False),
     )
+
+
+def _add_invitations() -> None:
+    op.create_table(
+        "invitations",
+        sa.Column("person", sa.Text, sa.ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("digest", sa.LargeBinary, nullable=False),
+        sa.Column("enrolment", sa.Text, nullable=False),
+        sa.Column("until", sa.Double, nullable=False),
+        sa.Column("tries", sa.Integer, nullable=False),
+    )
+    op.create_index("invitations_by_digest", "invitations", ["digest"], unique=True)
 
 
 def _move_bypass_cards() -> None:
