@@ -8,6 +8,7 @@ from sqlalchemy import Double, literal
 
 from vfstream.access.lockout import DAY, HOUR
 from vfstream.access.rules import Claim, Grant, Rules
+from vfstream.people.admin import Admin
 from vfstream.store import Entry, Lockout, Store
 from vfstream.store.backup import back_up, open_backup, restore
 from vfstream.store.clock import JUMP_SECONDS, SeenTime
@@ -30,6 +31,25 @@ def visit(store, claim, now):
 
 def logged(store):
     return {entry.claim for entry in store.audit.entries(event="accept")}
+
+
+def test_administrators_see_as_ended_what_a_door_refuses_as_ended(store):
+    add(store, "alice")
+    access, now = Admin(store), time.time()
+    tick(store, now)
+    (
+        access.grant("alice", "front", until="2d"),
+        access.grant("alice", "back", until="5d"),
+        access.give_pass("alice", "2d"),
+    )
+    tick(store, now + 3 * DAY), tick(store, now)
+    alice = access.person("alice")
+    assert [(right.door, right.now, right.ended) for right in alice.doors] == [
+        ("back", True, False),
+        ("front", False, True),
+    ]
+    assert alice.pass_until is None
+    assert any("ended" in note for note in access.grant("alice", "front", until="1d"))
 
 
 @pytest.fixture

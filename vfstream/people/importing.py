@@ -16,7 +16,7 @@ from vfstream.config import Config
 from vfstream.errors import VfstreamError
 from vfstream.people.admin import Admin, Notes, clean_card
 from vfstream.people.names import fold, short_list
-from vfstream.people.table import Row, Table, TableError, card_number, date_cell, date_order, iso_date
+from vfstream.people.table import MAX_ERRORS, Row, Table, TableError, card_number, date_cell, date_order, iso_date
 from vfstream.people.times import parse_time
 from vfstream.store import Store
 from vfstream.store.rights import Additions, unpadded_key
@@ -47,7 +47,7 @@ class ImportPlan(NamedTuple):
 
 
 def plan_import(store: Store, table: Table, config: Config | None = None) -> ImportPlan:
-    """Raises TableError with every row's error."""
+    """Raises TableError with the rows' errors."""
     return _Planner(store, table, config).plan()
 
 
@@ -99,6 +99,8 @@ class _Planner:
                 self._read(row)
             except VfstreamError as error:
                 errors.append((row.number, str(error)))
+            if len(errors) > MAX_ERRORS:
+                break
         if errors:
             raise TableError(errors)
         for (name, door), (_, grant) in self._grants.items():

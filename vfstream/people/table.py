@@ -20,10 +20,10 @@ from vfstream.text import as_cell, canonical, from_cell, printable
 
 MAX_BYTES = 4 << 20
 MAX_ROWS = 20_000
+MAX_ERRORS = 50
 
 _MAX_COLUMNS = 100
 _TITLE_ROWS = 20
-_SHOWN_ERRORS = 20
 _OTHER_HEADINGS = {"full name": "name", "card number": "card", "valid from": "from", "valid until": "until"}
 _OTHER_HEADINGS |= {"cards": "card", "groups": "group", "doors": "door"}
 _LIMIT_HEADING = re.compile(
@@ -40,7 +40,10 @@ _CARD_TO_MARK = re.compile(r"0\d+|\d{12,}|[\d.]+e[+-]?\d+|\d+([-:./]\d+)+|.*[,;]
 """Those that a spreadsheet would change, or that `card_number` would not take as they are."""
 _DATE = re.compile(r"(\d{1,4})([-./]) ?(\d\d?)\2 ?(\d{1,4})\b(.*)")
 _DAY_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_TIME_FORMATS = {(1, False): " %H:%M", (2, False): " %H:%M:%S", (1, True): " %I:%M %p", (2, True): " %I:%M:%S %p"}
+"""By the count of colons, and whether it has AM or PM."""
+_END = "\0"
+"""A last line that no table holds. A quote that is left open takes it into its cell."""
 
 DateOrder = Literal["day first", "month first"] | None
 
@@ -68,8 +71,8 @@ class Table(NamedTuple):
 
 class TableError(VfstreamError):
     def __init__(self, errors: list[tuple[int, str]]) -> None:
-        lines = [f"row {number}: {cause}" for number, cause in errors[:_SHOWN_ERRORS]]
-        lines += [f"and {len(errors) - _SHOWN_ERRORS} more"] if len(errors) > _SHOWN_ERRORS else []
+        lines = [f"row {number}: {cause}" for number, cause in errors[:MAX_ERRORS]]
+        lines += ["and more"] if len(errors) > MAX_ERRORS else []
         super().__init__("\n".join(["nothing was imported, since the table has errors", *lines]))
 
 
@@ -168,16 +171,18 @@ def iso_date(cell: str, order: DateOrder) -> str:
         year, month, day = found[1], found[3], found[4]
         if len(year) <= 2:
             order = _own_order(found) or order
+            if found[2] == "-" and len(found[4]) <= 2:
+                raise VfstreamError(f"the date {cell[:40]} may have its day or its year first; write it as 2027-03-01")
             if order is None and int(found[1]) != int(found[3]):
                 raise VfstreamError(f"the date {cell[:40]} may have its day or its month first; write it as 2027-03-01")
             day, month = (found[1], found[3]) if order == "day first" else (found[3], found[1])
             year = f"20{found[4]}" if len(found[4]) == 2 else found[4]
         plain = f"{year} {month} {day}{found[5]}"
     plain = " ".join(re.sub(r"[-.,/]", " ", plain).split())
-    for time_format in _TIME_FORMATS:
-        for day_format in _DAY_FORMATS:
-            with suppress(ValueError):
-                return datetime.strptime(plain, day_format + time_format).isoformat()  # noqa: DTZ007
+    time_format = _TIME_FORMATS.get((plain.count(":"), plain.lower().endswith("m")), "")
+    for day_format in _DAY_FORMATS:
+        with suppress(ValueError):
+            return datetime.strptime(plain, day_format + time_format).isoformat()  # noqa: DTZ007
     raise VfstreamError(f"{cell[:40]!r} is not a date; write 2027-03-01 or 2027-03-01 18:30")
 
 
@@ -204,8 +209,12 @@ def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     number = 0
     try:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(f"{text}\n{_END}", newline=""), delimiter=separator, skipinitialspace=True)
         for number, record in enumerate(reader, 1):
+            if record == [_END]:
+                return
+            if record and _END in record[-1]:
+                raise TableError([(number, "a quote is left open")])
             yield number, record
     except csv.Error as error:
         raise TableError([(number + 1, f"{error}; a quote may be left open")]) from None
