@@ -4,12 +4,14 @@ import json
 import time
 
 from home_assistant_rig import blueprint, noting
+from rig import InThread
 from servers import wait_until
 from tones import tone
 
 from vfstream.config import load_config
 from vfstream.engine.outcome import Take
 from vfstream.mqtt.messages import iso
+from vfstream.people.admin import Admin
 
 DECISION = "vfstream/door/front/decision"
 AUDIO = "binary_sensor.front_audio"
@@ -94,6 +96,24 @@ def test_a_name_stays_text_in_its_button_and_its_trigger(site, controller, home)
     controller.speak("stranger")
     assert controller.event("decision")["speaker"] == ODD_NAME
     wait_until(lambda: home.notes("odd"))
+
+
+def test_the_config_from_init_takes_the_claims_of_its_buttons(site, controller, home, cli, stack):
+    options = ["--audio", "mqtt", "--port", site.broker.port, "--store", site.location]
+    assert cli("init", site.folder / "init", "--home-assistant", *options).returncode == 0
+    Admin(site.store).grant("alice", "front")
+    config = load_config(site.folder / "init" / "config.yaml").model_copy(update={"node": "one"})
+    stack.callback(InThread(config, site.engine).stop)
+    wait_until(lambda: home.states().get("button.front_start_for_alice", "unavailable") != "unavailable")
+    home.act("button.press", entity_id="button.front_start_for_alice")
+    controller.event("prompt")
+    controller.speak("alice")
+    assert controller.event("decision")["decision"] == "accept"
+
+
+def test_a_door_with_a_fallback_has_a_trigger_for_its_offer(site, home):
+    site.start({"fallback": True, "claims": ["card", "pin"]}, home_assistant=True)
+    wait_until(lambda: ("offer fallback", "anyone") in home.triggers("front"))
 
 
 def test_the_prompt_shows_until_its_own_decision(site, controller, home):
