@@ -59,6 +59,7 @@ def test_somebody_who_waits_gets_a_voice_without_replace_and_keeps_their_rights(
     assert (alice["has_voice"], alice["cards"][0]["number"]) == (True, "A1")
     assert [cli("verify", name, "0.wav").returncode == 0 for name in ("alice", "bob")] == [True, False]
     assert cli("rebuild").returncode == 0
+    assert "bob is waiting to enrol, and Bob will be a separate" in cli("enroll", "Bob", *command[2:]).stderr
 
 
 def test_files_enrol_with_consent_and_overwrite_only_when_asked(cli):

@@ -64,9 +64,13 @@ class Drafts:
         return name
 
     def name_warnings(self, name: str) -> tuple[str, ...]:
-        """About enrolled names that differ from this one only in case, accents or punctuation."""
-        similar = similar_names(name, (stamp.name for stamp in self._store.roster.stamps()))
-        return tuple(f"{other} is enrolled already, and {name} will be a separate person." for other in similar)
+        """About people's names that differ from this one only in case, accents or punctuation."""
+        similar = map(self._store.roster.find, similar_names(name, self._store.roster.names()))
+        return tuple(
+            f"{other.name} is {'enrolled already' if other.has_voice else 'waiting to enrol'}, and {name} will be a "
+            "separate person."
+            for other in filter(None, similar)
+        )
 
     def enrolment(self, name: str, takes: Sequence[Take], *, replace: bool = False, reuse_name: bool = False) -> Draft:
         _check_type(takes)
