@@ -1,109 +1,131 @@
-"""A first week: a clean enrolment, then ten visits in one noisy room, with the takes of `english` in order.
+"""Learning from other days, on the separate recording sessions of the `speech/libri` speakers.
 
-python -m benchmarks.adaptation build/protocols
+python -m benchmarks.adaptation build/protocols --calibrations build/held-out/neural
 """
 
 import argparse
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.corpus import Corpus, markdown
+from benchmarks.corpus import Corpus, held_out_engine, markdown
 from corpus import render
+from vfstream.audio.units import RATE
 from vfstream.audio.utterance import Utterance
-from vfstream.engine.engine import MAX_ADAPTATION_TAKES, Engine
+from vfstream.engine.adaptation import learnt
+from vfstream.engine.attempt import AttemptScorer
+from vfstream.engine.engine import Engine
+from vfstream.engine.enrolment import prepare_stored
 from vfstream.engine.frontend import extract_blocks
-from vfstream.engine.outcome import Take, Verdict
+from vfstream.engine.outcome import Take
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.lab.scoring import with_sample_cache
-from vfstream.models.loading import load_engine
-from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE
 
-VISITS = 10
-ROOMS = 4
-SPANS = {"1": [0], "2 to 5": [1, 2, 3, 4], "6 to 10": [5, 6, 7, 8, 9]}
+HOME = 4
+"""People in each installation."""
+VISITS = 5
+"""In each later session."""
+VISIT_SECONDS = 9
+ROOMS = 2
+NONE, CONFIRMED, DOOR = "Nothing", "One confirmed visit", "Three visits to a door with the fallback"
 
-Visit = list[tuple[str, list[Utterance | None]]]
-"""Each answer's digits, and its blocks."""
-
-
-class Recorder:
-    """Makes recordings as the corpus makes its `clean` and `door` protocols."""
-
-    def __init__(self, corpus: Corpus, engine: Engine) -> None:
-        self._rooms, self._noises = (render.sounds(corpus.clips / f) for f in ("rooms/eval", "noise/eval"))
-        self._engine, self._rng = engine, np.random.default_rng(0)
-
-    def string(self, speaker: Path, take: int, digits: Sequence[int]) -> Take:
-        words = [render.read(speaker / f"{digit}_{take:02}.flac") for digit in digits]
-        return Take(render.join(words, self._rng).astype(np.float32), "".join(map(str, digits)))
-
-    def enrolment(self, speaker: Path) -> list[Take]:
-        return [self.string(speaker, take, self._rng.permutation(10).tolist()) for take in range(3)]
-
-    def visit(self, speaker: Path, number: int, room: int) -> Visit:
-        """Four answers, from the next two takes."""
-        microphone = render.microphone(np.random.default_rng(room), 150, 7000, 5)
-        place = self._rooms[room], self._noises[room], self._rng.uniform(5, 15), microphone
-        answers = []
-        for take in 3 + 2 * number, 4 + 2 * number:
-            for digits in self._rng.permutation(10).reshape(2, 5).tolist():
-                said = self.string(speaker, take, digits)
-                samples = render.degrade(said.samples, *place, self._rng).astype(np.float32)
-                answers.append((said.digits, extract_blocks(self._engine.tdnn, samples, prompted=True)))
-        return answers
+Visit = list[Utterance | None]
+"""The front end's blocks."""
 
 
-def decide(engine: Engine, voiceprint: Voiceprint, visit: Visit) -> Verdict:
-    attempt = engine.attempt({"owner": voiceprint}, prompt=visit[0][0])
-    for index, (digits, blocks) in enumerate(visit):
-        if index:
-            attempt.prompt(digits)
-        attempt.feed_frames(blocks)
-        if isinstance(attempt.pause(), Verdict):
-            break
-    return attempt.finish()
+@dataclass
+class Speaker:
+    home: int
+    enrolment: list[Utterance]
+    voiceprint: Voiceprint
+    later: list[list[render.Audio]]
+    """The visits of each later session."""
 
 
-def first_week(engine: Engine, recorder: Recorder, speakers: list[Path]) -> str:
-    """Everyone lives alone. The strangers come at the end, with the visits that they made to their own door."""
-    enrolments = [recorder.enrolment(speaker) for speaker in speakers]
-    anchors = [engine.enrol(takes, vetted=True) for takes in enrolments]
-    refused, strangers = np.zeros((ROOMS, len(speakers), VISITS, 2)), []
-    for room in range(ROOMS):
-        weeks = [[recorder.visit(speaker, number, room) for number in range(VISITS)] for speaker in speakers]
-        for person, (takes, fixed, week) in enumerate(zip(enrolments, anchors, weeks, strict=True)):
-            adapted, learnt = fixed, list[Take]()
-            for number, visit in enumerate(week):
-                verdicts = [decide(engine, voiceprint, visit) for voiceprint in (fixed, adapted)]
-                refused[room, person, number] = [not verdict.accepted for verdict in verdicts]
-                if take := verdicts[1].adaptation:
-                    learnt = [*learnt, take][-MAX_ADAPTATION_TAKES:]
-                # Rebuilding only before visits 3, 6 and 9 keeps the run short, and understates the gain.
-                adapted = engine.enrol(takes, learnt, vetted=True) if learnt and number % 3 == 1 else adapted
-            others = [visit for other in weeks if other is not week for visit in other[-3:]]
-            strangers += [[decide(engine, v, visit).score or -np.inf for v in (fixed, adapted)] for visit in others]
-    rows = [
-        [name, *(f"{100 * share:.0f}" for share in refused[:, :, span].mean(axis=(0, 1, 2)))]
-        for name, span in SPANS.items()
+def read_speaker(engine: Engine, folder: Path, home: int, rng: np.random.Generator) -> Speaker:
+    first, *later = (np.concatenate(render.sounds(session)) for session in sorted(folder.iterdir()))
+    parts = np.array_split(first[: render.ENROL_SECONDS * RATE], 3)
+    enrolment = prepare_stored(engine.tdnn, [Take(render.join([part], rng).astype(np.float32)) for part in parts])
+    size = VISIT_SECONDS * RATE
+    visits = [
+        [render.join([day[at : at + size]], rng) for at in range(0, len(day) - size, size)[:VISITS]] for day in later
     ]
-    highest, accept = np.max(strangers, axis=0), engine.system.bounds(DEFAULT_FALSE_ACCEPT_RATE).accept
-    return (
-        f"{markdown(['Visits', 'Owners turned away, fixed', 'Adapted'], rows)}\n\n"
-        f"Of {len(strangers)} strangers' visits, the highest scored {highest[0]:.1f} against the fixed voiceprint and "
-        f"{highest[1]:.1f} against the adapted one. The accept bound is {accept:.1f}."
-    )
+    return Speaker(home, enrolment, Voiceprint(engine.system.enrol(enrolment, [])), visits)
+
+
+def attempt(
+    engine: Engine, owner: Voiceprint, cohort: Sequence[Voiceprint], visit: Visit, *, uniform: bool = False
+) -> AttemptScorer:
+    scorer = engine.attempt({"owner": owner}, cohort, uniform=uniform)
+    scorer.feed_frames(visit)
+    scorer.finish()
+    return scorer
+
+
+def takes(
+    engine: Engine, owner: Voiceprint, cohort: Sequence[Voiceprint], day: Sequence[Visit]
+) -> Iterator[Take | None]:
+    """What each visit leaves at a door with the fallback: an accept's take, a near miss's confirmed one, or none."""
+    for visit in day:
+        scorer = attempt(engine, owner, cohort, visit, uniform=True)
+        near_miss = scorer.near_miss()
+        yield scorer.finish().adaptation or (replace(near_miss.take, confirmed=True) if near_miss else None)
+
+
+def measure(engine: Engine, speakers: Sequence[Speaker], visits: Sequence[list[list[Visit]]]) -> list[list[str]]:
+    """Each later session teaches in turn, and the others test. Strangers are from other homes with the same room."""
+    away, let_in = defaultdict[str, list[bool]](list), defaultdict[str, list[bool]](list)
+    for speaker, days in zip(speakers, visits, strict=True):
+        if len(days) < 2:
+            continue
+        cohort = [other.voiceprint for other in speakers if other.home == speaker.home and other is not speaker]
+        strangers = [
+            their_days
+            for other, their_days in zip(speakers, visits, strict=True)
+            if other.home != speaker.home and other.home % ROOMS == speaker.home % ROOMS
+        ]
+        for turn, day in enumerate(days):
+            left = list(takes(engine, speaker.voiceprint, cohort, day[:3]))
+            confirmed = [replace(take, confirmed=True) for take in left if take][:1]
+            for name, taught in {NONE: [], CONFIRMED: confirmed, DOOR: [take for take in left if take]}.items():
+                later = learnt(engine.tdnn, engine.system, speaker.enrolment, speaker.voiceprint, taught)
+                owner = Voiceprint(engine.system.enrol(speaker.enrolment, later)) if later else speaker.voiceprint
+                own = [visit for other in days if other is not day for visit in other]
+                away[name] += [not attempt(engine, owner, cohort, visit).finish() for visit in own]
+                theirs = [visit for their_days in strangers for visit in their_days[turn % len(their_days)][:3]]
+                let_in[name] += [attempt(engine, owner, cohort, visit).finish().accepted for visit in theirs]
+    return [[name, *(f"{sum(each[name])} of {len(each[name])}" for each in (away, let_in))] for name in away]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     Corpus.add_options(parser)
-    corpus = Corpus.from_options(parser.parse_args())
-    engine = with_sample_cache(load_engine(str(corpus.model)))
+    parser.add_argument("--calibrations", type=Path, help="a folder of calibrations that each leave out one set")
+    options = parser.parse_args()
+    corpus, rng = Corpus.from_options(options), np.random.default_rng(0)
+    engine = with_sample_cache(held_out_engine(str(corpus.model), options.calibrations, "libri"))
+    rooms, noises = (render.sounds(corpus.clips / folder) for folder in ("rooms/eval", "noise/eval"))
+    microphones = [render.microphone(rng, 150, 7000, 5) for _ in range(ROOMS)]
+
+    def heard(samples: render.Audio, room: int | None) -> Visit:
+        if room is not None:
+            samples = render.degrade(samples, rooms[room], noises[room], rng.uniform(5, 15), microphones[room], rng)
+        return extract_blocks(engine.tdnn, samples.astype(np.float32), prompted=False)
+
     with threadpool_limits(1):
-        print(first_week(engine, Recorder(corpus, engine), sorted((corpus.clips / "digits" / "english").iterdir())))
+        folders = sorted((corpus.clips / "speech" / "libri").iterdir())
+        speakers = [read_speaker(engine, folder, index // HOME, rng) for index, folder in enumerate(folders)]
+        for title, noisy in (("As recorded", False), ("In a noisy room", True)):
+            visits = [
+                [[heard(visit, each.home % ROOMS if noisy else None) for visit in day] for day in each.later]
+                for each in speakers
+            ]
+            header = [f"{title}, after learning", "Owners turned away", "Strangers let in"]
+            print(markdown(header, measure(engine, speakers, visits)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

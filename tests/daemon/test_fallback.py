@@ -14,7 +14,6 @@ from tones import ToneAttempt
 from vfstream.access.lockout import Lockout, Policy, Strike
 from vfstream.access.rules import RejectedVisit
 from vfstream.door import fallback
-from vfstream.mqtt.client import MqttClient
 from vfstream.people.admin import Admin
 from vfstream.people.history import History
 from vfstream.store.schema import rejected_visits
@@ -134,10 +133,11 @@ def test_a_change_between_the_second_claim_and_its_commit_counts(site, controlle
     assert controller.all("lock/front") == []
 
 
-def test_a_claim_that_may_have_waited_gets_an_ordinary_visit(controller, start, monkeypatch):
+def test_a_claim_that_may_have_waited_gets_an_ordinary_visit(site, controller, start, monkeypatch):
     start()
     reject(controller)
-    monkeypatch.setattr(MqttClient, "may_have_waited", True)
+    claims = site.node.daemon.doors["front"].session.claims
+    monkeypatch.setattr(claims, "read", lambda payload, read=claims.read, **_: read(payload, may_have_waited=True))
     assert controller.visit("stranger", **CLAIMS["pin"]) == "no_match"
 
 
@@ -168,7 +168,7 @@ def test_the_offer_and_the_audio_end_together(site, controller, start, monkeypat
     try:
         reject(controller)
         site.engine.attempts.clear()
-        wait_until(lambda: [reference() for reference in audio] == [None, None])
+        wait_until(lambda: [reference() for reference in audio] == [None, None], 10)
     finally:
         gc.enable()
     time.sleep(0.05)
@@ -193,7 +193,6 @@ def test_two_nodes_give_one_unlock_whichever_gets_the_second_credential(request,
     start(node="one")
     reject(controller, "name")
     start(node="two")
-    wait_until(lambda: not site.node.daemon.client.may_have_waited)
     controller.claim(**CLAIMS["card"])
     wait_until(lambda: controller.all("lock/front"))
     assert controller.visit("stranger", **CLAIMS["pin"]) == "no_match"
@@ -203,3 +202,24 @@ def test_two_nodes_give_one_unlock_whichever_gets_the_second_credential(request,
         for _ in range(10):
             site.store.rejected_visits.put("front", RejectedVisit("c1", "card", "", 0.05))
             assert sum(map(bool, nodes.map(site.store.rejected_visits.take, ["front"] * 4))) == 1
+
+
+def test_a_real_far_voice_gets_three_prompts_and_its_audio_is_let_go(
+    site, controller, start, builtin_engine, monkeypatch
+):
+    scorers = []
+
+    def attempt(*args, original=type(builtin_engine).attempt, **options):
+        scorers.append(weakref.ref(scorer := original(*args, **options)))
+        return scorer
+
+    monkeypatch.setattr(type(builtin_engine), "attempt", attempt)
+    site.use_real_voices(builtin_engine, "none")
+    start()
+    gc.disable()
+    try:
+        assert reject(controller, voice="stranger")["fallback"] == ["pin"]
+        wait_until(lambda: scorers[0]() is None, 10)
+    finally:
+        gc.enable()
+    assert len(controller.all("vfstream/door/front/prompt")) == 3

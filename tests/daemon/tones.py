@@ -104,6 +104,9 @@ class ToneAttempt:
         reason = Reason.WRONG_PROMPT if wrong else Reason.TOO_SHORT if self._blocks else Reason.NO_SPEECH
         return self._verdict or Verdict(reason)
 
+    def fail(self, fault):
+        return self._verdict or Verdict(Reason.AUDIO_FAULT)
+
     def near_miss(self):
         return (
             NearMiss(0.05, Take(tone("hoarse"), self._prompts[0] or "")) if PITCH["hoarse"] in self._pitches else None

@@ -1,7 +1,7 @@
 """The default system's formula, and what an attempt does with a run of scores."""
 
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -132,20 +132,25 @@ def test_wrong_digits_earn_no_fourth_prompt(builtin_engine, owner, scores):
     assert (verdict.reason, count) == (Reason.WRONG_PROMPT, 3)
 
 
+@pytest.mark.parametrize(
+    ("scores", "rate"), [([-20, -20, -20], None), ([-20, 0, 1.5], 0.05), ([3, 0, -9], 0.0125), ([1, 2, 4], 0.003125)]
+)
+def test_a_uniform_attempt_gives_every_voice_three_prompts_and_notes_its_best_look(builtin_engine, owner, scores, rate):
+    engine = with_sample_cache(builtin_engine)
+    engine.system = Scripted(list(scores))
+    engine.system.bounds = lambda wanted: Bounds(-7, 5 - np.log(wanted / 0.001))
+    attempt = engine.attempt({"owner": owner}, prompt=PROMPTS[0], uniform=True)
+    for digits, following in pairwise(PROMPTS):
+        attempt.feed(OWNER.say(digits).samples)
+        assert isinstance(outcome := attempt.pause(), Again if digits != PROMPTS[2] else Verdict)
+        attempt.prompt(following)
+    assert (outcome.reason, outcome.adaptation) == (Reason.NO_MATCH, None)
+    assert getattr(attempt.near_miss(), "rate", None) == rate
+
+
 def test_an_accept_offers_every_right_answer_for_adaptation(builtin_engine, owner):
     verdict, _ = visit(builtin_engine, owner, [1, 6], [PROMPTS[0], "63925", PROMPTS[2]])
     assert verdict.adaptation.digits == PROMPTS[0] + PROMPTS[2]
-
-
-def test_a_narrow_accept_is_learnt_only_once_another_visit_confirms_it(engine, monkeypatch):
-    enrolment, first = OWNER.enrolment(), OWNER.say(PROMPTS[0])
-    second = OWNER.say(PROMPTS[1] + PROMPTS[2])
-    monkeypatch.setattr("vfstream.engine.engine._WIDE_MARGIN", 1e20)
-    fixed, once, twice = (
-        engine.enrol(enrolment, takes, vetted=True).arrays["embeddings"] for takes in ([], [first], [first, second])
-    )
-    assert np.array_equal(once, fixed)
-    assert not np.allclose(twice, fixed, atol=1e-3)
 
 
 def test_an_adaptation_take_with_a_correction_in_it_is_passed_over(engine):

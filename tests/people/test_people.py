@@ -381,3 +381,15 @@ def test_a_person_is_erased_from_the_log_with_their_deletion_or_later(home):
     home.delete("owner", erase=True), home.delete("neighbour")
     assert home.erase("neighbour") == 2
     assert (home.list(), {entry.speaker for entry in home.store.audit.entries()}) == ([], {None})
+
+
+def test_a_near_miss_teaches_only_when_it_is_confirmed_and_can_be_undone(home):
+    enrolled, attempts = claim(home, "owner").score, {}
+    for names, voice in [("owner", OWNER), (None, OWNER), ("owner", STRANGER)]:
+        attempts[names, voice] = home.attempt(names, prompt="52860", false_accept_rate=1e-12)
+        assert answer(attempts[names, voice], voice).reason == "no_match"
+    near, unnamed, far = attempts.values()
+    assert not any([home.adapt(near), home.adapt(unnamed, confirmed=True), home.adapt(far, confirmed=True)])
+    assert [home.adapt(near, confirmed=True) for _ in range(2)] == [True, False]
+    assert claim(home, "owner").score > enrolled
+    assert (home.undo_adaptation("owner"), claim(home, "owner").score) == (1, enrolled)

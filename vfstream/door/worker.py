@@ -98,8 +98,11 @@ class AttemptWorker:
         self._put(self.attempt.finish if last else self.attempt.pause, time.monotonic(), always=last)
 
     def close(self) -> None:
+        """Also breaks the reference cycles that would keep the visit's audio until the next garbage collection."""
         self._closed = True
         self._listening.close()
+        self._subscription = None
+        self._queue.put(partial(self.attempt.fail, "the visit has ended"))
 
     def on_audio(self, samples: Samples, now: float) -> None:
         room = MAX_UNSCORED_SECONDS * RATE - self._answer.samples

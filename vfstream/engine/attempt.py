@@ -21,12 +21,13 @@ from vfstream.audio.units import Floats, Samples
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer, FreeSpeech
 from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, FrontEnd
-from vfstream.engine.outcome import Again, Progress, Reason, Verdict
+from vfstream.engine.outcome import NEAR_MISS_RATE, Again, NearMiss, Progress, Reason, Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
 from vfstream.scoring.system import Bounds, ScoreAccumulator, System, bounds_among
 
 _NOISE_SECONDS = 0.1
+_NEAR_MISS_RATES = [NEAR_MISS_RATE / 2**halvings for halvings in range(12)]
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class Comparison:
     candidates: Mapping[str, Voiceprint]
     cohort: Sequence[Voiceprint]
     false_accept_rate: float
+    uniform: bool = False
+    """Whether every voice that fails is listened to for as long, so that nothing shows how near it was."""
 
     def bounds(self) -> Bounds:
         return bounds_among(self.system, self.false_accept_rate, len(self.candidates))
@@ -72,6 +75,8 @@ class AttemptScorer(ABC):
         self._again = Again(prompt_ok=False)
         self._leader: str | None = None
         self._score: float | None = None
+        self._looks: list[tuple[float, Take | None]] = []
+        """Each score that could have been an accept, and the speech behind it."""
         self._speech_seconds = 0.0
         self._blocks = 0
         self._verdict = None if comparison.candidates else Verdict(Reason.UNKNOWN_SPEAKER)
@@ -112,6 +117,13 @@ class AttemptScorer(ABC):
             self._verdict = replace(self._decide(Reason.AUDIO_FAULT), detail=fault)
         return self._verdict
 
+    def near_miss(self) -> NearMiss | None:
+        """If any look would have passed at NEAR_MISS_RATE. Its take is that of the last such look."""
+        needed = {rate: replace(self._comparison, false_accept_rate=rate).bounds().accept for rate in _NEAR_MISS_RATES}
+        near = [(score, take) for score, take in self._looks if take and score >= needed[NEAR_MISS_RATE]]
+        rates = [rate for rate in needed if any(score >= needed[rate] for score, _ in near)]
+        return NearMiss(min(rates), near[-1][1]) if near else None
+
     def prompt(self, digits: str) -> None:
         """Expect the answer to the next prompt, after an `Again`."""
         if self._verdict is None:
@@ -139,6 +151,10 @@ class AttemptScorer(ABC):
     @abstractmethod
     def _end_recording(self) -> Verdict | Again | None:
         """Looks at what is left of the answer."""
+
+    @abstractmethod
+    def _counted(self) -> Take | None:
+        """The speech behind the score, for a voiceprint to learn from."""
 
     @cached_property
     def _accumulator(self) -> ScoreAccumulator:
@@ -181,9 +197,13 @@ class AttemptScorer(ABC):
 
     def _verdict_on_score(self) -> Verdict | None:
         assert self._score is not None
+        self._looks.append((self._score, self._counted()))
         if self._score >= self._bounds.accept:
             return self._decide(Reason.MATCH)
-        return self._decide(Reason.NO_MATCH) if self._score < self._bounds.reject else None
+        return self._decide(Reason.NO_MATCH) if self._rejects_early(self._score) else None
+
+    def _rejects_early(self, score: float) -> bool:
+        return score < self._bounds.reject and not self._comparison.uniform
 
     def _give_up(self) -> Verdict:
         if self._score is not None:
@@ -196,5 +216,6 @@ class AttemptScorer(ABC):
     def _decide(self, reason: Reason) -> Verdict:
         self._speech_seconds, self._answer = self._total_speech_seconds(), None
         seconds = round(self._speech_seconds, 2), round(self._blocks * BLOCK_SECONDS, 2)
-        self._verdict = Verdict(reason, self._leader if reason is Reason.MATCH else None, self._score, *seconds)
+        speaker, take = (self._leader, self._looks[-1][1]) if reason is Reason.MATCH else (None, None)
+        self._verdict = Verdict(reason, speaker, self._score, *seconds, adaptation=take)
         return self._verdict

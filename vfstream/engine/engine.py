@@ -64,7 +64,7 @@ class Engine:
         uniform: bool = False,
     ) -> AttemptScorer:
         """One candidate is a claim, and several an identification. The `cohort` is the site's other people."""
-        comparison = Comparison(self.system, dict(candidates), cohort[:MAX_COHORT], false_accept_rate)
+        comparison = Comparison(self.system, dict(candidates), cohort[:MAX_COHORT], false_accept_rate, uniform)
         if prompt is not None:
             return PromptedScorer(self.tdnn, comparison, rate, prompt)
         self._allow_free_speech()

@@ -16,7 +16,7 @@ from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech, Segment
 from vfstream.engine.attempt import AttemptScorer, Comparison
 from vfstream.engine.foreground import foreground, is_faint
 from vfstream.engine.frontend import HELD
-from vfstream.engine.outcome import Verdict
+from vfstream.engine.outcome import Take, Verdict
 from vfstream.scoring.system import LOOK_SECONDS, MAX_FALSE_ACCEPT_RATE
 
 MAX_SPEECH_SECONDS = 9.0
@@ -95,6 +95,10 @@ class FreeSpeechScorer(AttemptScorer):
             if not self._waiting and (verdict := self._verdict_on_score()) is not None:
                 return verdict
         return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
+
+    def _counted(self) -> Take | None:
+        """A command leaves no pieces, and teaches nothing."""
+        return Take(np.concatenate([piece.samples for piece in self._pieces]), "", "a visit") if self._pieces else None
 
     def _compare(self, pieces: list[Utterance]) -> None:
         self._leader, self._score = self._comparison.best(self._comparison.scores(pieces))

@@ -22,7 +22,7 @@ from vfstream.engine.playback import AnswerAfterPlayback
 from vfstream.errors import VfstreamError
 
 MAX_PROMPTS = 4
-"""The last is given only while the evidence favours the owner and is still rising."""
+"""The last is given only while the evidence favours the owner and is still rising, and in no uniform attempt."""
 PROMPT_LENGTHS = range(4, 11)
 
 _GLANCE_SECONDS = 0.5
@@ -104,7 +104,7 @@ class PromptedScorer(AttemptScorer):
             return self._count(segment.utterance)
         if not self._right_answers:  # Scored only to turn a plain stranger away without two more prompts.
             self._score = self._alone(segment.utterance)
-            if self._score < self._bounds.reject:
+            if self._rejects_early(self._score):
                 return self._decide(Reason.NO_MATCH)
         return self._ask_again()
 
@@ -112,8 +112,8 @@ class PromptedScorer(AttemptScorer):
         before = max(self._score or 0, 0) if self._right_answers else 0
         self._leader, self._score = self._comparison.best(self._accumulator.add(answer))
         self._right_answers.append(answer.samples)
-        verdict = self._verdict_on_score()
-        return self._ask_again(rising=self._score > before) if verdict is None else verdict
+        verdict, rising = self._verdict_on_score(), self._score > before and not self._comparison.uniform
+        return self._ask_again(rising=rising) if verdict is None else verdict
 
     def _ask_again(self, *, rising: bool = False) -> Verdict | Again:
         self._again = Again(self._passed[-1])
@@ -124,10 +124,9 @@ class PromptedScorer(AttemptScorer):
             return self._decide(Reason.WRONG_PROMPT)
         return super()._give_up()
 
+    def _counted(self) -> Take:
+        return Take(np.concatenate(self._right_answers), "".join(compress(self._prompts, self._passed)), "a visit")
+
     def _decide(self, reason: Reason) -> Verdict:
-        digits = "".join(compress(self._prompts, self._passed))
-        take = (
-            Take(np.concatenate(self._right_answers), digits, "an accepted visit") if reason is Reason.MATCH else None
-        )
-        self._verdict = replace(super()._decide(reason), prompt_ok=self._passed[:1] == [True], adaptation=take)
+        self._verdict = replace(super()._decide(reason), prompt_ok=self._passed[:1] == [True])
         return self._verdict

@@ -80,7 +80,7 @@ class Attempt:
     def near_miss(self) -> NearMiss | None:
         """Of a claim that has ended in `no_match`. The person at the door must not learn whether there was one."""
         rejected = self.verdict is not None and self.verdict.reason is Reason.NO_MATCH
-        return self._inner.near_miss() if rejected and self.claimed else None  # type: ignore
+        return self._inner.near_miss() if rejected and self.claimed else None
 
     @overload
     def _settle(self, outcome: Verdict) -> Verdict: ...

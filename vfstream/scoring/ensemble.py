@@ -15,9 +15,6 @@ from vfstream.scoring.experts import Expert, contrast, unit
 Statistics = Mapping[str, Floats]
 """By expert."""
 
-_ADAPTATION_SHARE = 1 / 12
-"""Of one take, against the enrolment's 1. Six takes hold a third of a voiceprint."""
-
 
 class Sample(NamedTuple):
     """Speech as one vector, with its quality measures."""
@@ -58,8 +55,8 @@ class Ensemble:
         """For each expert, the centre of the versions and then each version: as recorded, and each augmentation."""
         versions = self._versions(enrolment)
         if adaptation:
-            later, weight = self._versions(adaptation), len(adaptation) * _ADAPTATION_SHARE
-            versions = {name: unit(rows + weight * later[name]) for name, rows in versions.items()}
+            later = [(take.weight, self._versions([take])) for take in adaptation]
+            versions = {name: unit(rows + sum(w * own[name] for w, own in later)) for name, rows in versions.items()}
         return {name: np.vstack([unit(rows[0] + rows.sum(axis=0)), rows]) for name, rows in versions.items()}
 
     def _versions(self, takes: Sequence[Utterance]) -> Arrays:

@@ -71,7 +71,7 @@ class System(Protocol):
         ...
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
-        """A voiceprint's arrays. The enrolment must outweigh the adaptation takes, however many those are."""
+        """A voiceprint's arrays. No adaptation take may count for more than its weight."""
         ...
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> ScoreAccumulator:
