@@ -14,6 +14,7 @@ from tones import ToneAttempt
 from vfstream.access.lockout import Lockout, Policy, Strike
 from vfstream.access.rules import RejectedVisit
 from vfstream.door import fallback
+from vfstream.engine.engine import Engine
 from vfstream.people.admin import Admin
 from vfstream.people.history import History
 from vfstream.store.schema import rejected_visits
@@ -209,11 +210,11 @@ def test_a_real_far_voice_gets_three_prompts_and_its_audio_is_let_go(
 ):
     scorers = []
 
-    def attempt(*args, original=type(builtin_engine).attempt, **options):
+    def attempt(*args, original=Engine.attempt, **options):
         scorers.append(weakref.ref(scorer := original(*args, **options)))
         return scorer
 
-    monkeypatch.setattr(type(builtin_engine), "attempt", attempt)
+    monkeypatch.setattr(Engine, "attempt", attempt)
     site.use_real_voices(builtin_engine, "none")
     start()
     gc.disable()
