@@ -36,7 +36,7 @@ class ImportPlan(NamedTuple):
     def summary(self) -> str:
         if not self.changes:
             return "The store has all that the table asks for, so nothing changes."
-        sizes = len(self.people), *map(len, self.rights)
+        sizes = len(self.people), len(self.rights.cards), len(self.rights.memberships), len(self.rights.grants)
         counts = zip(("new people", "cards", "group memberships", "doors"), sizes, strict=True)
         return ", ".join(f"{what}: {count:,}" for what, count in counts if count).capitalize() + "."
 
