@@ -39,7 +39,7 @@ def test_its_config_runs_and_its_links_work_through_its_certificate(cli, tmp_pat
 
 
 def test_answers_at_a_terminal_stay_text(cli, tmp_path, monkeypatch):
-    answers = ["", "radio", "Microphone", "USB: #1", "No: 1", "lock", '{"pay": $5}', "card", "cards"]
+    answers = ["", "radio", "Microphone", "USB: #1", "No: 1", "lock", '{"pay": $5}', "card", "yes", "cards"]
     answers += ["", "u", "pa ss", ""]
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
     monkeypatch.setattr(typer, "prompt", lambda _question, default, **_: answers.pop(0) or default)
@@ -48,6 +48,7 @@ def test_answers_at_a_terminal_stay_text(cli, tmp_path, monkeypatch):
     config = load_config(tmp_path / "config.yaml")
     door = config.doors["No: 1"]
     assert (door.audio.device, door.reader.topic, door.unlock.payload) == ("USB: #1", "cards", '{"pay": $$5}')
+    assert (door.fallback, door.claim_kinds) == (True, {"card", "pin"})
     assert config.mqtt.password_file.read_text() == "pa ss\n"
     assert config.mqtt.password_file.stat().st_mode & 0o777 == 0o640
 
@@ -58,6 +59,7 @@ def test_answers_at_a_terminal_stay_text(cli, tmp_path, monkeypatch):
         (["--door", "a/b"], "part of a topic"),
         (["--broker", "broker.example.org", "--unlock-topic", "lock"], "has no login"),
         (["--address", "https://door"], "not a host name"),
+        (["--speech-to-text", "whisper:10300", "--fallback"], "opens nothing"),
         (["--audio", "rtsp"], "required for `source: rtsp`"),
         (["--speech-to-text", "whisper:10300", "--unlock-topic", "lock"], "opens nothing"),
         (["--allow-from", "homeassistant.local"], "write an IP address"),
@@ -70,7 +72,12 @@ def test_a_bad_choice_writes_nothing(cli, tmp_path, options, words):
 
 @pytest.mark.parametrize(
     ("options", "claims"),
-    [([], {"name"}), (["--unlock-topic", "lock"], {"pin"}), (["--reader-topic", "cards"], {"card"})],
+    [
+        ([], {"name"}),
+        (["--unlock-topic", "lock"], {"pin"}),
+        (["--reader-topic", "cards"], {"card"}),
+        (["--fallback"], {"name", "pin"}),
+    ],
 )
 def test_home_assistant_needs_no_signature_and_a_lock_takes_no_names(cli, tmp_path, options, claims):
     assert cli("init", tmp_path, "--home-assistant", *options).returncode == 0

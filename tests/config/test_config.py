@@ -111,6 +111,12 @@ def test_a_list_or_a_map_crashes_no_key(load, value):
             load(with_value(key, value) + "\nunknown: 1")
 
 
+@pytest.mark.parametrize("claims", ["[card]", "[name, anyone]"])
+def test_the_fallback_needs_a_second_credential(load, claims):
+    with pytest.raises(VfstreamError, match=r"doors.front.fallback: needs two of"):
+        load(f"{DOOR}    claims: {claims}\n    fallback: true\n")
+
+
 def test_names_and_cards_stay_as_typed(load):
     door = load("doors:\n  1:\n    allow: [No, 007, Zoe\u0308]\n    cards: {0123: No, 12:34: 007}").doors["1"]
     assert door.allow == ("No", "007", "Zo\u00eb")

@@ -6,6 +6,11 @@ from browser_rig import PHONE_ON_ITS_SIDE, fits, press
 from console_rig import HOSTILE, door, store_door
 from playwright.sync_api import expect
 
+from vfstream.access.visit import Scored
+from vfstream.demo.voices import OWNER
+from vfstream.engine.outcome import NearMiss, Reason, Verdict
+from vfstream.people import Attempt
+
 NAMES = ["Zoë", "Örjan", "Łukasz", "room 10", "room 9", "ann", *(f"Anna {letter}" for letter in "ABCDEFGHIJKL")]
 
 
@@ -214,3 +219,30 @@ def test_the_panel_speaks_any_language(page, console):
     assert [page.locator(part).evaluate(direction) for part in parts] == ["rtl", "rtl", "ltr", "ltr", "ltr"]
     page.keyboard.type("111222\n")
     expect(page.get_by_role("heading")).to_have_text("Sorry, no entry")
+
+
+def test_a_refused_voice_is_offered_the_other_credentials_for_30_seconds(page, console, monkeypatch):
+    console.enrol("alice")
+    console.reload(front=door(claims=["name", "card", "pin"], cards={"77": "alice"}, fallback=True))
+    pin = console.admin.set_pin("alice")
+    monkeypatch.setattr(Attempt, "near_miss", lambda _: NearMiss(0.05, OWNER.say("52860")))
+    page.set_viewport_size(PHONE_ON_ITS_SIDE)
+    page.clock.install()
+    title, session = open_panel(page, console), console.daemon.doors["front"].session
+
+    def refuse():
+        press(page, "alice")
+        page.wait_for_selector("#digits span")
+        console.call(session.put, Scored(session.visit.digits, Verdict(Reason.NO_MATCH), 0))
+        offer = "Voice not recognised. Enter your PIN Or present your card"
+        expect(page.locator("#message")).to_have_text(offer, use_inner_text=True)
+
+    refuse()
+    page.clock.fast_forward(16_000)
+    expect(title).to_contain_text("Voice not recognised")
+    page.clock.fast_forward(15_000)
+    expect(title).to_have_text("Who is there?")
+    refuse()
+    page.keyboard.type(f"{pin}\n")
+    expect(title).to_have_text("Welcome in")
+    assert console.audit(event="accept")[-1].reason == "fallback"

@@ -60,6 +60,9 @@ def init(
         ClaimBy | None,
         typer.Option(help="How people say who they are. Default: pin, or name with Home Assistant and no lock."),
     ] = None,
+    fallback: Annotated[
+        bool | None, typer.Option("--fallback", help="After a near miss, let a PIN or else a card open the door.")
+    ] = None,
     reader_topic: Annotated[str | None, _text("TOPIC", "With cards: where the reader publishes numbers.")] = None,
     unlock_topic: Annotated[str | None, _text("TOPIC", "The lock's topic. Default: no lock.")] = None,
     unlock_payload: Annotated[str | None, _text("TEXT", "What opens the lock. Default: OPEN.")] = None,
@@ -117,7 +120,13 @@ def init(
         # Home Assistant's buttons claim by name. That is the voice alone, so a lock gets it only on request.
         usual = ClaimBy.NAME if home_assistant and not unlock_topic else ClaimBy.PIN
         kind = choose(claims or (reader_topic and ClaimBy.CARD), "People say who they are by", ClaimBy, usual)
-        if kind == ClaimBy.CARD:
+        if fallback is None:
+            second = "card" if kind == ClaimBy.PIN else "PIN"
+            fallback = (
+                choose(None, f"If a voice narrowly fails, may that person's {second} open the door", Answer)
+                == Answer.YES
+            )
+        if kind == ClaimBy.CARD or (fallback and kind == ClaimBy.PIN):
             question = "The MQTT topic of the card reader (empty: a controller makes the claims)"
             reader_topic = ask(reader_topic, question)
     broker = ask(broker, "The MQTT broker", "127.0.0.1")
@@ -130,6 +139,7 @@ def init(
         door=door,
         audio="wyoming" if source == Audio.SATELLITE else source,
         claims=str(kind),
+        fallback=bool(fallback),
         broker=broker,
         port=port,
         tls=tls,

@@ -35,6 +35,8 @@ class Choices:
     audio: str
     claims: str
     broker: str
+    fallback: bool = False
+    """The door then also takes PINs, or cards where `claims` is `pin`."""
     port: int | None = None
     tls: bool = False
     username: str = ""
@@ -92,9 +94,11 @@ def _compose(choices: Choices) -> tuple[dict[str, Any], dict[str, bytes]]:
         audio |= {"url": login[1] + login[3], "password_file": secret("camera.password", unquote(login[2]))}
     if choices.audio == "wyoming":
         audio |= {"host": choices.allow_from and "0.0.0.0", "port": WYOMING_PORT}
+    second = ["card" if choices.claims == "pin" else "pin"] if choices.fallback else []
     door: dict[str, Any] = {
         "audio": _given(audio | {"allow_from": choices.allow_from}),
-        "claims": choices.claims and [choices.claims],
+        "claims": choices.claims and [choices.claims, *second],
+        "fallback": choices.fallback,
         "say": _say(choices),
         "reader": choices.reader_topic and {"topic": choices.reader_topic},
         "unlock": choices.unlock_topic and {"topic": choices.unlock_topic, "payload": choices.unlock_payload},

@@ -195,3 +195,12 @@ def test_the_event_entity_of_an_earlier_release_is_removed(site, controller, hom
     home.wait_for("event.front_decision", "unavailable")
     site.start(home_assistant=True)
     home.wait_for("event.front_decision", None)
+
+
+def test_the_offer_of_a_fallback_has_a_trigger_and_its_accept_unlocks(site, controller, home):
+    site.start({"claims": ["name", "card"], "cards": {"A1": "alice"}, "fallback": True}, home_assistant=True)
+    offer = wait_until(lambda: (home.triggers("front") or {}).get(("offer fallback", "anyone")))
+    home.automate(noting(offer, "offer"), blueprint("unlock", door="front", lock="lock.stand_in"))
+    wait_until(lambda: controller.visit("hoarse") and (time.sleep(0.5) or home.notes("offer")))
+    assert controller.refused(None, card="A1") == "fallback"
+    wait_until(lambda: len(home.notes("unlock")) == 1)
