@@ -242,7 +242,8 @@ class Rights:
 
     def pin_hash(self, name: str) -> bytes | None:
         with self._database.read() as connection:
-            return connection.scalar(select(people.c.pin).where(people.c.name == name))
+            found: bytes | None = connection.scalar(select(people.c.pin).where(people.c.name == name))
+        return found
 
     def give_pass(self, name: str, start: float, until: float, *, actor: str | None) -> None:
         with self._changing(name) as (_, member):
