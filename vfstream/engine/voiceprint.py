@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vfstream.audio.units import Arrays
+from vfstream.audio.units import Arrays, Floats
 from vfstream.engine.digits import DigitModel
+from vfstream.scoring.experts import unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,12 @@ class Voiceprint:
     @property
     def has_digits(self) -> bool:
         return DigitModel.is_in(self.arrays)
+
+    @property
+    def centre(self) -> Floats:
+        """One unit vector, for finding similar voices. It is empty for a system that has no embeddings."""
+        centres = [array[0] for name, array in self.arrays.items() if name.endswith("embeddings")]
+        return unit(np.concatenate([np.zeros(0, np.float32), *centres]))
 
     def to_bytes(self) -> bytes:
         """The names, then each array, in NumPy's own format: a zip would take ten times as long to open."""

@@ -1,5 +1,6 @@
 """Whom a voice is compared with: the candidates, and a cohort of the site's other people."""
 
+import heapq
 import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
@@ -16,6 +17,8 @@ MAX_CANDIDATES = 10_000
 REBUILD_WAIT_SECONDS = 8.0
 """Less than a door allows for preparing an attempt."""
 _TRIES = 5
+_SIMILAR = 4
+"""Of the cohort, for each candidate. Many more would raise the cohort's mean, and so the bar for the owner."""
 
 Names = str | Iterable[str] | Callable[[], Iterable[str]] | None
 """One person, several, a function that gives those who count at the moment, or None for everyone enrolled."""
@@ -30,11 +33,12 @@ class Candidates(NamedTuple):
 class CandidateLoader:
     def __init__(self, store: Store, voiceprints: Voiceprints) -> None:
         self._roster = store.roster
+        self._similar = store.vault.similar
         self._voiceprints = voiceprints
         self._cohort_pool: tuple[Hashable, list[Stamp]] = (None, [])
 
     def load(self, names: Names, *, wait: bool = True) -> Candidates:
-        """The cohort is the longest enrolled: the same for nearly every claim, however large the site.
+        """The cohort is those who sound most like the candidates, and then the longest enrolled.
 
         A score is more lenient for each voiceprint that is missing. So while a thread rebuilds them, this waits for
         all that it needs, for a limited time or not at all, and then raises RebuildingError.
@@ -58,7 +62,8 @@ class CandidateLoader:
         if not found and (failure := self._voiceprints.failure(stamps[0])):
             raise EnrolmentError(failure)
         claimed = {stamp.name for stamp in stamps}
-        cohort = [stamp for stamp in pool if stamp.name not in claimed][:MAX_COHORT]
+        pool = [*self._most_similar(claimed), *pool]
+        cohort = list({stamp.name: stamp for stamp in pool if stamp.name not in claimed}.values())[:MAX_COHORT]
         others = self._voiceprints.load(cohort, deadline)
         missing = {*stamps, *cohort} - found.keys() - others.keys()
         if any(self._roster.stamp(stamp.name) != stamp for stamp in missing):
@@ -68,6 +73,12 @@ class CandidateLoader:
     def version(self) -> Hashable:
         """Changes whenever the candidates or the cohort might."""
         return self._voiceprints.version()
+
+    def _most_similar(self, claimed: set[str]) -> list[Stamp]:
+        """More candidates than a cohort holds have a far stricter bound instead."""
+        similar = self._similar.to(claimed) if len(claimed) <= MAX_COHORT else {}
+        closest = heapq.nlargest(min(_SIMILAR * len(claimed), MAX_COHORT // 4), similar, similar.__getitem__)
+        return self._roster.stamps(among=closest)
 
     def _longest_enrolled(self) -> list[Stamp]:
         seen, pool = self._cohort_pool

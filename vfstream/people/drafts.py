@@ -46,7 +46,7 @@ class Draft:
 
 
 class Drafts:
-    """Making a draft takes about a second and stores nothing. Saving it is quick."""
+    """Making a draft takes about a second and stores nothing."""
 
     def __init__(
         self, store: Store, engine: Engine, voiceprints: Voiceprints, loader: CandidateLoader, actor: str | None
@@ -118,7 +118,8 @@ class Drafts:
         if draft.added_to is None:
             name = self.check_name(draft.name, replace=draft.replace)
             naming = {"replace": draft.replace, "reuse_name": draft.reuse_name}
-            return roster.add(name, draft.takes, draft.voiceprint, consent=consent, actor=actor, **naming)
+            voiceprint = self._voiceprints.with_similar(name, draft.voiceprint)
+            return roster.add(name, draft.takes, voiceprint, consent=consent, actor=actor, **naming)
         if not roster.add_takes(draft.added_to, draft.takes, draft.voiceprint, actor=actor):
             raise _changed(draft.added_to)
         return roster.person(draft.name)

@@ -1,5 +1,6 @@
 """Voiceprints as a cache: in memory, then in the store, then rebuilt from the recordings."""
 
+import heapq
 import logging
 import threading
 import time
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
+from vfstream.audio.units import Floats
 from vfstream.engine.engine import Engine
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError, VfstreamError, explain
@@ -19,6 +21,8 @@ from vfstream.store.vault import Stamp, StoredVoiceprint, Takes
 CACHED = 128
 """Voiceprints kept in memory, or more if one attempt needs more."""
 
+_PAIRED = 8
+"""Of the voices that are there when a voiceprint is stored. Later ones add their own pairs."""
 _POLL_SECONDS = 5.0
 _STOP_SECONDS = 1.0
 _MAX_RETRY_SECONDS = 300.0
@@ -45,6 +49,7 @@ class Voiceprints:
         self._engine = engine
         self._cache: dict[Stamp, Voiceprint] = {}  # the most recently used last
         self._capacity = CACHED
+        self._centres: dict[Stamp, Floats] = {}
         self._failures: dict[Stamp, _Failure] = {}
         self._lock = threading.Lock()
         self._building = threading.Lock()
@@ -114,7 +119,8 @@ class Voiceprints:
             since = before.since if (before := self._failures.get(stamp)) else now
             self._failures[stamp] = _Failure(message, since, now + min(now - since, _MAX_RETRY_SECONDS))
             raise EnrolmentError(message) from error
-        return voiceprint if self._store.vault.save_voiceprint(stamp, self.serialise(voiceprint)) else None
+        stored = self.with_similar(stamp.name, self.serialise(voiceprint))
+        return voiceprint if self._store.vault.save_voiceprint(stamp, stored) else None
 
     def built_ahead(self, stamps: Sequence[Stamp], processes: int) -> Iterator[Stamp]:
         """Each stamp, once a worker process has put its voiceprint in memory. `rebuild` stores it, or says why not."""
@@ -130,10 +136,23 @@ class Voiceprints:
     def serialise(self, voiceprint: Voiceprint) -> StoredVoiceprint:
         return StoredVoiceprint(self._engine.fingerprint, voiceprint.to_bytes())
 
+    def with_similar(self, name: str, stored: StoredVoiceprint) -> StoredVoiceprint:
+        """Compares it with every other stored voiceprint. One that is missing is compared when it is rebuilt."""
+        if not len(centre := Voiceprint.from_bytes(stored.data).centre):
+            return stored
+        similarities, centres = {}, self._centres
+        for stamp in set(self._store.roster.stamps()).difference(self._store.vault.stale(stored.fingerprint)):
+            if stamp not in centres and (other := self._cache.get(stamp) or self._stored(stamp)):
+                centres[stamp] = other.centre
+            if stamp in centres and stamp.name != name:
+                similarities[stamp.name] = float(centres[stamp] @ centre)
+        closest = heapq.nlargest(_PAIRED, similarities, similarities.__getitem__)
+        return stored._replace(similar={other: similarities[other] for other in closest})
+
     def forget_changed(self) -> None:
         """Drop from memory those who have changed or gone."""
         with self._lock:
-            cached = {*self._cache, *self._failures.copy()}
+            cached, self._centres = {*self._cache, *self._failures.copy()}, {}
         if cached:
             gone = cached.difference(self._store.roster.stamps(among=[stamp.name for stamp in cached]))
             with self._lock:
@@ -168,7 +187,7 @@ class Voiceprints:
             stop.wait(_POLL_SECONDS)
 
     def _rebuild_stale(self, stop: threading.Event) -> None:
-        """The longest enrolled first, since they are every claim's cohort."""
+        """The longest enrolled first, since they are in every claim's cohort."""
         if stale := self._store.vault.stale(self._engine.fingerprint):
             log.info("rebuilding %d voiceprints for these models", len(stale))
         for stamp in stale:

@@ -104,6 +104,7 @@ def _restore_person(store: Store, backup: Store, step: Step) -> None:
         for table, rows in step.rights.items():
             if rows:
                 target.execute(insert(table), rows)
+        store.vault.similar.replace(name, backup.vault.similar.to([name]) | store.vault.similar.to([name]))
 
 
 def _copy_tables(database: Database, copy: Database) -> None:

@@ -145,6 +145,15 @@ voiceprints = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+similar_voices = Table(
+    "similar_voices",
+    metadata,
+    Column("person", Text, ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+    Column("other", Text, ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+    Column("similarity", Double, nullable=False),  # the cosine of their voiceprints
+    Index("similar_voices_by_other", "other"),
+)
+
 audit = Table(
     "audit",
     metadata,

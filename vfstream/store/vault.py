@@ -6,6 +6,7 @@ The descriptions under which data is sealed are part of the stored format.
 import io
 import struct
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from vfstream.engine.outcome import Take
 from vfstream.store.database import Database
 from vfstream.store.keys import Key, StoreKey
 from vfstream.store.schema import HAS_VOICE, people, site, takes, voiceprints
+from vfstream.store.similar import SimilarVoices
 
 MAX_VOICEPRINTS = 3
 """For each person. Nodes or commands with different models each keep their own, and do not rebuild in turns."""
@@ -38,6 +40,8 @@ class StoredVoiceprint(NamedTuple):
 
     fingerprint: str
     data: bytes
+    similar: Mapping[str, float] | None = None
+    """Those who sound most like it. None leaves the person's pairs as they are."""
 
 
 class Takes(NamedTuple):
@@ -60,6 +64,7 @@ class Vault:
     def __init__(self, database: Database, key: StoreKey) -> None:
         self._database = database
         self._key = key
+        self.similar = SimilarVoices(database)
 
     def takes(self, stamp: Stamp) -> Takes | None:
         """None if the person has changed or gone."""
@@ -93,6 +98,8 @@ class Vault:
             connection.execute(delete(voiceprints).where(theirs, voiceprints.c.fingerprint.not_in(kept)))
             row = {"person": stamp.name, "fingerprint": voiceprint.fingerprint, "time": time.time(), "data": data}
             connection.execute(voiceprints.insert(), row)
+            if voiceprint.similar is not None:
+                self.similar.replace(stamp.name, voiceprint.similar)
         return True
 
     def stale(self, fingerprint: str) -> list[Stamp]:

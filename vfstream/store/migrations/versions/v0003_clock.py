@@ -20,6 +20,13 @@ def upgrade() -> None:
     last_entry = "coalesce((SELECT time FROM audit ORDER BY id DESC LIMIT 1), 0)"
     op.execute(f"INSERT INTO clock (id, latest, jump, jumped_to) VALUES (1, {last_entry}, 0, 0)")
     _move_bypass_cards()
+    op.create_table(
+        "similar_voices",
+        sa.Column("person", sa.Text, sa.ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("other", sa.Text, sa.ForeignKey("people.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("similarity", sa.Double, nullable=False),
+    )
+    op.create_index("similar_voices_by_other", "similar_voices", ["other"])
     _add_invitations()
     _add_fallback()
 

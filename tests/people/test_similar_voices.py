@@ -1,0 +1,72 @@
+"""On a site of any size, the cohort holds whoever sounds most like the claimed person."""
+
+import numpy as np
+import pytest
+
+from vfstream.engine.engine import MAX_COHORT
+from vfstream.engine.outcome import Take
+from vfstream.engine.voiceprint import Voiceprint
+from vfstream.people.candidates import CandidateLoader
+from vfstream.people.people import People
+from vfstream.people.voiceprints import Voiceprints
+from vfstream.store import Store
+
+OWNER, TWIN = 40, 40.01
+
+
+class Voices:
+    """An engine for takes that hold a number. Its whole part is the voice, and the rest a little of another."""
+
+    def __init__(self, fingerprint):
+        self.fingerprint, self.vetter = fingerprint, self
+
+    def enrol(self, takes, *_, **__):
+        voice, other = divmod(float(takes[0].samples[0]), 1)
+        rows = np.random.default_rng(int(voice)).standard_normal((2, 64), np.float32)
+        return Voiceprint({"embeddings": rows[:1] + 10 * other * rows[1:]})
+
+    def resemblances(self, *_):
+        return []
+
+
+def enrol(people, name, voice):
+    people.enrol(name, [Take(np.full(16, voice, np.float32))])
+
+
+def cohort(people, names):
+    """As a process that has just started finds it."""
+    found = CandidateLoader(people.store, Voiceprints(people.store, people.engine)).load(names).cohort
+    assert len(found) == MAX_COHORT
+    return {stamp.name for stamp in found}
+
+
+@pytest.fixture
+def site(request, tmp_path):
+    location = request.getfixturevalue("postgresql_url") if hasattr(request, "param") else tmp_path / "store.db"
+    with People(Store(location), Voices("first")) as people:
+        for number in range(MAX_COHORT + 2):
+            enrol(people, f"p{number}", number + 1)
+        enrol(people, "owner", OWNER)
+        enrol(people, "twin", TWIN)
+        yield people
+
+
+def test_a_similar_voice_is_in_the_cohort_whoever_enrolled_first(site):
+    assert "twin" in cohort(site, "owner") & cohort(site, ["owner", "p1"])
+    assert "owner" in cohort(site, "twin")
+
+
+@pytest.mark.parametrize("site", ["postgresql"], indirect=True)
+def test_the_pair_follows_a_renaming_and_goes_with_a_deletion(site):
+    site.store.roster.rename("twin", "sibling", actor=None)
+    assert "sibling" in cohort(site, "owner")
+    site.delete("sibling")
+    assert "sibling" not in cohort(site, "owner") | site.store.vault.similar.to(["owner"]).keys()
+
+
+def test_a_rebuild_pairs_people_from_an_earlier_release(site):
+    site.store.vault.similar.replace("twin", {})
+    assert "twin" not in cohort(site, "owner")
+    upgraded = People(site.store, Voices("second"))
+    assert not any(error for _, error in upgraded.rebuild())
+    assert "twin" in cohort(upgraded, "owner")
