@@ -4,7 +4,6 @@ Only the loudest talker's speech counts. Faint speech decides nothing until a lo
 Each look embeds the recording so far as one piece, since short pieces make voices more alike.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,8 +24,9 @@ MAX_SPEECH_SECONDS = 9.0
 _FAINT_SPEECH_SECONDS, _FAINT_PAUSE_SECONDS = 4.5, 1.5
 """Faint speech has no verdict before there is so much of it, or such a pause after it."""
 _MIN_COMMAND_SECONDS = 0.4
-_BRIEF_SECONDS, _BRIEF_RATE_FACTORS = (0.75, LOOK_SECONDS), (3, 1)
-"""Strangers score lower on less speech than a look, so the bound for a higher rate holds them to the one asked for."""
+_COMMAND_SECONDS, _COMMAND_RATE_FACTORS = (0.75, 1.5, 2.5, 6), (7, 4, 2.5, 1)
+"""Bounds are fitted on whole visits. A stranger's command gets one look and scores lower the briefer it is, so the
+bound for a higher rate holds it to the one asked for. The factors were set on simulated commands."""
 
 
 class FreeSpeechScorer(AttemptScorer):
@@ -56,9 +56,12 @@ class FreeSpeechScorer(AttemptScorer):
             return None
         if (fault := self._check(command)) is not None or command.speech_seconds < _MIN_COMMAND_SECONDS:
             return fault
-        factor = float(np.interp(command.speech_seconds, _BRIEF_SECONDS, _BRIEF_RATE_FACTORS))
-        rate = min(factor * self._comparison.false_accept_rate, MAX_FALSE_ACCEPT_RATE)
-        self._bounds = replace(self._comparison, false_accept_rate=rate).bounds()
+        comparison, factor = (
+            self._comparison,
+            np.interp(command.speech_seconds, _COMMAND_SECONDS, _COMMAND_RATE_FACTORS),
+        )
+        rate = float(factor) * comparison.false_accept_rate / len(comparison.candidates)
+        self._bounds = comparison.system.bounds(min(rate, MAX_FALSE_ACCEPT_RATE))
         spoken = np.cumsum(command.speech[::STEP_HOPS]) * STEP_HOPS / HOPS_PER_SECOND
         self._compare([command.steps(np.flatnonzero(spoken <= MAX_SPEECH_SECONDS))])
         return self._verdict_on_score()

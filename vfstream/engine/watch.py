@@ -12,7 +12,7 @@ import numpy as np
 
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Floats, Samples
-from vfstream.audio.utterance import Utterance
+from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.attempt import Comparison
 from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd
@@ -105,12 +105,13 @@ class WatchScorer:
         The talker may have changed before any stretch, so each run of the newest stretches is tried.
         """
         runs, before = self._runs(stretch), self._presence
-        for run in runs:
+        for count, run in enumerate(runs, 1):
             leader = int(run.scores.argmax())
             name, score = self._names[leader], float(run.scores[leader])
             enough = run.speech_seconds >= self._comparison.system.min_speech_seconds
             self._scored_well |= enough and score >= self._at(_WELL_THRESHOLD)
-            if runs[0].scores[leader] >= self._at(_STAY_THRESHOLD) and enough and score >= self._bounds.accept:
+            passes = runs[0].scores[leader] >= self._at(_STAY_THRESHOLD) and enough and score >= self._bounds.accept
+            if passes and (count == 1 or self._as_one_piece(count)[leader] >= self._bounds.accept):
                 return self._verify(name, score)
             if (
                 name == before.speaker
@@ -141,6 +142,11 @@ class WatchScorer:
         while len(self._stretches) > len(runs):
             self._stretches.pop()
         return runs
+
+    def _as_one_piece(self, count: int) -> Floats:
+        """The scores of the newest stretches as a door would embed them, since short pieces make voices more alike."""
+        newest = [utterance for _, utterance in self._stretches][:count]
+        return self._comparison.scores([join(newest[::-1])])
 
     def _is_other(self, run: _Run) -> bool:
         threshold = float(np.interp(run.seconds if self._scored_well else 0, *_OTHER_THRESHOLDS))

@@ -13,7 +13,7 @@ from vfstream.scoring.calibration import REJECT_BELOW, Scale
 from vfstream.scoring.neural import MEASURES
 from vfstream.scoring.stack import Evidence, VoiceprintStack
 
-RATES = np.geomspace(3e-4, 0.1, 12)
+RATES = np.geomspace(1e-4, 0.1, 13)
 CAUTION = 0.8
 """Thresholds aim at this share of a rate, since people and places that a fit has not met score higher."""
 
@@ -57,13 +57,13 @@ def looks_at(site: Sequence[EmbeddedPerson], rng: Rng) -> Looks:
     return Looks.joined(parts)
 
 
-def fit_scale(raw: Floats, owner: Mask, look: Indices, caution: float = CAUTION) -> Scale:
+def fit_scale(raw: Floats, owner: Mask, look: Indices, caution: float = CAUTION, tail: float = _TAIL) -> Scale:
     """A logistic regression gives the log likelihood ratio, and the strangers' whole visits the thresholds."""
     shares = np.where(owner, _PRIOR / owner.mean(), (1 - _PRIOR) / (~owner).mean())
     line = LogisticRegression(C=1e4).fit(raw[:, None], owner, sample_weight=shares)
     offset = float(line.intercept_[0] - np.log(_PRIOR / (1 - _PRIOR)))
     scale = Scale(float(line.coef_[0, 0]), offset, RATES, RATES)
-    return replace(scale, thresholds=_thresholds(peaks(scale.apply(raw), look)[~owner[look == 0]], caution))
+    return replace(scale, thresholds=_thresholds(peaks(scale.apply(raw), look)[~owner[look == 0]], caution, tail))
 
 
 def peaks(scores: Floats, look: Indices) -> Floats:
@@ -74,15 +74,15 @@ def peaks(scores: Floats, look: Indices) -> Floats:
     return np.maximum.reduceat(np.where(over, -np.inf, scores), firsts)
 
 
-def _thresholds(strangers: Floats, caution: float) -> Floats:
-    """Past the highest 2% of strangers, their scores are taken to fall off exponentially.
+def _thresholds(strangers: Floats, caution: float, tail: float) -> Floats:
+    """Among the `tail`, the highest share of the strangers, scores are taken to fall off exponentially.
 
     A quantile further out would rest on one or two pairs of similar voices, and jump with who took part. Still, no
     threshold lets in more of these strangers than its rate.
     """
     aims = caution * RATES
-    start = np.quantile(strangers, 1 - _TAIL)
+    start = np.quantile(strangers, 1 - tail)
     decay = np.mean(strangers[strangers >= start] - start)
-    smooth = np.where(aims < _TAIL, start + decay * np.log(_TAIL / aims), np.quantile(strangers, 1 - aims))
+    smooth = np.where(aims < tail, start + decay * np.log(tail / aims), np.quantile(strangers, 1 - aims))
     thresholds: Floats = np.maximum(smooth, np.quantile(strangers, 1 - RATES, method="higher") + 1e-3)
     return thresholds

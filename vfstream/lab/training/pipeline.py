@@ -29,6 +29,8 @@ _FRONT_END_UPDATES = 8000
 _CHANNEL_UPDATES = 3200
 _SPEAKER_UPDATES = 4000
 _BABBLE_SECONDS = 13
+_NEURAL_TAIL = 0.005
+"""Its strangers' scores fall off faster than exponentially, so a wider tail would set the thresholds too high."""
 
 
 class Training:
@@ -122,8 +124,8 @@ class Training:
         looks = {Path(folder).name: self._simulate(folder, ensemble) for folder in simulation.SETS}
         for left_out in (None, *looks):
             kept = Looks.joined([value for key, value in looks.items() if key != left_out])
-            # The margin is in the exponential tail, and in the score of a home of one.
-            scale = fusion.fit_scale(raw_score(kept.evidence), kept.owner, kept.look, caution=1)
+            # No margin is added, since strangers get in more often in these simulations than in other recordings.
+            scale = fusion.fit_scale(raw_score(kept.evidence), kept.owner, kept.look, caution=1, tail=_NEURAL_TAIL)
             calibration = NeuralCalibration(affine, fitted, scale, network.signature)
             self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
 

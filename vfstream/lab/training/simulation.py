@@ -32,6 +32,8 @@ CONDITIONS = ("home", "site", "telephone")
 
 _VISITS = 4
 _FREE_EXCERPTS = 3
+_SCORED_RECORDINGS = 3
+"""Of a visit. A door has a fourth prompt, but a stranger also loses answers to the prompt check, which is left out."""
 
 log = logging.getLogger(__name__)
 
@@ -156,6 +158,7 @@ def embed_people(
         for visit in person.visits:
             parts = looks_by_recording(tdnn, visit)
             for first in range(len(parts)):
-                visits.append(list(map(ensemble.sample, scoring.visit_looks(parts[first:] + parts[:first]))))
+                turned = (parts[first:] + parts[:first])[:_SCORED_RECORDINGS]
+                visits.append(list(map(ensemble.sample, scoring.visit_looks(turned))))
         embedded.append(EmbeddedPerson(voiceprint(ensemble, channel, takes), visits))
     return embedded
