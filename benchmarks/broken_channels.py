@@ -9,10 +9,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from scipy import signal
 from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, held_out_engine, markdown
-from corpus.derive import FAULTS, Fault
+from corpus import derive
+from corpus.derive import Fault
 from vfstream.audio.units import Samples
 from vfstream.engine.engine import Engine
 from vfstream.errors import EnrolmentError
@@ -24,6 +26,10 @@ from vfstream.sources.files import read_audio
 PROTOCOLS = ("arabic-clean", "words-site", "libri-clean")
 PEOPLE = 10
 VISITS = 3
+FAULTS: dict[str, Fault] = derive.FAULTS | {
+    "22.05 kHz": lambda samples: signal.resample_poly(samples, 441, 320),  # taken as 16 kHz
+    "24 kHz": lambda samples: signal.resample_poly(samples, 3, 2),
+}
 
 
 def smaller(protocol: Protocol) -> Protocol:

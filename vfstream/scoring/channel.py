@@ -31,7 +31,7 @@ class Channel(IntEnum):
     NARROW = 6
 
 
-_THRESHOLDS = np.array([np.inf, 0.3, 1.1, -1.3, -0.8, -1.2, -1.3])
+_THRESHOLDS = np.array([np.inf, 1.3, 1.1, -1.3, -0.8, -1.2, -1.3])
 """The log odds from which each `Channel` is a fault. High voices come close to FAST, and deep ones to SLOW."""
 _CAUSES = {
     Channel.SLOW: "sounds slowed down: the real sample rate is probably higher than the declared one, or stereo is "

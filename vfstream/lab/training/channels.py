@@ -13,7 +13,7 @@ from vfstream.lab.training.variety import VoiceChange
 from vfstream.scoring.channel import Channel, spectrum
 
 _SAMPLES = 26 * RATE // 16
-_SHARES = np.array([0.48, 0.08, 0.19, 0.06, 0.09, 0.07, 0.03])
+_SHARES = np.array([0.48, 0.12, 0.19, 0.04, 0.09, 0.06, 0.02])
 """Of each `Channel`."""
 _SPARE = 1024
 
@@ -89,7 +89,7 @@ def _narrow(samples: Samples, rng: Rng) -> Samples:
 def _harmless(samples: Samples, rng: Rng) -> Samples:
     """What working devices do to speech."""
     envelope = np.sqrt(np.abs(_filtered(samples * samples, "lowpass", 12, 1))) + 1e-6
-    blocks = _blocks(samples, 320)
+    blocks, slower = _blocks(samples, 320), rng.uniform(0.65, 0.85)
     kinds: list[Callable[[], Samples]] = [
         lambda: np.clip(samples * rng.uniform(1, 3), -1, 1),
         lambda: np.round(samples * 2 ** rng.uniform(5.5, 9)),
@@ -97,6 +97,7 @@ def _harmless(samples: Samples, rng: Rng) -> Samples:
         lambda: samples / (envelope + 0.05 * envelope.max()) ** rng.uniform(0.3, 0.8),
         lambda: (blocks * (rng.random((len(blocks), 1)) > 0.03)).ravel(),
         lambda: _at_speed(_at_speed(samples, 2), 0.5),
+        lambda: _at_speed(_at_speed(samples, 1 / slower), slower),  # so that a band limit alone is not taken as SLOW
         lambda: _filtered(samples, "lowpass", rng.uniform(1500, 5000), 2),
         lambda: _filtered(samples, "highpass", rng.uniform(200, 700), 2),
     ]
@@ -116,9 +117,9 @@ def _speech(voice: Samples, count: int, rng: Rng, *, adult: bool) -> Samples:
     draw = rng.random()
     if draw < 0.15:
         pitch, formants, tempo = rng.uniform(0.85, 1.15), rng.uniform(0.95, 1.05), rng.uniform(0.8, 1.25)
-    elif adult or draw < 0.72:
+    elif adult or draw < 0.62:
         return excerpt(voice, count, rng)
-    elif draw < 0.94:
+    elif draw < 0.82:
         pitch, formants, tempo = rng.uniform(1.3, 2.1), rng.uniform(1.05, 1.38), rng.uniform(0.75, 1.15)
     else:
         pitch, formants, tempo = rng.uniform(0.55, 0.85), rng.uniform(0.85, 1), rng.uniform(0.8, 1.15)
@@ -128,7 +129,7 @@ def _speech(voice: Samples, count: int, rng: Rng, *, adult: bool) -> Samples:
 def _speed(label: Channel, rng: Rng) -> float:
     """A small change of speed is only another voice."""
     if label is Channel.SLOW:
-        return float(rng.choice([0.5, rng.uniform(0.3, 0.69)]))
+        return float(rng.choice([0.5, RATE / 24_000, RATE / 22_050, rng.uniform(0.3, 0.73)], p=[0.15, 0.25, 0.4, 0.2]))
     if label is Channel.FAST:
         return float(rng.choice([1.5, 2, rng.uniform(1.45, 1.7), rng.uniform(1.7, 3)], p=[0.5, 0.1, 0.3, 0.1]))
     return float(rng.choice([1, rng.uniform(1.05, 1.33), rng.uniform(0.8, 0.95)], p=[0.7, 0.22, 0.08]))
