@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from servers import wait_until
 
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
+from vfstream.engine.outcome import Take
 from vfstream.web import enrolment, invited, panel, recording
 
 LINES = ENROLMENT_DIGITS[::-1]
@@ -60,7 +61,7 @@ def test_a_person_is_invited_in_the_console_and_enrols_on_the_panel(page, consol
     press(page, "Make the codes")
     code = page.locator("#slips li", has_text=HOSTILE).locator(".secret").text_content().replace(" ", "")
     press(page, "Cancel: bob")
-    expect(page.locator("#open li")).to_have_count(1)
+    expect(page.locator("#open li, #slips li")).to_have_count(2)
     assert fits(page)
     page.emulate_media(media="print")
     assert [page.locator(part).is_visible() for part in ("#slips", "#invite", "#open", "nav")] == [True] + [False] * 3
@@ -108,6 +109,13 @@ def test_a_code_adds_takes_of_the_enrolled_voice_only(console):
     assert (person("alice").takes, console.admin.person("alice").has_pin) == (6, False)
 
 
+def test_a_code_gives_digits_to_somebody_who_enrolled_free_speech(console):
+    console.people.enrol("alice", [Take(take.samples) for take in OWNER.enrolment()])
+    with console.socket(*PANEL) as page:
+        assert follow(page, code_for(console, "alice"), OWNER, OWNER) == "takes_added"
+    assert console.people.store.roster.person("alice").has_digits
+
+
 def test_a_person_who_is_deleted_meanwhile_is_not_enrolled(console):
     console.admin.add_person("alice")
     with console.socket(*PANEL) as page:
@@ -150,6 +158,24 @@ def test_a_door_shows_and_says_the_lines_of_an_enrolment_from_the_console(consol
             screen.speak(answer(OWNER, digits, index // 2))
         assert page.next("prepared")["warnings"] == []
     assert said.read_text().splitlines() == [f"Please say {', '.join(digits)}" for digits in halves]
+
+
+def test_a_door_listens_when_its_program_exits_and_shows_its_failure(console):
+    console.enrol("alice")
+    console.reload(front=door(say={"command": "false", "seconds": 60}))
+    with console.socket(*PANEL) as screen:
+        assert screen.visit("alice", OWNER) == "welcome"
+    assert console.daemon.doors["front"].publisher.problem == "say.command: false ended with status 1"
+
+
+def test_the_command_prints_a_code_and_cancels_it(console, cli):
+    console.admin.add_person("Åsa")
+    store = console.people.store
+    options = ["--store", str(store.database.path)]
+    code = cli("invite", "asa", "--until", "2h", *options).stdout.strip()
+    assert store.invitations.find(code).name == "Åsa"
+    cli("invite", "Åsa", "--cancel", *options)
+    assert store.invitations.find(code) is None
 
 
 def test_a_visit_keeps_its_voice_out_of_a_take(console):

@@ -4,10 +4,11 @@ import asyncio
 import os
 import secrets
 import signal
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from string import Template
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL
 
 import numpy as np
 
@@ -94,25 +95,31 @@ async def _run(command: Sequence[str], text: str, seconds: float) -> str | None:
     """Returns what went wrong. The program and its children do not outlive the call."""
     argument = text if text[:1].isalnum() else f" {text}"  # no option begins with a space
     environment = {key: value for key, value in os.environ.items() if not key.startswith(_PRIVATE_VARIABLES)}
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *command, argument, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE, env=environment, start_new_session=True
-        )
-    except (OSError, ValueError) as error:
-        return f"cannot be run: {getattr(error, 'strerror', error)}"
-    errors = b""
-    try:
-        async with asyncio.timeout(seconds):
-            while process.stderr and (more := await process.stderr.read(1 << 16)):
-                errors = (errors + more)[-_MAX_ERROR_BYTES:]
-            status = await process.wait()
-    except TimeoutError:
-        return f"was stopped after {seconds:g} s; if it needs longer, raise say.seconds"
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
-    last_line = printable(errors.decode(errors="replace").strip().rpartition("\n")[2])
+    # A pipe would stay open for as long as any sound server that the program has started.
+    with ExitStack() as stack:
+        try:
+            errors = stack.enter_context(tempfile.TemporaryFile())
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                argument,
+                stdin=DEVNULL,
+                stdout=DEVNULL,
+                stderr=errors,
+                env=environment,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return f"cannot be run: {getattr(error, 'strerror', error)}"
+        try:
+            status = await asyncio.wait_for(process.wait(), seconds)
+        except TimeoutError:
+            return f"was stopped after {seconds:g} s; if it needs longer, raise say.seconds"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+        errors.seek(max(0, errors.tell() - _MAX_ERROR_BYTES))
+        last_line = printable(errors.read().decode(errors="replace").strip().rpartition("\n")[2])
     return f"ended with status {status}: {last_line}".removesuffix(": ") if status else None
 
 

@@ -14,9 +14,10 @@ from vfstream.errors import VfstreamError
 from vfstream.people.admin import Admin
 from vfstream.people.attempts import Attempt
 from vfstream.people.dialogue import EnrolmentDialogue
+from vfstream.people.names import similar_names
 from vfstream.people.people import People
 from vfstream.people.times import parse_time
-from vfstream.store import Store
+from vfstream.store import Person, Store
 from vfstream.store.invitations import Invitation
 
 DEFAULT_VALIDITY = "7d"
@@ -38,7 +39,7 @@ def invite(store: Store, config: Config | None, names: Sequence[str], until: str
         raise VfstreamError("an invitation must end in the future")
     codes = []
     with store.roster.changing():
-        for person in dict.fromkeys(map(store.roster.person, names)):
+        for person in dict.fromkeys(_person(store, name) for name in names):
             if person.takes + LINES > MAX_TAKES:
                 raise VfstreamError(f"{person.name} has {person.takes} takes, and there is no room for {LINES} more")
             code = store.invitations.issue(person.name, end, actor=actor)
@@ -46,11 +47,18 @@ def invite(store: Store, config: Config | None, names: Sequence[str], until: str
     return codes
 
 
+def _person(store: Store, name: str) -> Person:
+    """In any case and with or without accents, as long as only one person can be meant."""
+    similar = [] if store.roster.find(name) else similar_names(name, store.roster.names())
+    return store.roster.person(similar[0] if len(similar) == 1 else name)
+
+
 class InvitedEnrolment:
     """Record the takes of `dialogue`, calling `prepare` in place of its own. Then pass a `trial`, and `finish`.
 
     Nothing is stored before `finish`, and the code lasts until then. Somebody who has a voice adds takes to it. Both
     the takes and the trial must then pass as that voice as it is stored, in the few tries that a code allows.
+    A voice without digits cannot answer a prompt yet, so there the takes alone must.
     """
 
     def __init__(
@@ -75,7 +83,7 @@ class InvitedEnrolment:
     def trial(self, prompt: str) -> Attempt | AttemptScorer:
         self._count_try()
         rate = self._config.rules(self._door).false_accept_rate
-        if self._invitation.has_voice:
+        if self._store.roster.person(self._invitation.name).has_digits:
             rate = min(rate, self._config.false_accept_rate)
             return self._people.attempt(self._invitation.name, prompt=prompt, false_accept_rate=rate, audit=False)
         return self.dialogue.trial(prompt, rate)

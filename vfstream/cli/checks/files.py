@@ -38,6 +38,10 @@ def check_config(config: Config, path: Path) -> Iterator[Finding]:
     else:
         yield Finding("config", "ok", f"{path}, with the doors {short_list(config.doors)}")
     yield from _private("config", filter(None, secrets))
+    for name, door in config.doors.items():
+        if door.say and door.say.command and not shutil.which(program := door.say.command[0]):
+            fix = "Install it, or give its whole path in `say.command`."
+            yield Finding("config", "fault", f"{name} speaks with {program}, and there is no such program", fix)
 
 
 def check_model(config: Config) -> Finding:

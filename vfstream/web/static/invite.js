@@ -9,15 +9,21 @@ const NAMES_AT_ONCE = 50;
 const DEFAULT_DAYS = 7;
 
 const pager = new Pager($("#pager"), () => refresh());
+const slips = new Map();
 let overview;
 
 const refresh = loader(async () => {
   overview = await session.request("invitations");
   notify("panels", overview.buttons.length ? "" : "No door has a panel on which to type a code. Add one under web.panels in the config.");
   drawRows($("#open"), pager.page(overview.open), ({ name, until }) =>
-    row([personLink(name), facts(`Until ${untilWords(until)}`)], button("Cancel", name, () => change("invitations/cancel", { name }), "danger")),
+    row([personLink(name), facts(`Until ${untilWords(until)}`)], button("Cancel", name, () => cancel(name), "danger")),
   );
 });
+
+async function cancel(name) {
+  await change("invitations/cancel", { name });
+  slips.get(name)?.remove();
+}
 
 function slip({ name: person, code, until, has_voice }) {
   const how = `Tap “${overview.buttons.join("” or “")}” on the door's panel, and type this code to ${has_voice ? "record more of your voice" : "enrol your voice"}.`;
@@ -44,7 +50,6 @@ async function invite() {
   }
 }
 
-const slips = new Map();
 $("#invite").onsubmit = (event) => {
   event.preventDefault();
   act(invite);
