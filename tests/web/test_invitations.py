@@ -168,11 +168,13 @@ def test_a_door_listens_when_its_program_exits_and_shows_its_failure(console):
     assert console.daemon.doors["front"].publisher.problem == "say.command: false ended with status 1"
 
 
-def test_the_command_prints_a_code_and_cancels_it(console, cli):
+def test_the_command_prints_a_code_and_cancels_it(console, cli, monkeypatch):
     console.admin.add_person("Åsa")
     store = console.people.store
+    monkeypatch.setenv("VFSTREAM_KEY_FILE", str(store.key_file))
     options = ["--store", str(store.database.path)]
-    code = cli("invite", "asa", "--until", "2h", *options).stdout.strip()
+    code = (made := cli("invite", "asa", "--until", "2h", *options)).stdout.strip()
+    assert "Åsa can type this code" in made.stderr
     assert store.invitations.find(code).name == "Åsa"
     cli("invite", "Åsa", "--cancel", *options)
     assert store.invitations.find(code) is None

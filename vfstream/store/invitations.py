@@ -101,7 +101,7 @@ class Invitations:
                 raise InvitationEndedError
             connection.execute(delete(invitations).where(theirs))
 
-    def _unended(self) -> Select[Any, bool, Any, Any]:
+    def _unended(self) -> "Select[Any, bool, Any, Any]":
         """What has ended stays ended, whatever the clock says now."""
         now = time.time()
         return (
