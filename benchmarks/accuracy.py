@@ -8,11 +8,11 @@ import hashlib
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 
@@ -37,7 +37,7 @@ PROTOCOLS = [f"{s}-{c}" for s in ("arabic", "words", "english", "libri") for c i
 LISTS = ("trials", "visits")
 HINDSIGHT_RATE = 0.001
 OTHER_VOICES = (Label.IMPOSTOR, Label.INSIDER)
-SCREEN_BELOW = -4.0
+SCREEN_MARGIN = 1.5
 GROUP_SIZES = (3, 10, 30)
 GROUP_DRAWS = 4
 
@@ -53,25 +53,13 @@ class Result:
     peer: Scores
 
 
-class Screen:
-    """Spares the prompt check, which is most of a row's cost, for other voices that are nowhere near the claim."""
-
-    def __init__(self, scorer: Scorer, trials: Sequence[Trial]) -> None:
-        self._scorer = scorer
-        self._owners = {trial.paths[0]: trial for trial in trials if trial.label is Label.TARGET and trial.prompts}
-        self._score = lru_cache(256)(self._first_look)
-
-    def rejection(self, trial: Trial, *, alone: bool) -> Verdict | None:
-        if trial.label not in OTHER_VOICES or trial.paths[0] not in self._owners:
-            return None
-        score = self._score(trial.claim, trial.paths[0], alone)
-        return Verdict(Reason.NO_MATCH, score=score) if score < SCREEN_BELOW else None
-
-    def _first_look(self, claim: str, path: Path, alone: bool) -> float:
-        scorer = self._scorer
-        if claim not in scorer.voiceprints or not (looks := scorer.looks(self._owners[path])):
-            return np.inf
-        return scorer.score(claim, looks[0], alone=alone)
+def screened(scorer: Scorer, trial: Trial, false_accept_rate: float, *, alone: bool) -> Verdict | None:
+    """Spares the prompt check, which is most of a row's cost, for another voice that is not near the accept bound."""
+    if trial.label not in OTHER_VOICES or trial.claim not in scorer.voiceprints or not (looks := scorer.looks(trial)):
+        return None
+    peak = max(scorer.score(trial.claim, pieces, alone=alone) for pieces in looks)
+    near = peak >= scorer.engine.system.bounds(false_accept_rate).accept - SCREEN_MARGIN
+    return None if near else Verdict(Reason.NO_MATCH, score=peak)
 
 
 class Identification:
@@ -159,14 +147,13 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
     protocol, visits = read_protocol(folder / "trials.tsv"), read_trials(folder / "visits.tsv")
     with threadpool_limits(1):
         scorer = Scorer(engine, protocol.enrolment)
-        screen = Screen(scorer, protocol.trials) if options.screen else None
         verdicts, whole_visits, identification = {}, set(visits), Identification(scorer, rate)
         for trial in in_scoring_order([*protocol.trials, *visits]):
             if options.identification and trial.label is Label.TARGET and trial in whole_visits:
                 identification.add(trial)
             for alone in (False, True) if trial in whole_visits else (False,):
-                screened = screen.rejection(trial, alone=alone) if screen else None
-                verdicts[trial, alone] = scorer.verdict(trial, rate, alone=alone) if screened is None else screened
+                early = screened(scorer, trial, rate, alone=alone) if options.screen else None
+                verdicts[trial, alone] = scorer.verdict(trial, rate, alone=alone) if early is None else early
     trials, grouped = (
         [ScoredTrial(trial, verdicts[trial, False]) for trial in rows] for rows in (protocol.trials, visits)
     )
@@ -275,7 +262,7 @@ def main() -> None:
     parser.add_argument("--system", default="fused")
     parser.add_argument("--false-accept-rate", type=float, default=DEFAULT_FALSE_ACCEPT_RATE)
     parser.add_argument(
-        "--screen", action="store_true", help=f"reject at once another voice whose first answer is under {SCREEN_BELOW}"
+        "--screen", action="store_true", help=f"reject at once another voice that stays {SCREEN_MARGIN} under the bound"
     )
     parser.add_argument("--identification", action="store_true", help="also among 3, 10 and 30 people")
     parser.add_argument("--scores", type=Path, help="a folder in which to keep vfstream's score files")

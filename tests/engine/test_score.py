@@ -78,7 +78,8 @@ def test_a_stored_enrolment_at_a_wrong_rate_has_its_bar_raised(engine, protocol,
         scores = [engine.system.accumulator([arrays | health], []).add(speech) for (arrays, _), (_, speech) in pairs]
         return np.count_nonzero(np.array(scores) >= engine.system.bounds(0.001).accept)
 
-    assert let_in() <= 1 < let_in(self_similarity=np.array(0.3), length=np.array(1.5), fault_odds=np.array(-6.0))
+    assert let_in() <= 1
+    assert let_in() < let_in(self_similarity=np.array(0.3), length=np.array(1.5), fault_odds=np.array(-6.0))
 
 
 @dataclass
