@@ -1,11 +1,11 @@
 """The prompt check: on the protocols, on hesitant and corrected answers, and on recordings made to pass many prompts.
 
-python -m benchmarks.answers build/protocols [--part protocols|ways|recordings|appended|voices]
+python -m benchmarks.answers build/protocols [--part protocols|talker|ways|recordings|appended|voices]
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import combinations, permutations
 from math import perm
@@ -14,20 +14,21 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.corpus import Corpus, markdown
-from vfstream.audio.augmentation import Environment, Rng
+from benchmarks.corpus import PADDING, Corpus, markdown
+from vfstream.audio.augmentation import Environment, Rng, power
 from vfstream.audio.units import HOP, RATE, Samples
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
-from vfstream.engine.frontend import extract_blocks, extract_utterance
-from vfstream.engine.outcome import Again, Take
+from vfstream.engine.frontend import BLOCK_SECONDS, extract_blocks, extract_utterance
+from vfstream.engine.outcome import Again, Take, Verdict
 from vfstream.engine.prompted import MAX_PROMPTS
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import EnrolmentError
 from vfstream.lab.lists import Label, read_protocol
-from vfstream.lab.training.data import EnvironmentSampler, recordings
+from vfstream.lab.scoring import enrol_all
+from vfstream.lab.training.data import EnvironmentSampler, excerpt, recordings
 from vfstream.lab.training.variety import VoiceChange, siren
 from vfstream.models.loading import load_engine
 from vfstream.sources.files import read_audio
@@ -36,6 +37,7 @@ SETS = ("arabic", "words", "english")
 DIGITS = "0123456789"
 PROMPTS = perm(10, 5)
 QUIET = Environment(snr_db=45)
+TALKER_DB = 8
 
 WAYS = {
     "Plain": "abcde",
@@ -116,10 +118,28 @@ def shuffled(rng: Rng) -> str:
     return "".join(rng.permutation(list(DIGITS)))
 
 
-def passes(model: DigitModel, blocks: Sequence[Utterance | None], prompt: str) -> bool:
+def seconds_to_pass(model: DigitModel, blocks: Sequence[Utterance | None], prompt: str) -> float | None:
+    """The audio that the check needs, or None if the answer fails."""
     answer = DigitAnswer(prompt, lambda _: model)
-    segment = next(filter(None, map(answer.feed, blocks)), None) or answer.end()
-    return bool(segment and segment.prompt_ok)
+    ends = ((count, segment) for count, block in enumerate(blocks, 1) if (segment := answer.feed(block)))
+    count, segment = next(ends, None) or (len(blocks), answer.end())
+    return count * BLOCK_SECONDS if segment and segment.prompt_ok else None
+
+
+def passes(model: DigitModel, blocks: Sequence[Utterance | None], prompt: str) -> bool:
+    return seconds_to_pass(model, blocks, prompt) is not None
+
+
+def visit(engine: Engine, owner: Voiceprint, prompts: Sequence[str], answers: Iterable[Samples]) -> Verdict:
+    """A claim to be somebody who lives alone."""
+    attempt = engine.attempt({"owner": owner}, prompt=prompts[0])
+    for index, (prompt, samples) in enumerate(zip(prompts, answers, strict=True)):
+        if index:
+            attempt.prompt(prompt)
+        attempt.feed(samples)
+        if not isinstance(attempt.pause(), Again):
+            break
+    return attempt.finish()
 
 
 def folders(corpus: Corpus, every: int) -> list[Path]:
@@ -135,27 +155,75 @@ def percent(outcomes: Sequence[float]) -> str:
     return f"{100 * np.mean(outcomes):.1f}"
 
 
-def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("door",)) -> str:
-    rows = []
+def end_of_speech(clean: Samples) -> float:
+    """The end of the last 10 ms that are within 25 dB of the last word's loudest, in seconds."""
+    levels = np.square(clean[: len(clean) // HOP * HOP]).reshape(-1, HOP).sum(axis=1)
+    return float(np.flatnonzero(levels > levels[-130:].max() / 300)[-1] + 1) * HOP / RATE
+
+
+def with_noise_going_on(samples: Samples) -> Samples:
+    """3 s more of the noise that came before the speech."""
+    noise = samples[RATE // 20 : PADDING - RATE // 20]
+    return np.concatenate([samples, np.pad(noise, (0, 3 * RATE - len(noise)), "reflect")])
+
+
+def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clean", "site", "door")) -> str:
+    """Every condition has the same answers, so `clean` shows where each one's last digit ends."""
+    rows, ends = [], {}
     for condition in conditions:
-        failed, passed = [], defaultdict(list)
+        failed, passed, waits = [], defaultdict(list), []
         for name in SETS:
             protocol = read_protocol(corpus.protocol(f"{name}-{condition}") / "trials.tsv")
-            takes, outcomes = defaultdict(list), defaultdict(list)
-            for row in protocol.enrolment:
-                takes[row.speaker].append(Take(read_audio(row.path), row.prompt))
-            models = {who: DigitModel.from_arrays(engine.enrol(own, vetted=True).arrays) for who, own in takes.items()}
-            blocks = cache(lambda path: extract_blocks(engine.tdnn, read_audio(path), prompted=True))
+            people = enrol_all(engine, protocol.enrolment)
+            models = {who: DigitModel.from_arrays(person.arrays) for who, person in people.items()}
+            outcomes, trials = defaultdict(list), defaultdict(list)
             for trial in protocol.trials:
                 if trial.label in (Label.TARGET, Label.REPLAY, Label.NEAR):
-                    outcomes[trial.label].append(passes(models[trial.claim], blocks(trial.paths[0]), trial.prompts[0]))
+                    trials[trial.paths[0]].append(trial)
+            for path, own in trials.items():
+                samples = read_audio(path)
+                blocks = extract_blocks(engine.tdnn, with_noise_going_on(samples), prompted=True)
+                for trial in own:
+                    seconds = seconds_to_pass(models[trial.claim], blocks, trial.prompts[0])
+                    outcomes[trial.label].append(seconds is not None)
+                    if trial.label is Label.TARGET:
+                        end = ends.setdefault((trial.claim, trial.prompts[0], len(samples)), end_of_speech(samples))
+                        waits += [seconds - end] if seconds else []
             failed.append(percent(np.logical_not(outcomes[Label.TARGET])))
             for label in Label.REPLAY, Label.NEAR:
                 passed[label].append(np.mean(outcomes[label]))
-        rows.append([f"`{condition}`", *failed, *map(percent, passed.values())])
-    return markdown(
-        ["Condition", *(f"Owners failed, `{name}`" for name in SETS), "Replays passed", "One digit off passed"], rows
-    )
+        shares = [f"{np.mean(passed[Label.REPLAY]):.2%}"[:-1], percent(passed[Label.NEAR])]
+        rows.append([f"`{condition}`", *failed, *shares, *(f"{wait:.2f}" for wait in np.quantile(waits, [0.5, 0.95]))])
+    owners = [f"Owners failed, `{name}`" for name in SETS]
+    return markdown(["Condition", *owners, "Replays passed", "One digit off passed", "Wait in s, median", "p95"], rows)
+
+
+def talker(_: Engine, corpus: Corpus, visits: int = 300) -> str:
+    """Visits of the `clean` protocols over quieter talk: somebody reading, or for a stranger the owner's digits."""
+    engine, rng, rows = load_engine(str(corpus.model)), np.random.default_rng(4), []
+    readers = list(map(read_audio, recordings(corpus.clips / "speech" / "libri")[::10]))
+
+    def mixed(talk: Samples, path: Path) -> Samples:
+        said = read_audio(path)
+        gain = np.float32(np.sqrt(power(said[PADDING:-PADDING])) * 10 ** (-TALKER_DB / 20))
+        return (said + gain * excerpt(talk, len(said), rng)) / 2
+
+    for name in SETS:
+        protocol = read_protocol(corpus.protocol(f"{name}-clean") / "visits.tsv")
+        people, enrolled = enrol_all(engine, protocol.enrolment), defaultdict(list)
+        for row in protocol.enrolment:
+            enrolled[row.speaker].append(read_audio(row.path)[PADDING:-PADDING])
+        accepted = defaultdict(list)
+        for label, count in (Label.TARGET, visits // 2), (Label.IMPOSTOR, visits):
+            trials = [trial for trial in protocol.trials if trial.label is label]
+            for trial in (trials[index] for index in rng.permutation(len(trials))[:count]):
+                own = label is Label.TARGET
+                talk = readers[rng.integers(len(readers))] if own else np.concatenate(enrolled[trial.claim])
+                answers = [mixed(talk, path) for path in trial.paths]
+                accepted[label].append(bool(visit(engine, people[trial.claim], trial.prompts, answers)))
+        away, let_in = np.logical_not(accepted[Label.TARGET]), accepted[Label.IMPOSTOR]
+        rows.append([f"`{name}`", *(f"{sum(each)} of {len(each)}" for each in (away, let_in))])
+    return markdown(["Set", "Owners turned away", "Strangers let in"], rows)
 
 
 def ways(engine: Engine, corpus: Corpus, every: int = 2) -> str:
@@ -188,6 +256,8 @@ def constructed(speaker: Speaker, rooms: EnvironmentSampler, rng: Rng) -> Iterat
     returning = "".join(order[0] * (not index % 3) + digit for index, digit in enumerate(order[1:]))
     yield "Five digits", [order[:5]], say(order[:5])
     yield "Ten digits", [order], say(order)
+    graded = [word * np.float32(0.4 if index % 3 else 1) for index, word in enumerate(speaker.words(order))]
+    yield "Ten digits, six of them 8 dB softer", [order], speaker.string(graded)
     yield "Ten digits with pauses", [order], say("_".join(order))
     yield "Sixteen digits, 1.5 times as fast", [long], VoiceChange(1.5, 1, 1).apply(say(long))
     yield "The first digit again and again", [returning], say(returning)
@@ -247,19 +317,16 @@ def appended(_: Engine, corpus: Corpus, people: int = 12) -> str:
     verdicts = defaultdict(list)
     for seed, (owner, stranger) in enumerate(permutations(speakers, 2)):
         prompts = [shuffled(rng)[:5] for _ in range(MAX_PROMPTS)]
-        answers = [(prompt, stranger.words(prompt), np.concatenate(owner.words(shuffled(rng)))) for prompt in prompts]
+        answers = [(stranger.words(prompt), np.concatenate(owner.words(shuffled(rng)))) for prompt in prompts]
         for name, (seconds, gain, places) in FRAGMENTS.items():
-            attempt, noise = engine.attempt({"owner": owner.voiceprint}, prompt=prompts[0]), np.random.default_rng(seed)
-            for index, (prompt, words, recording) in enumerate(answers):
-                if index:
-                    attempt.prompt(prompt)
-                attempt.feed(QUIET.augment(with_fragments(words, recording * np.float32(gain), seconds, places), noise))
-                if not isinstance(attempt.pause(), Again):
-                    break
-            verdicts[name].append(attempt.finish())
+            said = [
+                with_fragments(words, recording * np.float32(gain), seconds, places) for words, recording in answers
+            ]
+            recorded = map(partial(QUIET.augment, rng=np.random.default_rng(seed)), said)
+            verdicts[name].append(visit(engine, owner.voiceprint, prompts, recorded))
     rows = []
     for name, visits in verdicts.items():
-        scores = [visit.score for visit in visits if visit.score is not None and visit.prompt_ok]
+        scores = [each.score for each in visits if each.score is not None and each.prompt_ok]
         accepted = f"{sum(map(bool, visits))} of {len(visits)}"
         rows.append([name, accepted, f"{np.median(scores):.2f}", f"{max(scores):.2f}"])
     return markdown(["Recording", "Visits accepted", "Median score", "Highest"], rows)
@@ -297,6 +364,7 @@ def voices(engine: Engine, corpus: Corpus, every: int = 6) -> str:
 def main() -> None:
     parts = {
         "protocols": protocols,
+        "talker": talker,
         "ways": ways,
         "recordings": fixed_recordings,
         "appended": appended,

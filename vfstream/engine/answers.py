@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vfstream.audio.units import STEP_HOPS
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.alignment import spans
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import BLOCK_SECONDS, HELD
+from vfstream.engine.frontend import BLOCK_SECONDS, BLOCK_STEPS, HELD
 from vfstream.engine.prompt_check import PromptCheck, Reading
 from vfstream.scoring.experts import with_surround
 
@@ -25,7 +26,7 @@ _MIN_DIGITS_SECONDS = 0.5
 """Of the speech that counts in an answer."""
 _MAX_ANSWER_SECONDS = 10.0
 _MAX_BLOCKS = 120
-_END_HOPS = 4
+_END_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ class DigitAnswer:
     def _restart(self) -> None:
         self._buffer = _SpeechBuffer()
         self._check: PromptCheck | None = None
-        self._picked_seconds = self._checked_seconds = 0.0
+        self._picked_seconds = 0.0
+        self._silent_steps = 0
         self._right = (0, False)
 
     @property
@@ -124,11 +126,15 @@ class DigitAnswer:
     def feed(self, frames: Utterance | None) -> Segment | None:
         """The answer, once it is over: at once if the last digit has ended, or else after a silence."""
         buffer = self._buffer
-        quiet = buffer.add(frames) and frames and not frames.speech[-_END_HOPS:].any()
-        if quiet and buffer.speech_seconds >= max(MIN_SPEECH_SECONDS, self._checked_seconds + 0.01):
-            self._checked_seconds = buffer.speech_seconds
-            if self._caught_up().at_end and (reading := self._read(len(self._prompt))).ok:
-                return self._conclude(reading)
+        buffer.add(frames)
+        if frames is not HELD:
+            spoken = np.flatnonzero(frames.speech[::-STEP_HOPS]) if frames else ()
+            self._silent_steps = int(spoken[0]) if len(spoken) else self._silent_steps + BLOCK_STEPS
+            due = buffer.speech_seconds >= MIN_SPEECH_SECONDS and buffer.silence_seconds <= _PAUSE_SECONDS
+            if due and self._caught_up().at_end(self._silent_steps):
+                reading = self._read(len(self._prompt))
+                if reading.ok and (reading.ends_clearly or self._silent_steps >= _END_STEPS):
+                    return self._conclude(reading)
         if buffer.parts and frames is not HELD and self._is_over():
             if buffer.speech_seconds >= MIN_SPEECH_SECONDS:
                 return self.end()

@@ -1,7 +1,8 @@
 """A person's own digits as chains of states, and how well speech fits them.
 
-A state is a direction in the front end's phonetic features, so a model needs three examples of a word and no knowledge
-of its language. Each state lasts one 20 ms step at least, so the number of states bounds how fast a digit can be.
+A state is a direction in the front end's phonetic features, now and 80 ms before, so a model needs three examples of a
+word and no knowledge of its language. Each state lasts one 20 ms step at least, so the number of states bounds how fast
+a digit can be.
 """
 
 from collections.abc import Sequence
@@ -15,23 +16,31 @@ from vfstream.scoring.experts import unit
 from vfstream.scoring.viterbi import Viterbi, entries
 
 DIGITS = 10
+CONTEXT_STEPS = 4
+"""A step is described together with the one so many before it."""
 
 _PREFIX = "prompt_"
 _SHARPNESS = 7.0
 """Log likelihood to one unit of cosine."""
-_WORST_COSINE = -0.6
+_WORST_COSINE = -1.0
 """Against the best state's: one spoilt step must not outweigh a whole digit."""
 _QUIET_WEIGHT = 0.3
-_WRONG_ACTIVITY = 3.0
+_WRONG_ACTIVITY = 1.5
 """The cost of a step of speech where the digit has silence, or the reverse."""
 _SPEECH_IN_GAP = 2.8
-_WHITENING = 0.9
+_WHITENING = 0.95
+_DIMENSIONS = 60
 _OVERLAP_STEPS = 2
 _OUTER_STEPS = 15
 
 
 def _speech(phonetic_features: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(phonetic_features[:, :1] / 2)
+    return 0.5 + 0.5 * np.tanh(phonetic_features[:, :1] / 3)
+
+
+def _with_context(phonetic_features: Floats) -> Floats:
+    now = phonetic_features[:, 1:]
+    return np.hstack([now[np.maximum(np.arange(len(now)) - CONTEXT_STEPS, 0)], now])
 
 
 @dataclass(frozen=True)
@@ -82,35 +91,27 @@ class Alignment:
     def states(self, steps: int) -> Indices:
         return np.repeat(self.chain, np.diff(self.entered, append=steps))
 
+    def sums(self, values: Floats) -> Floats:
+        """From a value for each step, its sum over the first gap, the first digit, and so on to the last gap."""
+        sums: Floats = np.add.reduceat(values, np.sort(np.concatenate([[0], *self.bounds()])))
+        return sums
+
 
 @dataclass(frozen=True)
 class DigitFit:
     """How well each digit of an aligned string was said."""
 
-    margins: Floats
-    """Its log likelihood less that of the best other digit in its place."""
     fits: Floats
     """Its mean log likelihood for a step: 0 if no other state ever fits better."""
-    stray_steps: Floats
-    """Speech in each gap, the first and last included."""
     others: Floats
     """(digits said, 10): each digit's log likelihood in that place, less that of the one said."""
-
-    def ranks_within(self, rivals: int) -> bool:
-        """Whether no more than so many other strings fit better, each cut into digits as this one is."""
-        if self.margins.min() >= 0:
-            return True
-        best = np.zeros(1)
-        for place in self.others:
-            best = np.sort(np.add.outer(best, place), axis=None)[-rivals - 1 :]
-        return bool(best[0] <= 0)
 
 
 @dataclass(frozen=True)
 class DigitModel:
     counts: Indices
     whitening: Floats
-    """Plays down the directions in which this person's phonetic features vary from take to take."""
+    """A linear discriminant analysis: it plays down what varies from take to take, and keeps what parts the states."""
     directions: Floats
     """(conditions, states, features): as enrolled, in noise, over a telephone. The closest counts."""
     activity: Floats
@@ -136,22 +137,24 @@ class DigitModel:
         """From each step's state and, for each condition, one or more versions of the steps' phonetic features."""
         member = (states == np.arange(topology.gap)[:, None]).astype(np.float32)
         average = member / np.maximum(member.sum(axis=1, keepdims=True), 1)
-        versions = [unit(np.array(phonetic_features)[..., 1:]) for phonetic_features in conditions]
+        versions = [unit(np.array(list(map(_with_context, condition)))) for condition in conditions]
         every = np.concatenate(versions)
-        errors = np.concatenate((every - member.T @ (average @ every.mean(axis=0)))[:, states < topology.gap])
+        means = average @ every.mean(axis=0)
+        errors = np.concatenate((every - member.T @ means)[:, states < topology.gap])
         variances, axes = np.linalg.eigh(errors.T @ errors)
         whitening = axes / np.sqrt(_WHITENING * variances / variances.mean() + 1 - _WHITENING)
+        whitening = whitening @ np.linalg.eigh((means @ whitening).T @ (means @ whitening))[1][:, -_DIMENSIONS:]
         directions = unit(np.array([average @ version.mean(axis=0) @ whitening for version in versions]))
         return cls(topology.counts, whitening, directions, average @ _speech(conditions[0][0])[:, 0])
 
     def _cosines(self, phonetic_features: Floats) -> Floats:
-        whitened = unit(phonetic_features[:, 1:] @ self.whitening)
+        whitened = unit(_with_context(phonetic_features) @ self.whitening)
         cosines: Floats = (whitened @ self.directions.transpose(0, 2, 1)).max(axis=0)
         return cosines
 
     def likeness(self, phonetic_features: Floats) -> float:
         """How close the speech lies to this person's states, in any order."""
-        return float(self._cosines(phonetic_features[phonetic_features[:, 0] > 0]).max(axis=1).mean())
+        return float(self._cosines(phonetic_features)[phonetic_features[:, 0] > 0].max(axis=1).mean())
 
     def emissions(self, phonetic_features: Floats) -> Floats:
         """(steps, states and the gap) log likelihoods.
@@ -189,11 +192,5 @@ class DigitModel:
         alone, positions, said = self.topology.alone(), np.arange(len(starts)), list(map(int, aligned.said))
         trellis = Viterbi((len(starts), *alone.shape)).push(scores[steps][..., alone])
         totals = np.maximum(trellis[last - first - 1, positions][:, np.arange(DIGITS), self.counts + 1], -1e3)
-        own = totals[positions, said]
-        others = totals - own[:, None]
-        totals[positions, said] = -1e3
-        along = scores[np.arange(len(scores)), aligned.states(len(scores))]
-        sums = np.add.reduceat(along, np.sort(np.concatenate([[0], starts, stops])))
-        return DigitFit(
-            own - totals.max(axis=1), sums[1::2] / np.maximum(stops - starts, 1), sums[::2] / -_SPEECH_IN_GAP, others
-        )
+        along = aligned.sums(scores[np.arange(len(scores)), aligned.states(len(scores))])
+        return DigitFit(along[1::2] / np.maximum(stops - starts, 1), totals - totals[positions, said, None])

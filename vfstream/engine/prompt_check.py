@@ -9,16 +9,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from vfstream.audio.units import Floats
+from vfstream.audio.units import STEP_HOPS, Floats
 from vfstream.audio.utterance import Utterance
-from vfstream.engine.digits import DIGITS, Alignment, DigitFit, DigitModel
+from vfstream.engine.digits import CONTEXT_STEPS, DIGITS, Alignment, DigitFit, DigitModel
 from vfstream.scoring.viterbi import Viterbi
 
-_END_SLACK = 3.0
+_END_SLACK = 1.5
+"""For each step of silence: the last sounds of a digit may be lost in noise."""
+_CLEAR_END = 0.3
 
-_PASS_THRESHOLD = -3.1
-_WORST_MEAN_FIT = -1.3
-_WORST_CORRECTED_FIT = -1.5
+_PASS_THRESHOLD = -5.5
+_TEMPERATURE = 6.0
+"""Neighbouring steps share their errors, so sums of log likelihoods overstate the evidence."""
+_REPEAT_COST = 8.0
+"""For a rival string that holds a digit twice, which no door asks for."""
+_WORST_MEAN_FIT = -1.5
+_WORST_CORRECTED_FIT = -1.1
 _STRAY_OUTSIDE_STEPS = 45
 _STRAY_BETWEEN_STEPS = 22
 _RIVALS = 8
@@ -33,6 +39,7 @@ _CORRECTION = 2.8
 _FALSE_START = 7.5
 _FRESH_START_PAUSE_STEPS = 14
 _MARGIN_STEPS = 3
+_SPEECH_BANDS = slice(3, 60)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,8 @@ class Reading:
     """Whether it is right only if the steps left out are the door's own voice."""
     ends_with_digit: bool = False
     """Whether no further word follows the string."""
+    ends_clearly: bool = False
+    """Whether the last digit fits so well that it cannot be the first half of another."""
 
 
 class PromptCheck:
@@ -59,19 +68,25 @@ class PromptCheck:
         self._decoder = Viterbi(self._chain.shape)
         self._scores: list[Floats] = []
         self._trellis: list[Floats] = []
+        self._power: list[Floats] = []
+        self._features: list[Floats] = []
         self._parts = 0
 
     def catch_up(self, parts: Sequence[Utterance]) -> None:
         if fresh := parts[self._parts :]:
-            self._scores.append(self.model.emissions(np.concatenate([part.phonetic_features for part in fresh])))
+            context = [features[-CONTEXT_STEPS:] for features in self._features[-1:]]
+            self._features = [np.concatenate([*context, *(part.phonetic_features for part in fresh)])]
+            self._scores.append(self.model.emissions(self._features[0])[sum(map(len, context)) :])
             self._trellis.append(self._decoder.push(self._scores[-1][:, self._chain]))
+            self._power += [
+                part.energies[:, _SPEECH_BANDS].sum(axis=1).reshape(-1, STEP_HOPS).sum(axis=1) for part in fresh
+            ]
             self._parts = len(parts)
 
-    @property
-    def at_end(self) -> bool:
-        """Whether a path that has left the last digit is about as good as any."""
+    def at_end(self, silent_steps: int) -> bool:
+        """Whether a path that has left the last digit is about as good as any, after so much silence."""
         paths = self._trellis[-1][-1]
-        return bool(paths[-1] >= paths.max() - _END_SLACK)
+        return bool(paths[-1] >= paths.max() - _END_SLACK * silent_steps)
 
     def read(self, count: int, playback_steps: int = 0) -> Reading:
         """As the prompt's first `count` digits. The first `playback_steps` may be the door's own voice."""
@@ -88,14 +103,27 @@ class PromptCheck:
     ) -> Reading:
         if len(scores) < len(aligned.chain):
             return Reading(aligned, False, left_out)
-        fit = self.model.read(scores, aligned)
-        word = _WORD * self._digit_steps(scores, aligned)
-        ends_with_digit = bool(fit.stray_steps[-1] < word)
+        fit, loud = self.model.read(scores, aligned), self._loud_steps(scores, aligned, left_out)
+        lengths = (
+            steps[::2] / (steps[1::2].mean() + 1e-6) for steps in (loud, aligned.sums(self.model.speech(scores)))
+        )
+        words = np.minimum(*lengths) >= _WORD
+        ends_with_digit = not words[-1]
         # A recording that goes on can be cut into digits in more ways, and in each way other strings may fit better.
-        ok = fit.stray_steps[:-1].max() < word and passes(fit) and fit.ranks_within(rivals * ends_with_digit)
+        ok = not words[:-1].any() and _passes(aligned.said, fit, loud[::2], rivals * ends_with_digit)
         # With a wrong digit left out, the right one must be there: no other digit fits silence any better.
         ok = ok and not (left_out and fit.fits.min() < _WORST_CORRECTED_FIT)
-        return Reading(aligned, bool(ok), left_out, needs_playback, ends_with_digit)
+        ends_clearly = bool(fit.fits[-1] > fit.fits.mean() - _CLEAR_END)
+        return Reading(aligned, bool(ok), left_out, needs_playback, ends_with_digit, ends_clearly)
+
+    def _loud_steps(self, scores: Floats, aligned: Alignment, left_out: range) -> Floats:
+        """The speech in each gap and digit, in turn. What is quieter than the digits counts for less.
+
+        The second softest digit sets the level, so that a recording cannot offer a choice among its soft digits.
+        """
+        speech, power = self.model.speech(scores), np.delete(np.concatenate(self._power), left_out)
+        levels = (aligned.sums(speech * power) / aligned.sums(speech + 1e-6))[1::2]
+        return aligned.sums(speech * np.minimum(power / (np.sort(levels)[:2].max() + 1e-20), 1))
 
     def _digit_steps(self, scores: Floats, aligned: Alignment) -> float:
         """The mean speech in a digit."""
@@ -155,19 +183,29 @@ def _almost_counts(prompt: str) -> bool:
     return any(max(map(start.count, start)) >= len(prompt) - 1 for start in starts)
 
 
-def passes(digit_fit: DigitFit) -> bool:
-    """Whether the digits fit, no other fits clearly better in any one's place, and little else was said.
+def _passes(said: str, fit: DigitFit, stray_steps: Floats, rivals: int) -> bool:
+    """Whether the digits fit, the string is likely among all strings, and little else was said.
 
-    The weights are a logistic regression's, rounded, of right answers against prompts with one or two wrong digits.
-    One digit that fits far worse than the rest is suspect, where noise makes all fit worse.
+    The weights are a logistic regression's, rounded, of right answers against prompts with wrong digits. One digit
+    that fits far worse than the rest is suspect, where noise makes all fit worse.
     """
-    worst, second = np.sort(np.append(digit_fit.margins, np.inf))[:2]
-    outside, between = max(digit_fit.stray_steps[[0, -1]]), digit_fit.stray_steps[1:-1].max(initial=0)
-    mean_fit = digit_fit.fits.mean()
-    score = 0.12 * min(worst, 20) + 0.05 * min(second, 30) + 2 * digit_fit.fits.min() - 2.6 * mean_fit
+    digits = np.array(list(said), np.intp)[:, None] == np.arange(DIGITS)
+    others = fit.others - _REPEAT_COST * bool(rivals) * (digits.any(axis=0) & ~digits)
+    log_posterior = -np.logaddexp.reduce(others / _TEMPERATURE, axis=1).sum()
+    outside, between = max(stray_steps[[0, -1]]), stray_steps[1:-1].max(initial=0)
+    score = log_posterior + 1.8 * (fit.fits.min() - fit.fits.mean()) - 0.04 * between - 0.1 * outside
     return bool(
-        score - 0.1 * between - 0.08 * outside > _PASS_THRESHOLD
-        and mean_fit > _WORST_MEAN_FIT
+        score > _PASS_THRESHOLD
+        and fit.fits.mean() > _WORST_MEAN_FIT
         and outside < _STRAY_OUTSIDE_STEPS
         and between < _STRAY_BETWEEN_STEPS
+        and _ranks_within(others, rivals)
     )
+
+
+def _ranks_within(others: Floats, rivals: int) -> bool:
+    """Whether no more than so many other strings fit better, each cut into digits as this one is."""
+    best = np.zeros(1)
+    for place in others:
+        best = np.sort(np.add.outer(best, place), axis=None)[-rivals - 1 :]
+    return bool(best[0] <= 0)
