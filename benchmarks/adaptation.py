@@ -5,8 +5,9 @@ python -m benchmarks.adaptation build/protocols --calibrations build/held-out/ne
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -28,77 +29,68 @@ from vfstream.lab.scoring import with_sample_cache
 HOME = 4
 """People in each installation."""
 VISITS = 5
-"""In each later session."""
+"""In each session."""
 VISIT_SECONDS = 9
 ROOMS = 2
-NONE, CONFIRMED, DOOR = "Nothing", "One confirmed visit", "Three visits to a door with the fallback"
+LESSONS = {"One confirmed visit, heard to its end": 1e-12, "One confirmed visit, heard until it passes": 0.001}
+"""By the false accept rate of that visit. At the first, hardly any passes, so its take is as long as a near miss's."""
 
 Visit = list[Utterance | None]
 """The front end's blocks."""
 
 
 @dataclass
-class Speaker:
-    home: int
+class Session:
     enrolment: list[Utterance]
     voiceprint: Voiceprint
-    later: list[list[render.Audio]]
-    """The visits of each later session."""
+    recordings: list[render.Audio]
+    visits: list[Visit] = field(default_factory=list)
 
 
-def read_speaker(engine: Engine, folder: Path, home: int, rng: np.random.Generator) -> Speaker:
-    first, *later = (np.concatenate(render.sounds(session)) for session in sorted(folder.iterdir()))
-    parts = np.array_split(first[: render.ENROL_SECONDS * RATE], 3)
+def read_session(engine: Engine, folder: Path, rng: np.random.Generator) -> Session:
+    audio, size = np.concatenate(render.sounds(folder)), VISIT_SECONDS * RATE
+    parts = np.array_split(audio[: render.ENROL_SECONDS * RATE], 3)
     enrolment = prepare_stored(engine.tdnn, [Take(render.join([part], rng).astype(np.float32)) for part in parts])
-    size = VISIT_SECONDS * RATE
-    visits = [
-        [render.join([day[at : at + size]], rng) for at in range(0, len(day) - size, size)[:VISITS]] for day in later
-    ]
-    return Speaker(home, enrolment, Voiceprint(engine.system.enrol(enrolment, [])), visits)
+    recordings = [render.join([audio[at : at + size]], rng) for at in range(0, len(audio) - size, size)[:VISITS]]
+    return Session(enrolment, Voiceprint(engine.system.enrol(enrolment, [])), recordings)
 
 
-def attempt(
-    engine: Engine, owner: Voiceprint, cohort: Sequence[Voiceprint], visit: Visit, *, uniform: bool = False
-) -> AttemptScorer:
-    scorer = engine.attempt({"owner": owner}, cohort, uniform=uniform)
+def finished(scorer: AttemptScorer, visit: Visit) -> AttemptScorer:
     scorer.feed_frames(visit)
     scorer.finish()
     return scorer
 
 
-def takes(
-    engine: Engine, owner: Voiceprint, cohort: Sequence[Voiceprint], day: Sequence[Visit]
-) -> Iterator[Take | None]:
-    """What each visit leaves at a door with the fallback: an accept's take, a near miss's confirmed one, or none."""
-    for visit in day:
-        scorer = attempt(engine, owner, cohort, visit, uniform=True)
-        near_miss = scorer.near_miss()
-        yield scorer.finish().adaptation or (replace(near_miss.take, confirmed=True) if near_miss else None)
+def taught(engine: Engine, enrolled: Session, cohort: list[Voiceprint], day: Session, rate: float) -> list[Utterance]:
+    """From the day's first visit that is an accept or a near miss."""
+    for visit in day.visits:
+        scorer = engine.attempt({"owner": enrolled.voiceprint}, cohort, false_accept_rate=rate, uniform=True)
+        if near_miss := finished(scorer, visit).near_miss():
+            takes = [replace(near_miss.take, confirmed=True)]
+            return learnt(engine.tdnn, engine.system, enrolled.enrolment, enrolled.voiceprint, takes)
+    return []
 
 
-def measure(engine: Engine, speakers: Sequence[Speaker], visits: Sequence[list[list[Visit]]]) -> list[list[str]]:
-    """Each later session teaches in turn, and the others test. Strangers are from other homes with the same room."""
-    away, let_in = defaultdict[str, list[bool]](list), defaultdict[str, list[bool]](list)
-    for speaker, days in zip(speakers, visits, strict=True):
-        if len(days) < 2:
-            continue
-        cohort = [other.voiceprint for other in speakers if other.home == speaker.home and other is not speaker]
-        strangers = [
-            their_days
-            for other, their_days in zip(speakers, visits, strict=True)
-            if other.home != speaker.home and other.home % ROOMS == speaker.home % ROOMS
-        ]
-        for turn, day in enumerate(days):
-            left = list(takes(engine, speaker.voiceprint, cohort, day[:3]))
-            confirmed = [replace(take, confirmed=True) for take in left if take][:1]
-            for name, taught in {NONE: [], CONFIRMED: confirmed, DOOR: [take for take in left if take]}.items():
-                later = learnt(engine.tdnn, engine.system, speaker.enrolment, speaker.voiceprint, taught)
-                owner = Voiceprint(engine.system.enrol(speaker.enrolment, later)) if later else speaker.voiceprint
-                own = [visit for other in days if other is not day for visit in other]
-                away[name] += [not attempt(engine, owner, cohort, visit).finish() for visit in own]
-                theirs = [visit for their_days in strangers for visit in their_days[turn % len(their_days)][:3]]
-                let_in[name] += [attempt(engine, owner, cohort, visit).finish().accepted for visit in theirs]
-    return [[name, *(f"{sum(each[name])} of {len(each[name])}" for each in (away, let_in))] for name in away]
+def measure(engine: Engine, speakers: Sequence[list[Session]]) -> list[list[str]]:
+    """Each session enrols in turn, each other one teaches, and the rest test. Strangers use the same room."""
+    counts = defaultdict[str, tuple[list[bool], list[bool], list[bool]]](lambda: ([], [], []))
+    for index, days in enumerate(speakers):
+        others = [(at // HOME, theirs) for at, theirs in enumerate(speakers) if at != index]
+        cohort = [theirs[0].voiceprint for home, theirs in others if home == index // HOME]
+        strangers = [theirs for home, theirs in others if home != index // HOME and (home - index // HOME) % ROOMS == 0]
+        for turn, (enrolled, day) in enumerate(permutations(days, 2) if len(days) > 2 else ()):
+            own = [visit for other in days if other is not day and other is not enrolled for visit in other.visits]
+            foreign = [visit for theirs in strangers for visit in theirs[turn % len(theirs)].visits[turn % 3 :][:2]]
+            lessons = {name: taught(engine, enrolled, cohort, day, rate) for name, rate in LESSONS.items()}
+            for name, later in ({"Nothing": []} | lessons).items():
+                owner = Voiceprint(engine.system.enrol(enrolled.enrolment, later)) if later else enrolled.voiceprint
+                away, far, let_in = counts[name]
+                for visit in own:
+                    scorer = finished(engine.attempt({"owner": owner}, cohort), visit)
+                    away.append(not scorer.finish())
+                    far.append(not scorer.near_miss())
+                let_in += [finished(engine.attempt({"owner": owner}, cohort), v).finish().accepted for v in foreign]
+    return [[name, *(f"{sum(column)} of {len(column)}" for column in columns)] for name, columns in counts.items()]
 
 
 def main() -> None:
@@ -118,14 +110,13 @@ def main() -> None:
 
     with threadpool_limits(1):
         folders = sorted((corpus.clips / "speech" / "libri").iterdir())
-        speakers = [read_speaker(engine, folder, index // HOME, rng) for index, folder in enumerate(folders)]
+        speakers = [[read_session(engine, day, rng) for day in sorted(folder.iterdir())] for folder in folders]
         for title, noisy in (("As recorded", False), ("In a noisy room", True)):
-            visits = [
-                [[heard(visit, each.home % ROOMS if noisy else None) for visit in day] for day in each.later]
-                for each in speakers
-            ]
-            header = [f"{title}, after learning", "Owners turned away", "Strangers let in"]
-            print(markdown(header, measure(engine, speakers, visits)), end="\n\n", flush=True)
+            for index, days in enumerate(speakers):
+                for day in days:
+                    day.visits = [heard(one, index // HOME % ROOMS if noisy else None) for one in day.recordings]
+            header = [f"{title}, after learning", "Owners turned away", "Not even a near miss", "Strangers let in"]
+            print(markdown(header, measure(engine, speakers)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
