@@ -47,7 +47,7 @@ def test_the_owner_is_let_in_as_the_last_digit_ends(start):
 
 
 def test_only_an_accept_is_true():
-    assert [reason for reason in Reason if Verdict(reason)] == [Reason.MATCH, Reason.CARD_ONLY]
+    assert [reason for reason in Reason if Verdict(reason)] == [Reason.MATCH, Reason.CARD_ONLY, Reason.FALLBACK]
     assert not any([Again(prompt_ok=True), Again(prompt_ok=False)])
 
 
