@@ -39,7 +39,19 @@ def test_its_config_runs_and_its_links_work_through_its_certificate(cli, tmp_pat
 
 
 def test_answers_at_a_terminal_stay_text(cli, tmp_path, monkeypatch):
-    answers = ["", "radio", "Microphone", "USB: #1", "No: 1", "lock", '{"pay": $5}', "card", "yes", "cards"]
+    answers = [
+        "",
+        "radio",
+        "Microphone",
+        "USB: #1",
+        "No: 1",
+        "espeak-ng -v 'en us'",
+        "lock",
+        '{"pay": $5}',
+        "card",
+        "yes",
+        "cards",
+    ]
     answers += ["", "u", "pa ss", ""]
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
     monkeypatch.setattr(typer, "prompt", lambda _question, default, **_: answers.pop(0) or default)
@@ -49,6 +61,7 @@ def test_answers_at_a_terminal_stay_text(cli, tmp_path, monkeypatch):
     door = config.doors["No: 1"]
     assert (door.audio.device, door.reader.topic, door.unlock.payload) == ("USB: #1", "cards", '{"pay": $$5}')
     assert (door.fallback, door.claim_kinds) == (True, {"card", "pin"})
+    assert door.say.command == ("espeak-ng", "-v", "en us")
     assert config.mqtt.password_file.read_text() == "pa ss\n"
     assert config.mqtt.password_file.stat().st_mode & 0o777 == 0o640
 
@@ -60,6 +73,7 @@ def test_answers_at_a_terminal_stay_text(cli, tmp_path, monkeypatch):
         (["--broker", "broker.example.org", "--unlock-topic", "lock"], "has no login"),
         (["--address", "https://door"], "not a host name"),
         (["--speech-to-text", "whisper:10300", "--fallback"], "opens nothing"),
+        (["--say-command", "espeak-ng", "--media-player", "media_player.porch"], "does not apply"),
         (["--audio", "rtsp"], "required for `source: rtsp`"),
         (["--speech-to-text", "whisper:10300", "--unlock-topic", "lock"], "opens nothing"),
         (["--allow-from", "homeassistant.local"], "write an IP address"),

@@ -50,6 +50,7 @@ def init(
         bool | None, typer.Option("--home-assistant", help="Show the door in Home Assistant, and take its claims.")
     ] = None,
     media_player: Annotated[str | None, _text("ENTITY", "Home Assistant's player that speaks the prompts.")] = None,
+    say_command: Annotated[str | None, _text("PROGRAM", "A local program that speaks them, such as espeak-ng.")] = None,
     allow_from: Annotated[
         str | None, _text("ADDRESS", "With a satellite: Home Assistant's IP address. Default: this machine.")
     ] = None,
@@ -114,6 +115,8 @@ def init(
     if not speech_to_text:
         if home_assistant and source != Audio.SATELLITE:
             media_player = ask(media_player, "The media player that speaks the prompts (empty: none)")
+        if source == Audio.MICROPHONE and not media_player:
+            say_command = ask(say_command, "The program that speaks the prompts, such as espeak-ng (empty: none)")
         unlock_topic = ask(unlock_topic, "The MQTT topic of the lock (empty: no lock yet)")
         if unlock_topic:
             unlock_payload = ask(unlock_payload, "The message that opens it", "OPEN")
@@ -151,6 +154,7 @@ def init(
         allow_from=allow_from or "",
         speech_to_text=speech_to_text or "",
         media_player=media_player or "",
+        say_command=say_command or "",
         reader_topic=reader_topic or "",
         unlock_topic=unlock_topic or "",
         unlock_payload=(unlock_payload or "").replace("$", "$$"),

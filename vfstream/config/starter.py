@@ -51,6 +51,7 @@ class Choices:
     speech_to_text: str = ""
     """With it, the door says who spoke Assist's commands, and opens nothing."""
     media_player: str = ""
+    say_command: str = ""
     reader_topic: str = ""
     unlock_topic: str = ""
     unlock_payload: str = ""
@@ -118,8 +119,9 @@ def _compose(choices: Choices) -> tuple[dict[str, Any], dict[str, bytes]]:
 
 
 def _say(choices: Choices) -> dict[str, str] | None:
-    if choices.media_player:
-        return {"preset": "home-assistant", "media_player": choices.media_player}
+    if choices.media_player or choices.say_command:
+        preset = choices.media_player and "home-assistant"
+        return _given({"preset": preset, "media_player": choices.media_player, "command": choices.say_command})
     return {"preset": "assist"} if choices.audio == "wyoming" and not choices.speech_to_text else None
 
 
