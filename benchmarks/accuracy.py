@@ -57,9 +57,9 @@ def screened(scorer: Scorer, trial: Trial, false_accept_rate: float, *, alone: b
     """Spares the prompt check, which is most of a row's cost, for another voice that is not near the accept bound."""
     if trial.label not in OTHER_VOICES or trial.claim not in scorer.voiceprints or not (looks := scorer.looks(trial)):
         return None
-    peak = max(scorer.score(trial.claim, pieces, alone=alone) for pieces in looks)
-    near = peak >= scorer.engine.system.bounds(false_accept_rate).accept - SCREEN_MARGIN
-    return None if near else Verdict(Reason.NO_MATCH, score=peak)
+    scores = [scorer.score(trial.claim, pieces, alone=alone) for pieces in looks]
+    near = max(scores) >= scorer.engine.system.bounds(false_accept_rate).accept - SCREEN_MARGIN
+    return None if near else Verdict(Reason.NO_MATCH, score=scores[-1])
 
 
 class Identification:
