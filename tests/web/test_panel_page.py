@@ -2,7 +2,7 @@
 
 import re
 
-from browser_rig import PHONE_ON_ITS_SIDE, fits, press
+from browser_rig import PHONE, PHONE_ON_ITS_SIDE, fits, press
 from console_rig import HOSTILE, door, store_door
 from playwright.sync_api import expect
 
@@ -168,11 +168,14 @@ def test_every_tap_counts_for_the_screen_that_it_was_meant_for(page, console):
         console.enrol(name)
     pin = console.admin.set_pin("ann")
     console.reload(front=door(claims=["name", "pin"]))
+    console.get("invitations/make", {"names": ["ann"]})
     page.clock.install()
     title = open_panel(page, console)
     expect(title).to_have_text("Who is there?")
-    assert fits(page, height=True)
-    expect(key(page, "OK")).to_be_in_viewport(ratio=1)
+    for size in ({"width": 1024, "height": 600}, {"width": 768, "height": 1024}, PHONE_ON_ITS_SIDE, PHONE):
+        page.set_viewport_size(size)
+        assert fits(page, height=True), size
+        expect(key(page, "OK")).to_be_in_viewport(ratio=1)
     places = {name: centre(key(page, name)) for name in ("OK", *"0123456789")}
     for name in (*"111222", "OK"):
         page.mouse.click(*places[name])
