@@ -38,6 +38,8 @@ DIGITS = "0123456789"
 PROMPTS = perm(10, 5)
 QUIET = Environment(snr_db=45)
 TALKER_DB = 8
+CONDITIONS = {"door": 1, "site": 2, "clean": 4}
+"""Each is measured on every so many speakers."""
 
 WAYS = {
     "Plain": "abcde",
@@ -167,28 +169,32 @@ def with_noise_going_on(samples: Samples) -> Samples:
     return np.concatenate([samples, np.pad(noise, (0, 3 * RATE - len(noise)), "reflect")])
 
 
-def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clean", "site", "door")) -> str:
-    """Every condition has the same answers, so `clean` shows where each one's last digit ends."""
-    rows, ends = [], {}
-    for condition in conditions:
+def ends_of_answers(corpus: Corpus, name: str) -> dict[tuple[str, str], float]:
+    """By speaker and digits. Every condition has the same answers, and `clean` shows where they end."""
+    trials = read_protocol(corpus.protocol(f"{name}-clean") / "trials.tsv").trials
+    return {(t.claim, t.prompts[0]): end_of_speech(read_audio(t.paths[0])) for t in trials if t.label is Label.TARGET}
+
+
+def protocols(engine: Engine, corpus: Corpus) -> str:
+    rows, ends = [], {name: ends_of_answers(corpus, name) for name in SETS}
+    for condition, every in CONDITIONS.items():
         failed, passed, waits = [], defaultdict(list), []
         for name in SETS:
             protocol = read_protocol(corpus.protocol(f"{name}-{condition}") / "trials.tsv")
-            people = enrol_all(engine, protocol.enrolment)
+            speakers = sorted({row.speaker for row in protocol.enrolment})[::every]
+            people = enrol_all(engine, [row for row in protocol.enrolment if row.speaker in speakers])
             models = {who: DigitModel.from_arrays(person.arrays) for who, person in people.items()}
             outcomes, trials = defaultdict(list), defaultdict(list)
             for trial in protocol.trials:
-                if trial.label in (Label.TARGET, Label.REPLAY, Label.NEAR):
+                if trial.claim in models and trial.label in (Label.TARGET, Label.REPLAY, Label.NEAR):
                     trials[trial.paths[0]].append(trial)
             for path, own in trials.items():
-                samples = read_audio(path)
-                blocks = extract_blocks(engine.tdnn, with_noise_going_on(samples), prompted=True)
+                blocks = extract_blocks(engine.tdnn, with_noise_going_on(read_audio(path)), prompted=True)
                 for trial in own:
                     seconds = seconds_to_pass(models[trial.claim], blocks, trial.prompts[0])
                     outcomes[trial.label].append(seconds is not None)
-                    if trial.label is Label.TARGET:
-                        end = ends.setdefault((trial.claim, trial.prompts[0], len(samples)), end_of_speech(samples))
-                        waits += [seconds - end] if seconds else []
+                    if seconds and trial.label is Label.TARGET:
+                        waits.append(seconds - ends[name][trial.claim, trial.prompts[0]])
             failed.append(percent(np.logical_not(outcomes[Label.TARGET])))
             for label in Label.REPLAY, Label.NEAR:
                 passed[label].append(np.mean(outcomes[label]))
@@ -198,7 +204,7 @@ def protocols(engine: Engine, corpus: Corpus, conditions: Sequence[str] = ("clea
     return markdown(["Condition", *owners, "Replays passed", "One digit off passed", "Wait in s, median", "p95"], rows)
 
 
-def talker(_: Engine, corpus: Corpus, visits: int = 300) -> str:
+def talker(_: Engine, corpus: Corpus, visits: int = 200) -> str:
     """Visits of the `clean` protocols over quieter talk: somebody reading, or for a stranger the owner's digits."""
     engine, rng, rows = load_engine(str(corpus.model)), np.random.default_rng(4), []
     readers = list(map(read_audio, recordings(corpus.clips / "speech" / "libri")[::10]))

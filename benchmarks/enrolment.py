@@ -146,6 +146,9 @@ def misreadings(site: Site, speaker: Path, _: Sequence[Path]) -> Results:
     wrong = enrolment(lambda asked: asked[:place] + asked[place - shift] + asked[place + 1 :])
     yield "A wrong digit: refused", bool(site.refusal(wrong))
     yield "A skipped digit: refused", bool(site.refusal(enrolment(lambda asked: asked[:place] + asked[place + 1 :])))
+    first = min(place, 8)
+    swapped = enrolment(lambda asked: asked[:first] + asked[first + 1] + asked[first] + asked[first + 2 :])
+    yield "Two swapped digits: refused", bool(site.refusal(swapped))
     corrected = enrolment(lambda asked: asked[:place] + asked[place - shift] + asked[place:])
     try:
         utterances, lines = site.engine.vetter.vet(corrected)

@@ -9,7 +9,7 @@ from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import extract_blocks
+from vfstream.engine.frontend import FrontEnd, extract_blocks
 from vfstream.engine.outcome import Again, Reason
 
 PROMPT = "52860"
@@ -167,3 +167,21 @@ def test_an_answer_may_follow_the_playback_at_once(start, playback, wait):
 def test_playback_does_not_let_a_recording_say_more(start):
     attempt, _ = spoken(start, 2, "19374", PROMPT, 3)
     assert not attempt.finish().accepted
+
+
+@pytest.mark.parametrize("lost", [0.05, 0.1, 0.15])
+def test_an_answer_whose_last_sounds_are_lost_ends_at_once(builtin_engine, owner, lost):
+    said = audio(0.5, PROMPT)
+    end = np.flatnonzero(np.abs(said) > np.abs(said).max() / 20)[-1] - round(lost * RATE)
+    digits = DigitModel.from_arrays(owner.arrays)
+    answer = DigitAnswer(PROMPT, lambda _: digits)
+    blocks = FrontEnd(builtin_engine.tdnn, prompted=True).push(np.concatenate([said[:end], audio(0.5)]))
+    assert next(filter(None, map(answer.feed, blocks))).prompt_ok
+
+
+@pytest.mark.parametrize(("digits", "right"), [(PROMPT, True), ("52130", False)])
+def test_quieter_talk_around_the_digits_neither_fails_nor_passes_an_answer(builtin_engine, owner, digits, right):
+    said = audio(1.2, digits[:3], 0.5, digits[3:], 1)
+    talk = np.resize(NEIGHBOUR.speech(0).samples, len(said))
+    gain = audio(digits).std() / talk.std() * 10 ** (-10 / 20)
+    assert scored(builtin_engine, owner, said + talk * np.float32(gain)).prompt_ok == right

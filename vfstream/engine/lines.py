@@ -1,4 +1,4 @@
-"""Finds where a line of digits was not read as asked: extra words, which are cut out, and wrong or missing digits.
+"""Finds where a line of digits was misread: extra words, which are cut out, and wrong, missing or swapped digits.
 
 Each line is decoded with a model of the other lines, as asked and with every single edit. An edit's gain is the log
 likelihood by which it fits better than the line as asked.
@@ -22,13 +22,15 @@ _FILLER = 1.1
 """The cost of a step of extra speech: more than a digit said rightly costs, and less than one said wrongly."""
 _REPAIR_GAIN = 18.0
 _REPAIR_LEAD = 5.0
-"""Over the best wrong or missing digit. Cutting a part of a wrong digit would hide it."""
+"""Over the best other edit. Cutting a part of a wrong digit would hide it."""
 _SKIP_WEIGHT = 1.5
+_SWAP_WEIGHT = 1.5
+"""Two digits seldom both fit better in each other's place by chance."""
 _FIT_WEIGHT = 6.0
 """Where all digits fit badly, as in noise, one that fits worse is weaker evidence."""
 _SUM_OFFSET = 32.0
 """Taken off the sum of a line's gains. That sum finds a line of many wrong digits, which `_FIT_WEIGHT` would hide."""
-_MISREAD_THRESHOLD = 8.2
+_MISREAD_THRESHOLD = 9.0
 """A lower one catches more misread lines, and has more correct lines recorded again."""
 
 
@@ -37,7 +39,7 @@ class Line:
     utterance: Utterance
     """Without its extra words, and with its digits' spans."""
     misread_score: float
-    """The evidence of a wrong or missing digit."""
+    """The evidence of a wrong, missing or swapped digit."""
     place: int
     """Of the digit that is the likeliest to be wrong."""
 
@@ -94,10 +96,14 @@ class _Edits:
         self.fit = float(self._before[-1, -1] / model.speech(scores).sum())
         """The mean log likelihood of a step of speech."""
         wrong, missing = self._substitutions(), (self._before[:, :-1] + self._after[:, 1:]).max(axis=0)
-        self.digit_gains: Floats = np.maximum(wrong, _SKIP_WEIGHT * missing) / np.sqrt(model.counts[self._said])
-        """For each place, the gain of another digit there or of none, weighted by the length of the digit."""
+        swapped, states = self._swaps(said), model.counts[self._said]
+        self.digit_gains: Floats = np.maximum(
+            np.maximum(wrong, _SKIP_WEIGHT * missing) / np.sqrt(states),
+            np.append(_SWAP_WEIGHT * swapped / np.sqrt(states[:-1] + states[1:]), -np.inf),
+        )
+        """For each place, the gain of another digit there, of none, or of a swap with the next, by their lengths."""
         gain, self.extra = self._insertion()
-        self.repair_gain = gain if gain > max(wrong.max(), missing.max()) + _REPAIR_LEAD else 0
+        self.repair_gain = gain if gain > max(wrong.max(), missing.max(), swapped.max()) + _REPAIR_LEAD else 0
 
     def _insertion(self) -> tuple[float, range]:
         """The stretch of steps that is best explained as extra words, with its gain."""
@@ -106,6 +112,12 @@ class _Edits:
         gains = np.maximum.accumulate(entries) - cost + self._after
         stop, gap = np.unravel_index(gains.argmax(), gains.shape)
         return float(gains.max()), range(int(entries[: stop + 1, gap].argmax()) + 1, int(stop))
+
+    def _swaps(self, said: str) -> Floats:
+        strings = [said[:i] + said[i + 1] + said[i] + said[i + 2 :] for i in range(len(said) - 1)]
+        chains = np.array(list(map(self._model.topology.chain, strings)))
+        gains: Floats = Viterbi(chains.shape).push(self._scores[:, chains])[-1, :, -1] - self._before[-1, -1]
+        return gains
 
     def _substitutions(self) -> Floats:
         alone, digits = self._model.topology.alone(), np.arange(DIGITS)
