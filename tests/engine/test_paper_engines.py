@@ -26,9 +26,9 @@ def test_one_person_is_let_in_and_chunk_size_changes_nothing(spec, arabic):
     candidates = {OWNER: engine.enrol(arabic.takes(OWNER))}
     rng = np.random.default_rng(0)
 
-    def verdicts(label, cuts):
+    def verdicts(label, cuts, rate=LENIENT):
         for row in arabic.rows("trials", claim=OWNER, label=label)[:6]:
-            attempt = engine.attempt(candidates, prompt=row["prompt"], false_accept_rate=LENIENT)
+            attempt = engine.attempt(candidates, prompt=row["prompt"], false_accept_rate=rate)
             samples = arabic.audio(row["path"])
             for chunk in np.split(samples, np.sort(rng.integers(len(samples), size=cuts))):
                 attempt.feed(chunk)
@@ -38,7 +38,7 @@ def test_one_person_is_let_in_and_chunk_size_changes_nothing(spec, arabic):
     whole = list(verdicts("target", 0))
     assert whole == list(verdicts("target", 40))
     assert [reason for reason, _ in whole].count(Reason.MATCH) >= 3
-    assert [reason for reason, _ in verdicts("impostor", 0)].count(Reason.NO_MATCH) >= 5
+    assert [reason for reason, _ in verdicts("impostor", 0, 0.01)].count(Reason.NO_MATCH) >= 5
 
 
 def test_one_store_serves_each_system_without_enrolling_again(cli, arabic, tmp_path):

@@ -8,7 +8,8 @@ import pytest
 from vfstream.papers.cohort import Fusion
 from vfstream.papers.cohort_fit import Trials, errors, fit_fusion
 from vfstream.scoring.cohort import Recipe
-from vfstream.scoring.crossmatch import FUSIONS, Normaliser, bounds, fit_normaliser, fit_scale, fuse, scaled
+from vfstream.scoring.crossmatch import FUSIONS, Normaliser, fit_normaliser
+from vfstream.scoring.crossmatch_door import fuse
 
 CLAIMED, COHORT = np.array([3.0, -1.0]), np.array([[2.9, -4.0], [1.0, 0.5]])
 NUMBERS = np.array([[0.7, 0.3], [2.0, -2.0], [0.05, 0.02]])
@@ -73,17 +74,5 @@ def test_fusions_are_table_1():
 
 def test_at_a_door_two_bad_scores_do_not_multiply_into_a_good_one():
     normaliser = Normaliser("zscore", np.zeros(2), np.ones(2))
-    awful, fair = fuse(np.array([[-9.0, -9], [1, 1]]), normaliser, "product", np.ones(2))
+    awful, fair = fuse(np.array([[-9.0, -9], [1, 1]]), normaliser, "product")
     assert awful < fair
-
-
-@pytest.mark.parametrize("rate", [0.1, 0.01, 0.001])
-def test_the_scale_holds_the_worst_site_to_the_rate(rate):
-    rng = np.random.default_rng(0)
-    easy, hard = rng.normal(0, 1, 100_000), rng.normal(3, 2, 100_000)
-    assert np.mean(scaled(hard, fit_scale([easy, hard])) >= bounds(rate).accept) == pytest.approx(rate, rel=0.15)
-
-
-def test_strangers_who_saturate_a_fusion_stay_out():
-    strangers = np.minimum(np.random.default_rng(0).normal(size=1000), 2)
-    assert scaled(strangers, fit_scale([strangers])).max() < bounds(0.001).accept

@@ -92,8 +92,9 @@ def test_a_member_who_fits_better_lowers_the_score_and_an_unlike_one_does_not(do
 
 def test_an_unsure_answer_gets_another_prompt(door, owner):
     answer = OWNER.say("52860").samples
-    score = door.system.accumulator([owner.arrays], []).add(extract_utterance(door.tdnn, answer))[0]
-    scale = door.system.calibration.scale
+    first = door.attempt({"owner": owner}, prompt="52860")
+    first.feed(answer)
+    score, scale = first.finish().score, door.system.calibration.scale
     strict = copy.copy(door)
     unsure = replace(scale, thresholds=np.full(len(scale.rates), score + 1))
     strict.system = replace(door.system, calibration=replace(door.system.calibration, scale=unsure))
@@ -134,5 +135,6 @@ def test_each_system_takes_its_own_calibration_alone():
         load_engine(system="cohort", calibration=SHIPPED / "builtin.npz")
     with pytest.raises(ModelError, match="not a calibration for --model none"):
         load_engine("none", calibration=SHIPPED / "cohort.npz")
-    with pytest.raises(ModelError, match="takes no calibration"):
+    assert load_engine(system="crossmatch", calibration=SHIPPED / "crossmatch.npz").system.bounds(0.01).accept > 0
+    with pytest.raises(ModelError, match="not a calibration for --system crossmatch"):
         load_engine(system="crossmatch", calibration=SHIPPED / "cohort.npz")

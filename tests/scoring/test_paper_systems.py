@@ -8,10 +8,12 @@ import pytest
 from servers import require
 
 from vfstream.audio.augmentation import Environment
-from vfstream.audio.units import RATE
+from vfstream.audio.detector import detect
+from vfstream.audio.filterbank import Filterbank
+from vfstream.audio.units import HOP, RATE
+from vfstream.audio.utterance import Span, Utterance
 from vfstream.engine.engine import MAX_ADAPTATION_TAKES
 from vfstream.errors import EnrolmentError, VfstreamError
-from vfstream.lab.training.crossmatch import augmented_utterance, digit_string
 from vfstream.scoring.cohort import RECIPES
 from vfstream.scoring.crossmatch import FUSIONS, NORMALISATIONS
 from vfstream.scoring.error_rates import equal_error_rate
@@ -28,14 +30,23 @@ def system(spec):
     return build(spec, lambda name: np.load(files("vfstream") / "models" / f"{name}.npz"))
 
 
+def recorded(samples, rng, spans=()):
+    samples = QUIET.augment(samples[: len(samples) // HOP * HOP], rng).astype("f4")
+    return Utterance(samples, detect(samples), Filterbank().push(samples), tuple(spans))
+
+
 @pytest.fixture(scope="module")
 def strings(clips):
     """For four men whom the models were not trained on: three strings to enrol with, then three answers."""
     rng = np.random.default_rng(0)
 
     def say(folder, take):
-        digits = rng.permutation(10)[: 10 if take < 3 else 5]
-        return digit_string([(d, read_audio(folder / f"{d}_{take:02}.flac")) for d in digits], QUIET, rng)
+        samples, spans = np.zeros(RATE // 2, "f4"), []
+        for digit in rng.permutation(10)[: 10 if take < 3 else 5]:
+            clip = read_audio(folder / f"{digit}_{take:02}.flac")
+            spans.append(Span(digit, len(samples) // HOP, (len(samples) + len(clip)) // HOP))
+            samples = np.concatenate([samples, clip, np.zeros(8 * HOP, "f4")])
+        return recorded(samples, rng, spans)
 
     folders = sorted((clips / "digits/english").iterdir())[:4]
     return [[say(folder, take) for take in range(6)] for folder in folders]
@@ -63,12 +74,15 @@ def test_every_system_tells_people_apart_and_keeps_strangers_out(spec, strings, 
     assert scores[~own].max() < chosen.bounds(0.001).accept
 
 
-def test_cross_match_does_not_depend_on_who_else_is_enrolled(strings, enrolled):
+def test_cross_match_scores_all_the_digits_so_far_in_any_order(strings, enrolled):
     chosen = system("crossmatch")
-    people, answer = enrolled(chosen), strings[0][3]
-    alone = chosen.accumulator(people[:1], ()).add(answer)
-    assert chosen.accumulator(people, ()).add(answer)[:1] == pytest.approx(alone, abs=1e-3)
-    assert chosen.accumulator(people[:1], people[1:]).add(answer) == pytest.approx(alone)
+    first, second = strings[0][3:5]
+    forwards, backwards = (
+        list(map(chosen.accumulator(enrolled(chosen), ()).add, answers))
+        for answers in ((first, second), (second, first))
+    )
+    assert forwards[1] == pytest.approx(backwards[1], abs=1e-3)
+    assert forwards[1] != pytest.approx(backwards[0], abs=1e-3)
 
 
 @pytest.mark.parametrize("spec", ["cohort", "crossmatch"])
@@ -86,10 +100,7 @@ def test_sounds_that_are_not_speech_stay_out(spec, clips, enrolled):
     events = [read_audio(path) for path in sorted((clips / "noise/events").glob("*.opus"))[1::12]]
     beeps = np.sin(np.arange(5 * RATE) * 0.3) * (np.arange(5 * RATE) % 8000 > 2000)
     for sound in [*events, beeps.astype("f4"), rng.standard_normal(RATE, "f4")]:
-        assert (
-            chosen.accumulator(enrolled(chosen), ()).add(augmented_utterance(sound, QUIET, rng)).max()
-            < chosen.bounds(0.001).accept
-        )
+        assert chosen.accumulator(enrolled(chosen), ()).add(recorded(sound, rng)).max() < chosen.bounds(0.001).accept
 
 
 def test_crossmatch_needs_digits_to_enrol(strings):

@@ -13,8 +13,10 @@ from typing import Any, TypeVar
 
 from vfstream.audio.units import Arrays, Samples
 from vfstream.audio.utterance import Utterance, join
+from vfstream.engine.alignment import spans
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.attempt import Comparison
+from vfstream.engine.digits import DigitModel
 from vfstream.engine.engine import Engine
 from vfstream.engine.frontend import HELD, extract_blocks
 from vfstream.engine.outcome import Take, Verdict
@@ -84,6 +86,17 @@ def looks_by_recording(recordings: Sequence[Sequence[Utterance | None]], *, prom
         if stretches := [segment.utterance for segment in (*map(speech.feed, blocks), speech.end()) if segment]:
             looks.append([join(stretches[: count + 1]) for count in range(len(stretches))])
     return looks
+
+
+def aligned_looks(
+    recordings: Sequence[Sequence[Utterance | None]], prompts: Sequence[str], digits: DigitModel
+) -> list[list[Utterance]]:
+    """`looks_by_recording` for answers, each with the spans of its prompt's digits."""
+    return [
+        [replace(answer, spans=spans(digits.align(digits.emissions(answer.phonetic_features), prompt)))]
+        for blocks, prompt in zip(recordings, prompts, strict=True)
+        for [answer] in looks_by_recording([blocks], prompted=True)
+    ]
 
 
 def visit_looks(recordings: Sequence[Sequence[Utterance]]) -> list[list[Utterance]]:
@@ -181,8 +194,11 @@ class Scorer:
 
     def looks(self, trial: Trial) -> list[list[Utterance]]:
         """What an attempt would score if it never stopped, and every answer held the right digits."""
-        prompted = bool(trial.prompts)
-        return visit_looks(looks_by_recording([self.blocks(path, prompted) for path in trial.paths], prompted=prompted))
+        prompted, claimed = bool(trial.prompts), self.voiceprints.get(trial.claim)
+        recordings = [self.blocks(path, prompted) for path in trial.paths]
+        if prompted and claimed and claimed.has_digits:
+            return visit_looks(aligned_looks(recordings, trial.prompts, DigitModel.from_arrays(claimed.arrays)))
+        return visit_looks(looks_by_recording(recordings, prompted=prompted))
 
     def _run(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> list[Result]:
         return [job(self, trial) for trial in trials]

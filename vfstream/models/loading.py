@@ -37,8 +37,6 @@ _EARLIER_FORMATS = (1, 2)
 def load_engine(model: str | None = None, *, system: str = "fused", calibration: Path | None = None) -> Engine:
     """`model` is a path, "none" for the built-in experts alone, or None for the one that was fetched."""
     if system != "fused":
-        if calibration and not system.lower().startswith("cohort"):
-            raise ModelError(f"{system} takes no calibration: it has thresholds of its own")
         with _reading(calibration or SHIPPED, f"--system {system}"):
             chosen = selection.build(system, lambda name: _calibration_arrays(calibration or SHIPPED / f"{name}.npz"))
         return Engine(shipped("frontend"), chosen, _built_in_vetting(_built_in_system(SHIPPED / "builtin.npz")))

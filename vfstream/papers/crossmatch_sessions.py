@@ -16,11 +16,12 @@ from vfstream.audio.features import Spectra, mfcc
 from vfstream.audio.units import HOP, Floats, Indices, Mask
 from vfstream.errors import VfstreamError
 from vfstream.papers.folders import speaker_folders
-from vfstream.scoring.crossmatch import BUILDS, CEPSTRA, SIMILARITIES, build_barcode, match, update_barcode
+from vfstream.scoring.crossmatch import BUILDS, SIMILARITIES, build_barcode, match, update_barcode
 from vfstream.scoring.hmm import fit_hmm, hmm_scores, stack, stretched
 from vfstream.sources.files import read_audio
 
 SESSIONS = 5
+_CEPSTRA = 12
 VARIANTS: tuple[tuple[str, ...], ...] = tuple(product(SIMILARITIES, BUILDS))
 _MAX_TOKEN_SECONDS = 5
 
@@ -75,7 +76,7 @@ def _token(path: Path) -> Floats:
     speech = np.flatnonzero(detect(np.tile(samples[: hops * HOP], 2))[hops:])
     word = np.zeros(hops, bool)
     word[slice(speech[0], speech[-1] + 1) if len(speech) else slice(None)] = True
-    return stretched(mfcc(Spectra().push(samples, word))[:, :CEPSTRA])
+    return stretched(mfcc(Spectra().push(samples, word))[:, :_CEPSTRA])
 
 
 def score_sessions(speakers: Sequence[DigitTokens]) -> Scores:

@@ -1,4 +1,4 @@
-"""What the neural and cohort systems both fit to data: each expert's projection, and the score's scale."""
+"""What the systems fit to data: each expert's projection, and the score's scale."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -52,10 +52,10 @@ class Scale:
         """This scale was fitted on the output of `first`. The result takes the raw scores of `first`."""
         return replace(self, slope=self.slope * first.slope, offset=self.slope * first.offset + self.offset)
 
-    def to_arrays(self) -> Arrays:
-        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+    def to_arrays(self, prefix: str = "") -> Arrays:
+        return {prefix + field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Scale":
-        slope, offset, rates, thresholds = (np.asarray_chkfinite(arrays[field.name]) for field in fields(cls))
+    def from_arrays(cls, arrays: Arrays, prefix: str = "") -> "Scale":
+        slope, offset, rates, thresholds = (np.asarray_chkfinite(arrays[prefix + field.name]) for field in fields(cls))
         return cls(float(slope), float(offset), rates, thresholds)

@@ -2,7 +2,7 @@
 
 A score is how well the speech fits the claimed person, less how well it would fit a stranger. The cohort that tells the
 second is the site's other people, and the person's own enrolment at other speeds: other voices that say the same words
-in the same room, to the same microphone.
+in the same room, to the same microphone. `--model none` also matches prompted digits with the person's barcodes.
 """
 
 import hashlib
@@ -17,7 +17,15 @@ from vfstream.audio.utterance import Utterance, join
 from vfstream.errors import EnrolmentError
 from vfstream.scoring.accumulator import Accumulator
 from vfstream.scoring.calibration import Projection, Scale
-from vfstream.scoring.ensemble import Ensemble, Sample, at_speed
+from vfstream.scoring.digit_barcodes import (
+    at_other_speeds,
+    barcode_arrays,
+    barcode_score,
+    cohort_scorer,
+    enrolled_digits,
+    has_barcodes,
+)
+from vfstream.scoring.ensemble import Ensemble, Sample
 from vfstream.scoring.experts import Expert
 from vfstream.scoring.stack import Evidence, VoiceprintStack, cohort_mask
 from vfstream.scoring.streams import StreamExpert, columns, stream_features
@@ -33,7 +41,6 @@ _MEASURES = ("steadiness", "likeness")
 """Cosines between pieces of the enrolment, which anything that all voices share raises; and between its slow and its
 fast version, which a healthy channel keeps well apart."""
 _FUSION_WORDS = {"joint": ", jointly normalised", "opinion": ", with their opinions fused"}
-_SPEEDS = (0.86, 1.16)
 _PIECES = 3
 _PIECE_SECONDS = 6
 
@@ -43,6 +50,7 @@ _LEAST_STEADINESS = 0.3
 _RIVAL_MARGIN = 0.1
 _RIVAL_WEIGHT = 0.6
 _OPINION_SLOPE = 4
+_BARCODE_SHARE = 0.6
 # What healthy audio stays under, and the weight of any excess.
 _USUAL_SITE = 0.2
 _USUAL_LIKENESS = 0.12
@@ -96,6 +104,8 @@ class CohortCalibration:
     scale: Scale
     basis: Floats
     """Tells the small network that it was fitted on from any other."""
+    barcode_line: Floats | None = None
+    """The slope and offset that give `with_barcodes` the thresholds of `fuse`. Without it, barcodes are not used."""
 
     def to_arrays(self) -> Arrays:
         arrays = {"format": np.array(COHORT_FORMAT), "usual_cepstra": self.usual_cepstra, "basis": self.basis}
@@ -103,7 +113,9 @@ class CohortCalibration:
         for p in self.projections:
             arrays[f"projection:{p.expert}"] = np.vstack([p.mean, p.axes]).astype(np.float16)
             arrays[f"shrink:{p.expert}"] = p.shrink.astype(np.float32)
-        return arrays | {self._prefix(self.recipe) + name: array for name, array in self.scale.to_arrays().items()}
+        if self.barcode_line is not None:
+            arrays["barcode_line"] = self.barcode_line
+        return arrays | dict(self.scale.to_arrays(self._prefix(self.recipe)))
 
     @classmethod
     def from_arrays(cls, recipe: Recipe, arrays: Arrays) -> "CohortCalibration":
@@ -117,9 +129,9 @@ class CohortCalibration:
         for name in recipe.modalities:
             rows, shrink = read(f"projection:{name}"), read(f"shrink:{name}")
             projections.append(Projection(name, rows[0], rows[1:], shrink[: len(rows) - 1]))
-        prefix = cls._prefix(recipe)
-        scale = Scale.from_arrays({k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
-        return cls(recipe, ubms, projections, read("usual_cepstra"), scale, arrays["basis"])
+        scale = Scale.from_arrays(arrays, cls._prefix(recipe))
+        line = read("barcode_line") if "barcode_line" in arrays else None
+        return cls(recipe, ubms, projections, read("usual_cepstra"), scale, arrays["basis"], line)
 
     @staticmethod
     def _prefix(recipe: Recipe) -> str:
@@ -173,6 +185,11 @@ def fuse(recipe: Recipe, evidence: Mapping[str, Evidence]) -> Floats:
     return _normalised(Evidence.merged(experts, lambda terms: np.einsum("i,i...", weights, terms)))
 
 
+def with_barcodes(fused: Floats, barcodes: Floats) -> Floats:
+    """A barcode compares a word with the same word, so it outweighs all the experts that do not know the text."""
+    return (1 - _BARCODE_SHARE) * fused + _BARCODE_SHARE * barcodes
+
+
 def comparer(
     ensemble: Ensemble, people: Sequence[Arrays], in_cohort: Mask
 ) -> Callable[[Sequence[Utterance]], dict[str, Evidence]]:
@@ -186,7 +203,8 @@ def voiceprint(
 ) -> Arrays:
     """The last version in each expert's embeddings is the mean of the other speeds."""
     enrolled = ensemble.enrol(enrolment, adaptation)
-    speeds = ensemble.rows([[at_speed(take, speed) for take in enrolment] for speed in _SPEEDS])
+    other_speeds = at_other_speeds(enrolment)
+    speeds = ensemble.rows(other_speeds)
     pieces = ensemble.rows([[piece] for piece in _lines(enrolment)])
     cepstra = np.vstack([take.once(stream_features) for take in enrolment])[:, columns("mfcc")]
     if len(cepstra) <= 2 * cepstra.shape[1]:
@@ -201,6 +219,8 @@ def voiceprint(
         gain = np.sqrt(_PIECES * (1 + (count - 1) * steadiness) / (count * (1 + (_PIECES - 1) * steadiness)))
         arrays[f"{name}:embeddings"] = np.vstack([enrolled[name], (slow + fast) / 2]) * np.float32(gain)
         arrays[f"{name}:steadiness"], arrays[f"{name}:likeness"] = np.asarray(steadiness, "f4"), np.asarray(slow @ fast)
+    if NETWORK in ensemble.experts and (digits := enrolled_digits(enrolment, other_speeds)):
+        arrays |= barcode_arrays(digits, adaptation)
     return arrays
 
 
@@ -226,7 +246,7 @@ class CohortSystem:
         experts: dict[str, Expert] = {name: StreamExpert(name, ubm) for name, ubm in calibration.ubms.items()}
         ensemble = Ensemble(experts | ({NETWORK: network} if network else {}), calibration.projections)
         digest = hashlib.sha256(b"".join(projection.mean.tobytes() for projection in calibration.projections))
-        return cls(ensemble, calibration, f"cohort-5:{digest.hexdigest()}")
+        return cls(ensemble, calibration, f"cohort-6:{digest.hexdigest()}")
 
     @property
     def description(self) -> str:
@@ -242,8 +262,16 @@ class CohortSystem:
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> Accumulator:
         compare = comparer(self.ensemble, [*candidates, *cohort], cohort_mask(len(candidates), len(cohort)))
         penalties = np.array([person["penalty"] + person["margin"] for person in candidates])
-        recipe, scale = self.calibration.recipe, self.calibration.scale
-        return Accumulator(self.ensemble, lambda speech: scale.apply(fuse(recipe, compare(speech)) - penalties))
+        recipe, scale, line = self.calibration.recipe, self.calibration.scale, self.calibration.barcode_line
+        barcodes = cohort_scorer(barcode_score, candidates, cohort)
+
+        def score(speech: Sequence[Utterance]) -> Floats:
+            fused = fuse(recipe, compare(speech))
+            if line is None or not all(one.spans for one in speech) or not all(map(has_barcodes, candidates)):
+                return scale.apply(fused - penalties)
+            return scale.apply(np.polyval(line, with_barcodes(fused, barcodes(speech)) - penalties))
+
+        return Accumulator(self.ensemble, score)
 
     def bounds(self, false_accept_rate: float) -> Bounds:
         return self.calibration.scale.bounds(false_accept_rate)

@@ -6,23 +6,15 @@ normalisations and five fusions, in which the last axis holds the HMM's score an
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from vfstream.audio.detector import detect
-from vfstream.audio.features import Spectra, mfcc
-from vfstream.audio.units import Arrays, Floats
-from vfstream.audio.utterance import Utterance
-from vfstream.errors import EnrolmentError
-from vfstream.scoring.hmm import Hmm, fit_hmm, hmm_scores, stack, stretched
-from vfstream.scoring.system import Bounds
+from vfstream.audio.units import Floats
 
 SIMILARITIES = ("correlation", "t-value")
 BUILDS = ("pairwise", "all-at-once")
-CEPSTRA = 12
 NORMALISATIONS = ("minmax", "zscore", "tanh", "mad", "piecewise")
 READINGS = ("genuine", "overlap")
 """Equation 5's ramp spans the genuine scores, as printed, or the range that they share with the impostors'."""
@@ -41,13 +33,6 @@ _MIN_OVERLAP = 3
 """Frames: equation 7 needs more than two."""
 _MAX_CORRELATION = 0.9999
 """Keeps the t-value of identical frames finite."""
-_SIMILARITY, _BUILD = "t-value", "all-at-once"
-_MIN_SPEECH_HOPS = 10
-"""A digit with less that stands out of the noise is not trimmed to it."""
-_ADAPTATION_SHARE = 0.5
-"""The weight of all adaptation tokens together, at most, for each token of the enrolment."""
-_ANCHORS = (0.1, 0.001)
-"""The false accept rates at which the scale is pinned to strangers' scores."""
 
 
 class Barcode(NamedTuple):
@@ -102,9 +87,9 @@ def build_barcode(tokens: Sequence[Floats], similarity: str, build: str) -> Barc
     return barcode
 
 
-def update_barcode(barcode: Barcode, tokens: Sequence[Floats], similarity: str, weight: float = 1.0) -> Barcode:
-    """Averages in new tokens, each with that weight. What sticks out is dropped, so a barcode never grows."""
-    projected = [(_offset(barcode.frames, token, similarity), token, weight) for token in tokens]
+def update_barcode(barcode: Barcode, tokens: Sequence[Floats], similarity: str) -> Barcode:
+    """Averages in new tokens. What sticks out is dropped, so a barcode never grows."""
+    projected = [(_offset(barcode.frames, token, similarity), token, 1.0) for token in tokens]
     merged = _average([(0, barcode.frames, barcode.weights), *projected])
     start = -min([0, *(offset for offset, _, _ in projected)])
     own = slice(start, start + len(barcode.frames))
@@ -155,124 +140,3 @@ def fit_normaliser(kind: str, genuine: Floats, impostors: Floats, reading: str) 
     else:
         offsets, scales = scores.mean(axis=0), scores.std(axis=0)
     return Normaliser(kind, offsets, np.maximum(scales, 1e-9))
-
-
-def tokens_of(utterance: Utterance) -> list[tuple[int, Floats]]:
-    """Each digit with its cepstra, less the silence at its ends."""
-    loud = detect(utterance.samples)
-    cepstra = mfcc(Spectra().push(utterance.samples, np.ones_like(loud)))[:, :CEPSTRA]
-    tokens = []
-    for digit, start, stop in utterance.spans:
-        speech = start + np.flatnonzero(loud[start:stop])
-        word = slice(speech[0], speech[-1] + 1) if len(speech) >= _MIN_SPEECH_HOPS else slice(start, stop)
-        tokens.append((digit, stretched(cepstra[word])))
-    return tokens
-
-
-def enrol(enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
-    """As in the paper, adaptation updates the barcodes and leaves the HMMs alone."""
-    enrolled, later = ([token for take in takes for token in tokens_of(take)] for takes in (enrolment, adaptation))
-    hmms, own, barcodes = [], [], {}
-    for digit in range(10):
-        tokens, new = ([frames for said, frames in pairs if said == digit] for pairs in (enrolled, later))
-        if not tokens:
-            raise EnrolmentError("the crossmatch system needs all ten digits: enrol with three lines of them")
-        hmm, barcode = fit_hmm(tokens), build_barcode(tokens, _SIMILARITY, _BUILD)
-        hmms.append(hmm)
-        own.append(np.mean([_raw(stack([hmm]), [barcode.frames], token)[0] for token in tokens], axis=0))
-        weight = min(1, _ADAPTATION_SHARE * len(tokens) / max(len(new), 1))
-        barcodes[f"barcode{digit}"] = update_barcode(barcode, new, _SIMILARITY, weight).frames.astype("f4")
-    gaussians, stay = stack(hmms)
-    return {"gaussians": gaussians, "stay": stay, "own": np.array(own), **barcodes}
-
-
-def _raw(hmms: Hmm, barcodes: Sequence[Floats], token: Floats) -> Floats:
-    return np.column_stack([hmm_scores(hmms, token), match(barcodes, token, _SIMILARITY)])
-
-
-def expert_scores(people: Sequence[Arrays], utterance: Utterance) -> Floats:
-    """(digits, people, 2): the HMM's score and cross match's, relative to what each person's enrolment scores.
-
-    The paper sets each client's threshold from impostors on the same microphone. A door has none, and noise or a
-    narrow band lifts everyone's raw scores, the enrolment's included.
-    """
-    rows = []
-    for digit, token in tokens_of(utterance):
-        hmms = stack([Hmm(person["gaussians"][digit], person["stay"][digit]) for person in people])
-        raw = _raw(hmms, [person[f"barcode{digit}"] for person in people], token)
-        own = np.array([person["own"][digit] for person in people])
-        rows.append(np.column_stack([raw[:, 0] - own[:, 0], raw[:, 1] / np.maximum(own[:, 1], 1)]))
-    return np.reshape(rows, (len(rows), len(people), 2))
-
-
-def fuse(scores: Floats, normaliser: Normaliser, fusion: str, weights: Floats) -> Floats:
-    normalised = normaliser(scores)
-    # Two scores far below average would multiply into a high one, and open the door.
-    return FUSIONS[fusion](np.maximum(normalised, 0) if fusion == "product" else normalised, weights)
-
-
-def _deviate(false_accept_rate: float) -> float:
-    return -NormalDist().inv_cdf(false_accept_rate)
-
-
-def fit_scale(sites: Sequence[Floats]) -> Floats:
-    """The scores that strangers reach at each anchor, at whichever site they score highest."""
-    shares = [1 - rate for rate in _ANCHORS]
-    low, high = np.max([np.quantile(strangers, shares, method="higher") for strangers in sites], axis=0)
-    return np.array([low, high + 1e-6])  # just over, so that a fusion which saturates lets no tie in
-
-
-def scaled(opinions: Floats, scale: Floats) -> Floats:
-    """As standard deviations above the strangers of the worst site, if their scores were normal."""
-    low, high = map(_deviate, _ANCHORS)
-    deviates: Floats = low + (opinions - scale[0]) / (scale[1] - scale[0]) * (high - low)
-    return deviates
-
-
-def bounds(false_accept_rate: float) -> Bounds:
-    """The paper decides at one look."""
-    threshold = _deviate(false_accept_rate)
-    return Bounds(threshold, threshold)
-
-
-class CrossmatchSystem:
-    """`models` holds each normalisation's numbers and weights, and each combination's scale."""
-
-    fingerprint = "crossmatch-1"
-    description = "an HMM and a cross match of each digit, fused"
-    min_speech_seconds = 0.0
-    needs_digits = True
-    enrol = staticmethod(enrol)
-    bounds = staticmethod(bounds)
-
-    def __init__(self, normalisation: str, fusion: str, models: Arrays) -> None:
-        offsets, scales, self._weights = models[normalisation]
-        self._normaliser = Normaliser(normalisation, offsets, scales)
-        self._fusion = fusion
-        self._scale = models[f"scale:{normalisation}:{fusion}"]
-
-    def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> "CrossmatchAccumulator":
-        return CrossmatchAccumulator(self, candidates)
-
-    def score(self, candidates: Sequence[Arrays], utterance: Utterance) -> Floats:
-        """(digits, candidates)"""
-        fused = fuse(expert_scores(candidates, utterance), self._normaliser, self._fusion, self._weights)
-        return scaled(fused, self._scale)
-
-
-class CrossmatchAccumulator:
-    """The mean score of the digits so far."""
-
-    def __init__(self, system: CrossmatchSystem, candidates: Sequence[Arrays]) -> None:
-        self._system = system
-        self._candidates = candidates
-        self._total = np.zeros(len(candidates))
-        self._digits = 0
-
-    def follow(self, parts: Sequence[Utterance]) -> None:
-        """Nothing can be scored before the digits have been aligned."""
-
-    def add(self, utterance: Utterance) -> Floats:
-        self._total += self._system.score(self._candidates, utterance).sum(axis=0)
-        self._digits += len(utterance.spans)
-        return self._total / max(self._digits, 1)

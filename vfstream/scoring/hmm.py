@@ -32,8 +32,8 @@ def stretched(token: Floats) -> Floats:
     return token if len(token) >= STATES else token[np.arange(STATES) * len(token) // STATES]
 
 
-def train(tokens: Sequence[Floats]) -> Any:
-    """hmmlearn's model of the tokens, by Baum-Welch from an even split."""
+def train(tokens: Sequence[Floats], *, unit_variance: bool = False) -> Any:
+    """hmmlearn's model of the tokens, by Baum-Welch from an even split. With `unit_variance`, none is trained."""
     try:
         from hmmlearn.hmm import GaussianHMM
     except ImportError as error:
@@ -46,7 +46,7 @@ def train(tokens: Sequence[Floats]) -> Any:
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     tokens = [stretched(token).astype("f8") for token in tokens]
     frames = np.vstack(tokens)
-    variance = np.maximum(frames.var(axis=0), _MIN_VARIANCE)
+    variance = np.ones(frames.shape[1]) if unit_variance else np.maximum(frames.var(axis=0), _MIN_VARIANCE)
     parts = zip(*(np.array_split(token, STATES) for token in tokens), strict=True)
     means = np.array([np.vstack(part).mean(axis=0) for part in parts])
     model = GaussianHMM(
@@ -58,7 +58,7 @@ def train(tokens: Sequence[Floats]) -> Any:
         covars_prior=_PRIOR_FRAMES * variance,
         covars_weight=_PRIOR_FRAMES + 1,
         n_iter=_STEPS,
-        params="tmc",
+        params="tm" if unit_variance else "tmc",
         init_params="",
     )
     allowed = np.eye(STATES) + np.eye(STATES, k=1)
@@ -78,8 +78,8 @@ def checked(model: Any) -> Hmm:
     return Hmm(coefficients(model.means_, variances), stay)
 
 
-def fit_hmm(tokens: Sequence[Floats]) -> Hmm:
-    return checked(train(tokens))
+def fit_hmm(tokens: Sequence[Floats], *, unit_variance: bool = False) -> Hmm:
+    return checked(train(tokens, unit_variance=unit_variance))
 
 
 def stack(models: Sequence[Hmm]) -> Hmm:

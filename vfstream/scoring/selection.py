@@ -7,7 +7,7 @@ from vfstream.audio.units import Arrays
 from vfstream.errors import VfstreamError
 from vfstream.scoring import cohort, crossmatch
 from vfstream.scoring.cohort import CohortCalibration, CohortSystem
-from vfstream.scoring.crossmatch import CrossmatchSystem
+from vfstream.scoring.crossmatch_door import CrossmatchSystem
 from vfstream.scoring.system import System
 
 
@@ -25,9 +25,9 @@ def build(spec: str, load: Callable[[str], Arrays]) -> System:
                 if fusion in fusions and sorted(features.split("+")) == sorted(recipe.features.split("+")):
                     return CohortSystem.of(CohortCalibration.from_arrays(recipe, load("cohort")))
         case ["crossmatch"]:
-            return CrossmatchSystem(*crossmatch.BEST, load("crossmatch"))
+            return CrossmatchSystem.from_arrays(*crossmatch.BEST, load("crossmatch"))
         case ["crossmatch", kind, fusion] if kind in crossmatch.NORMALISATIONS and fusion in crossmatch.FUSIONS:
-            return CrossmatchSystem(kind, fusion, load("crossmatch"))
+            return CrossmatchSystem.from_arrays(kind, fusion, load("crossmatch"))
     raise VfstreamError(
         f"there is no system {spec!r}. The choices are:\n"
         "  fused\n"

@@ -4,22 +4,20 @@ import logging
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.utils.extmath import randomized_svd
 
-from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Arrays, Floats, Indices, Mask
 from vfstream.audio.utterance import Utterance
-from vfstream.engine import enrolment
 from vfstream.errors import EnrolmentError
-from vfstream.lab.scoring import visit_looks
 from vfstream.lab.training.fusion import by_claim, fit_scale
+from vfstream.lab.training.prepared import PreparedPerson
 from vfstream.lab.training.projections import fit_projection, speaker_means
-from vfstream.lab.training.simulation import SimulatedPerson, looks_by_recording
-from vfstream.scoring.calibration import Projection
+from vfstream.scoring.calibration import Projection, Scale
 from vfstream.scoring.cohort import (
     BUILT_IN,
     MODALITIES,
@@ -30,7 +28,9 @@ from vfstream.scoring.cohort import (
     comparer,
     fuse,
     voiceprint,
+    with_barcodes,
 )
+from vfstream.scoring.digit_barcodes import barcode_score, mean_scorer
 from vfstream.scoring.ensemble import Ensemble
 from vfstream.scoring.experts import Expert, unit
 from vfstream.scoring.stack import Evidence
@@ -58,11 +58,12 @@ class Models:
     usual_cepstra: Floats
 
 
-@dataclass(frozen=True)
-class CohortLooks:
+class CohortLooks(NamedTuple):
     """As `fusion.Looks`, with the evidence of each expert."""
 
     evidence: Mapping[str, Evidence]
+    barcodes: Floats
+    """Not a number for free speech."""
     penalties: Floats
     owner: Mask
     look: Indices
@@ -116,46 +117,54 @@ def _whitening(rows: Floats) -> Floats:
     return matrix
 
 
-def looks_at(tdnn: Tdnn, models: Models, sites: Iterable[Sequence[SimulatedPerson]]) -> CohortLooks:
+def looks_at(models: Models, sites: Iterable[Sequence[PreparedPerson]]) -> CohortLooks:
     """Every visit claims to be everyone at its site. There is no cohort, since one only lowers a score."""
-    visits = [visit for people in sites for visit in _visits(tdnn, models, people)]
+    visits = [visit for people in sites for visit in _visits(models, people)]
     evidence = {n: Evidence.merged([visit.evidence[n] for visit in visits], np.concatenate) for n in visits[0].evidence}
-    rest = (np.concatenate([getattr(visit, name) for visit in visits]) for name in ("penalties", "owner", "look"))
-    return CohortLooks(evidence, *rest)
+    return CohortLooks(evidence, *map(np.concatenate, zip(*(visit[1:] for visit in visits), strict=True)))
 
 
-def _visits(tdnn: Tdnn, models: Models, people: Sequence[SimulatedPerson]) -> Iterator[CohortLooks]:
+def _visits(models: Models, people: Sequence[PreparedPerson]) -> Iterator[CohortLooks]:
     ensemble, enrolled = models.ensemble, {}
     for index, person in enumerate(people):
         try:
-            takes = enrolment.prepare_stored(tdnn, person.enrolment)
-            enrolled[index] = voiceprint(ensemble, models.usual_cepstra, takes)
+            enrolled[index] = voiceprint(ensemble, models.usual_cepstra, person.enrolment)
         except EnrolmentError as error:
             log.warning("left out: %s", error)
-    compare = comparer(ensemble, list(enrolled.values()), np.zeros((len(enrolled), 1), np.bool_))
-    penalties = np.array([person["penalty"] for person in enrolled.values()])
+    voiceprints = list(enrolled.values())
+    compare = comparer(ensemble, voiceprints, np.zeros((len(enrolled), 1), np.bool_))
+    barcodes, unmatched = mean_scorer(barcode_score, voiceprints), np.full(len(enrolled), np.nan)
+    penalties = np.array([person["penalty"] for person in voiceprints])
     for talker, person in enumerate(people):
-        for visit in person.visits:
-            if parts := visit_looks(looks_by_recording(tdnn, visit)):
-                looks, each = np.arange(len(parts)), list(map(compare, parts))
-                yield CohortLooks(
-                    {name: by_claim([evidence[name] for evidence in each]) for name in ensemble.experts},
-                    penalties.repeat(len(parts)),
-                    np.equal(list(enrolled), talker).repeat(len(parts)),
-                    np.tile(looks, len(enrolled)),
-                )
+        for looks in person.visits:
+            each = list(map(compare, looks))
+            yield CohortLooks(
+                {name: by_claim([evidence[name] for evidence in each]) for name in ensemble.experts},
+                np.column_stack([barcodes(speech) if speech[0].spans else unmatched for speech in looks]).ravel(),
+                penalties.repeat(len(looks)),
+                np.equal(list(enrolled), talker).repeat(len(looks)),
+                np.tile(np.arange(len(looks)), len(enrolled)),
+            )
 
 
-def fit_file(models: Models, recipes: Sequence[Recipe], sets: Sequence[CohortLooks], basis: Floats) -> Arrays:
+def fit_file(models: Models, recipes: Sequence[Recipe], basis: Floats, sets: Sequence[CohortLooks]) -> Arrays:
+    """The scale is fitted without the barcodes, on digits too: they stand in for free speech in other languages."""
     arrays: dict[str, Floats] = {}
-    owner, look = np.concatenate([looks.owner for looks in sets]), np.concatenate([looks.look for looks in sets])
+    barcodes, penalties, owner, look = map(np.concatenate, zip(*(looks[1:] for looks in sets), strict=True))
     for recipe in recipes:
         ubms = {name: models.ubms[name] for name in recipe.modalities if name != NETWORK}
         projections = [models.ensemble.projections[name] for name in recipe.modalities]
-        scale = fit_scale(
-            np.concatenate([fuse(recipe, looks.evidence) - looks.penalties for looks in sets]), owner, look
-        )
+        fused = np.concatenate([fuse(recipe, looks.evidence) for looks in sets])
+        scale, line = fit_scale(fused - penalties, owner, look), None
+        if recipe == BUILT_IN:
+            digits = np.isfinite(barcodes)
+            prompted = fit_scale((with_barcodes(fused, barcodes) - penalties)[digits], owner[digits], look[digits])
+            line = np.polyfit(_raw_thresholds(prompted), _raw_thresholds(scale), 1)
         margin = _BUILT_IN_MARGIN if recipe == BUILT_IN else _MARGIN
         scale = replace(scale, thresholds=scale.thresholds + scale.slope * margin)
-        arrays |= CohortCalibration(recipe, ubms, projections, models.usual_cepstra, scale, basis).to_arrays()
+        arrays |= CohortCalibration(recipe, ubms, projections, models.usual_cepstra, scale, basis, line).to_arrays()
     return arrays
+
+
+def _raw_thresholds(scale: Scale) -> Floats:
+    return (scale.thresholds - scale.offset) / scale.slope

@@ -1,9 +1,9 @@
 """`vfstream train`: from a clips folder to every model that the package ships."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from vfstream.errors import VfstreamError
 from vfstream.lab.training import cohort as cohort_training
 from vfstream.lab.training import compensation, fusion, projections, simulation, variety
 from vfstream.lab.training import crossmatch as crossmatch_training
+from vfstream.lab.training.crossmatch import CrossmatchLooks
 from vfstream.lab.training.data import EnvironmentSampler, voices
 from vfstream.lab.training.fusion import Looks
+from vfstream.lab.training.prepared import PreparedPerson, prepare
 from vfstream.models import loading
 from vfstream.scoring.channel import ChannelClassifier
 from vfstream.scoring.ensemble import Ensemble
@@ -23,6 +25,9 @@ from vfstream.scoring.neural import EXPERT, NeuralCalibration, raw_score
 if TYPE_CHECKING:
     from vfstream.lab.training.examples import CleanSpeech
     from vfstream.models.network import Network
+
+Set = TypeVar("Set")
+"""The looks at one set's simulated visits."""
 
 _EXAMPLES = 48_000
 _FRONT_END_UPDATES = 8000
@@ -88,15 +93,23 @@ class Training:
         return examples.sources(self._voices, teacher.encode(self._voices))
 
     def papers(self) -> None:
-        self._write("crossmatch", crossmatch_training.train(self._clips, self._sampler))
+        looks = {
+            Path(folder).name: CrossmatchLooks.joined(map(crossmatch_training.looks_at, self._prepared_sites(folder)))
+            for folder in simulation.SETS
+            if folder.startswith("digits")
+        }
+        self._write_fits("crossmatch", looks, crossmatch_training.fit_file)
         self._write_streams("cohort")
 
     def _write_streams(self, name: str) -> None:
         (models, looks), basis = self._streams, loading.basis(self._load)
-        for left_out in (None, *looks):
-            kept = [value for key, value in looks.items() if key != left_out]
-            arrays = cohort_training.fit_file(models, cohort_training.FILES[name], kept, basis)
-            self._write(f"held-out/{name}/{left_out}" if left_out else name, arrays)
+        self._write_fits(name, looks, partial(cohort_training.fit_file, models, cohort_training.FILES[name], basis))
+
+    def _write_fits(self, name: str, sets: Mapping[str, Set], fit: Callable[[list[Set]], Arrays]) -> None:
+        """On all the sets, and with each left out in turn."""
+        for left_out in (None, *sets):
+            kept = [looks for key, looks in sets.items() if key != left_out]
+            self._write(f"held-out/{name}/{left_out}" if left_out else name, fit(kept))
 
     @cached_property
     def _streams(self) -> tuple[cohort_training.Models, dict[str, cohort_training.CohortLooks]]:
@@ -104,7 +117,7 @@ class Training:
         excerpts = projections.augmented_excerpts(self._tdnn, self._voices, self._sampler, np.random.default_rng(1))
         models = cohort_training.fit_models(excerpts, loading.small_expert(self._load))
         return models, {
-            Path(folder).name: cohort_training.looks_at(self._tdnn, models, (site for site, _ in self._sites(folder)))
+            Path(folder).name: cohort_training.looks_at(models, self._prepared_sites(folder))
             for folder in simulation.SETS
         }
 
@@ -132,6 +145,9 @@ class Training:
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:
         embed = partial(simulation.embed_people, self._tdnn, ensemble, ChannelClassifier(self._load("channel")))
         return Looks.joined([fusion.looks_at(embed(site), rng) for site, rng in self._sites(name)])
+
+    def _prepared_sites(self, name: str) -> Iterator[list[PreparedPerson]]:
+        return (prepare(self._tdnn, site) for site, _ in self._sites(name))
 
     def _sites(self, name: str) -> Iterator[tuple[list[simulation.SimulatedPerson], np.random.Generator]]:
         draw = simulation.load_speakers(self._clips / name)
