@@ -29,8 +29,10 @@ CMD ["addon"]
 FROM installed AS image
 USER vfstream
 VOLUME /data
+# Without it, a command such as `enroll` would use a store of its own, and not the daemon's.
+ENV VFSTREAM_CONFIG=/data/config.yaml
 # The daemon touches the file every 5 s while its engine, broker and store work.
 HEALTHCHECK --interval=15s --start-period=60s CMD find /tmp/healthy -newermt "30 seconds ago" | grep -q .
-CMD ["run", "--config", "config.yaml", "--health-file", "/tmp/healthy"]
+CMD ["run", "--health-file", "/tmp/healthy"]
 
 FROM image${BUILD_VERSION:+-addon}

@@ -3,10 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= 2
 HOME_ASSISTANT ?= $(HOME)/.cache/vfstream/home-assistant
+DEBIAN ?= $(HOME)/.cache/vfstream/debian
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: demo test test-home-assistant test-addon lint install dev wheel clean
+.PHONY: demo test test-home-assistant test-addon test-systemd test-container lint install dev wheel clean
 
 demo: install
 	$(BIN)/vfstream demo $(ARGS)
@@ -20,11 +21,18 @@ test-home-assistant: dev
 	scripts/install_home_assistant.sh $(HOME_ASSISTANT)
 	VFSTREAM_HOME_ASSISTANT=$(HOME_ASSISTANT) $(BIN)/python -m pytest tests/daemon/home_assistant $(ARGS)
 
-# It needs root, podman, runc, Chromium and the neural model too.
+# It needs root, Chromium and the neural model too.
 test-addon: dev
 	scripts/install_home_assistant.sh $(HOME_ASSISTANT)
-	VFSTREAM_HOME_ASSISTANT=$(HOME_ASSISTANT) scripts/test_addon.sh \
+	VFSTREAM_HOME_ASSISTANT=$(HOME_ASSISTANT) scripts/test_addon.sh $(DEBIAN) \
 		$(BIN)/python -m pytest tests/daemon/home_assistant/test_addon_image.py $(ARGS)
+
+# These two need root on Debian, where they install packages, and the neural model. The second needs micromamba.
+test-systemd: dev
+	scripts/test_systemd.sh $(DEBIAN) $(BIN)/python -m pytest tests/deploy/test_systemd.py $(ARGS)
+
+test-container: dev
+	scripts/test_container.sh $(DEBIAN) $(BIN)/python -m pytest tests/deploy/test_container.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
