@@ -89,7 +89,7 @@ def test_without_the_model_an_enrolment_in_free_speech_has_no_barcodes():
 
 def test_a_broken_microphone_lets_no_stranger_into_a_home_of_one(door, spec, protocol):
     """The enrolments are stored ones, which no check has refused, and every answer counts as the right digits."""
-    arabic, fault = protocol("arabic-clean"), derive.FAULTS["rectified"]
+    arabic, fault = protocol("arabic-clean"), derive.FAULTS["aliased"]
     takes = [
         [replace(take, samples=fault(take.samples).astype("f4")) for take in arabic.takes(name)]
         for name in ("ar01", "ar02", "ar03")

@@ -138,12 +138,15 @@ class CohortCalibration:
         return "" if recipe == BUILT_IN else f"{recipe.name}:"
 
 
-def channel_penalty(cepstra: Floats, usual: Floats) -> float:
+def channel_penalty(enrolment: Sequence[Utterance], usual: Floats) -> float:
     """For an enrolment whose MFCC are unlike any voice's through a healthy microphone. All voices are then alike.
 
     `usual` is the training speech's mean, and then the matrices that whiten its utterances' means and its frames.
     An echo or a notch shifts the mean. Aliasing or a muffled microphone takes the variance out of some directions.
     """
+    cepstra = np.vstack([take.once(stream_features) for take in enrolment])[:, columns("mfcc")]
+    if len(cepstra) <= 2 * cepstra.shape[1]:
+        raise EnrolmentError("too little of the speech stands out from the noise: record it in a quieter place")
     between, within = np.split(usual[1:], 2)
     shift = np.sqrt(np.mean(np.square((cepstra.mean(axis=0) - usual[0]) @ between)))
     skew = np.log(np.linalg.eigvalsh(np.cov((cepstra @ within).T)).clip(min=1e-6)).std()
@@ -206,10 +209,7 @@ def voiceprint(
     other_speeds = at_other_speeds(enrolment)
     speeds = ensemble.rows(other_speeds)
     pieces = ensemble.rows([[piece] for piece in _lines(enrolment)])
-    cepstra = np.vstack([take.once(stream_features) for take in enrolment])[:, columns("mfcc")]
-    if len(cepstra) <= 2 * cepstra.shape[1]:
-        raise EnrolmentError("too little of the speech stands out from the noise: record it in a quieter place")
-    arrays = {"penalty": np.array(channel_penalty(cepstra, usual_cepstra), np.float32)}
+    arrays = {"penalty": np.array(channel_penalty(enrolment, usual_cepstra), np.float32)}
     margin = room_margin(enrolment) * (1 if NETWORK in ensemble.experts else _STREAMS_ALONE)
     arrays["margin"] = np.array(margin, np.float32)
     for name, parts in pieces.items():

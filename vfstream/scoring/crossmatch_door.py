@@ -14,7 +14,7 @@ from vfstream.audio.utterance import Utterance
 from vfstream.errors import EnrolmentError
 from vfstream.scoring.accumulator import Accumulator
 from vfstream.scoring.calibration import Scale
-from vfstream.scoring.cohort import room_margin
+from vfstream.scoring.cohort import channel_penalty, room_margin
 from vfstream.scoring.crossmatch import FUSIONS, Normaliser
 from vfstream.scoring.digit_barcodes import (
     at_other_speeds,
@@ -41,10 +41,9 @@ def voiceprint(enrolment: Sequence[Utterance], adaptation: Sequence[Utterance] =
     if not (digits := enrolled_digits(enrolment, at_other_speeds(enrolment))):
         raise EnrolmentError("the crossmatch system needs all ten digits: enrol with three lines of them")
     hmms = stack([stack([fit_hmm(list(tokens), unit_variance=True) for tokens in digit[1:]]) for digit in digits])
-    margin = np.array(_MARGIN_SHARE * room_margin(enrolment), np.float32)
     # It only finds the members who sound most alike, for the cohort.
     outline = np.array([digit.own.mean(axis=0)[_OUTLINE_FRAMES] for digit in digits]).reshape(1, -1)
-    return {**hmms._asdict(), **barcode_arrays(digits, adaptation), "margin": margin, "embeddings": outline}
+    return {**hmms._asdict(), **barcode_arrays(digits, adaptation), "embeddings": outline}
 
 
 def _hmm_score(people: Sequence[Arrays], digit: int, token: Floats) -> Floats:
@@ -68,7 +67,9 @@ class CrossmatchSystem:
     normaliser: Normaliser
     fusion: str
     scale: Scale
-    fingerprint = "crossmatch-2"
+    usual_cepstra: Floats
+    """See `channel_penalty`."""
+    fingerprint = "crossmatch-3"
     description = "an HMM and a cross match of each digit, fused"
     min_speech_seconds = 0.0
     needs_digits = True
@@ -76,15 +77,18 @@ class CrossmatchSystem:
     def to_arrays(self) -> Arrays:
         kind = self.normaliser.kind
         fitted = np.array([self.normaliser.offsets, self.normaliser.scales])
-        return {kind: fitted, **self.scale.to_arrays(f"{kind}:{self.fusion}:")}
+        return {kind: fitted, "usual_cepstra": self.usual_cepstra, **self.scale.to_arrays(f"{kind}:{self.fusion}:")}
 
     @classmethod
     def from_arrays(cls, kind: str, fusion: str, arrays: Arrays) -> "CrossmatchSystem":
         offsets, scales = np.asarray_chkfinite(arrays[kind])
-        return cls(Normaliser(kind, offsets, scales), fusion, Scale.from_arrays(arrays, f"{kind}:{fusion}:"))
+        scale = Scale.from_arrays(arrays, f"{kind}:{fusion}:")
+        return cls(Normaliser(kind, offsets, scales), fusion, scale, np.asarray_chkfinite(arrays["usual_cepstra"]))
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
-        return voiceprint(enrolment, adaptation)
+        arrays = voiceprint(enrolment, adaptation)
+        margin = _MARGIN_SHARE * room_margin(enrolment) + channel_penalty(enrolment, self.usual_cepstra)
+        return {**arrays, "margin": np.array(margin, np.float32)}
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> Accumulator:
         experts = [cohort_scorer(expert, candidates, cohort) for expert in EXPERTS]

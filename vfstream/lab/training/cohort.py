@@ -15,7 +15,7 @@ from vfstream.audio.units import Arrays, Floats, Indices, Mask
 from vfstream.audio.utterance import Utterance
 from vfstream.errors import EnrolmentError
 from vfstream.lab.training.fusion import by_claim, fit_scale
-from vfstream.lab.training.prepared import PreparedPerson
+from vfstream.lab.training.prepared import ALIGNMENT_GAINS, PreparedPerson
 from vfstream.lab.training.projections import fit_projection, speaker_means
 from vfstream.scoring.calibration import Projection, Scale
 from vfstream.scoring.cohort import (
@@ -151,6 +151,7 @@ def fit_file(models: Models, recipes: Sequence[Recipe], basis: Floats, sets: Seq
     """The scale is fitted without the barcodes, on digits too: they stand in for free speech in other languages."""
     arrays: dict[str, Floats] = {}
     barcodes, penalties, owner, look = map(np.concatenate, zip(*(looks[1:] for looks in sets), strict=True))
+    barcodes = barcodes + ~owner * ALIGNMENT_GAINS[-1]
     for recipe in recipes:
         ubms = {name: models.ubms[name] for name in recipe.modalities if name != NETWORK}
         projections = [models.ensemble.projections[name] for name in recipe.modalities]

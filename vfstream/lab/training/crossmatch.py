@@ -7,7 +7,7 @@ import numpy as np
 
 from vfstream.audio.units import Arrays, Floats, Indices, Mask
 from vfstream.lab.training.fusion import fit_scale
-from vfstream.lab.training.prepared import PreparedPerson
+from vfstream.lab.training.prepared import ALIGNMENT_GAINS, PreparedPerson
 from vfstream.scoring.calibration import Scale
 from vfstream.scoring.crossmatch import FUSIONS, NORMALISATIONS, fit_normaliser
 from vfstream.scoring.crossmatch_door import EXPERTS, CrossmatchSystem, fuse, voiceprint
@@ -41,8 +41,9 @@ def looks_at(site: Sequence[PreparedPerson]) -> CrossmatchLooks:
     return CrossmatchLooks.joined(parts)
 
 
-def fit_file(sets: Iterable[CrossmatchLooks]) -> Arrays:
+def fit_file(usual_cepstra: Floats, sets: Iterable[CrossmatchLooks]) -> Arrays:
     scores, owner, look = CrossmatchLooks.joined(sets)
+    scores = scores + np.outer(~owner, ALIGNMENT_GAINS)
     arrays: dict[str, Floats] = {}
     for kind in NORMALISATIONS:
         normaliser = fit_normaliser(kind, scores[owner], scores[~owner], "genuine")
@@ -51,5 +52,5 @@ def fit_file(sets: Iterable[CrossmatchLooks]) -> Arrays:
             # The tanh normalisation leaves a spread of 0.005, which the regression's penalty would flatten.
             standard = Scale(1 / fused.std(), -fused.mean() / fused.std(), fused[:0], fused[:0])
             scale = fit_scale(standard.apply(fused), owner, look, _CAUTION).after(standard)
-            arrays |= CrossmatchSystem(normaliser, fusion, scale).to_arrays()
+            arrays |= CrossmatchSystem(normaliser, fusion, scale, usual_cepstra).to_arrays()
     return arrays

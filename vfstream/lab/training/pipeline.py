@@ -98,7 +98,7 @@ class Training:
             for folder in simulation.SETS
             if folder.startswith("digits")
         }
-        self._write_fits("crossmatch", looks, crossmatch_training.fit_file)
+        self._write_fits("crossmatch", looks, partial(crossmatch_training.fit_file, self._streams[0].usual_cepstra))
         self._write_streams("cohort")
 
     def _write_streams(self, name: str) -> None:

@@ -13,6 +13,12 @@ from vfstream.errors import EnrolmentError
 from vfstream.lab.scoring import aligned_looks, visit_looks
 from vfstream.lab.training.simulation import SimulatedPerson, looks_by_recording
 
+ALIGNMENT_GAINS = (0.02, 0.035)
+"""What a near stranger's HMM and barcode scores gain when a door aligns the answer to the claimed person's digits.
+
+The second was measured on simulated visits. The first is in proportion to the spread of strangers' scores.
+"""
+
 log = logging.getLogger(__name__)
 
 
