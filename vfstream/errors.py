@@ -17,6 +17,12 @@ class EnrolmentError(VfstreamError):
         """The one take to record again, where one is to blame."""
 
 
+class EnrolAfreshError(EnrolmentError):
+    """The takes cannot be added. The message ends in the advice to enrol afresh."""
+
+    command_hint = " (--replace)"
+
+
 class ModelError(VfstreamError):
     """A model or a calibration is missing, damaged or does not fit the others."""
 

@@ -8,6 +8,7 @@ from servers import free_port, require
 
 from vfstream.demo.voices import OWNER, hiss
 from vfstream.people import People
+from vfstream.people.admin import Admin
 from vfstream.store import Store
 
 
@@ -117,3 +118,25 @@ def test_a_wrong_format_and_wrapped_samples_are_faults(doctor):
     for name in doors:
         assert found[f"microphone {name.replace(' ', '-')}"].startswith("fault")
         assert name in found[f"microphone {name.replace(' ', '-')}"]
+
+
+def test_a_missing_program_for_the_prompts_is_a_fault(doctor):
+    doors = {name: doctor.door(say={"command": [name]}) for name in ("true", "no-such-synthesiser")}
+    status, found = doctor(doors=doors)
+    assert (status, found["config"].count("fault")) == (1, 1)
+    assert "speaks with no-such-synthesiser" in found["config"]
+
+
+def test_a_door_for_calls_is_not_listened_to(doctor):
+    status, found = doctor(doors={"support": {"mode": "calls", "allow": "all"}})
+    assert (status, list(found)) == (0, ["config", "model", "store", "broker"])
+
+
+def test_those_who_wait_or_lack_a_pin_get_their_own_advice(doctor, builtin_engine, tmp_path):
+    with People(Store(tmp_path / "store.db"), builtin_engine) as people:
+        people.enrol("alice", [OWNER.speech()])
+        Admin(people.store).add_person("bob")
+    _, found = doctor(doors={"front": doctor.door(allow=["alice", "bob"], claims=["pin"], challenge="none")})
+    waiting, lacking = found["door front"].splitlines()
+    assert "waiting to enrol: bob Run `vfstream invite" in waiting
+    assert "without a PIN: alice Run `vfstream pin set" in lacking

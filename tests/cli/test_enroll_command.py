@@ -245,3 +245,11 @@ def test_speech_under_way_when_the_playback_should_be_over_is_still_the_doors(re
 def test_kill_9_loses_nobody_and_half_writes_nobody():
     script = Path(__file__).parents[2] / "benchmarks" / "store_kills.py"
     assert "4 rounds" in subprocess.check_output([sys.executable, script, "--rounds", "4"], text=True)
+
+
+def test_it_says_that_the_door_needs_a_pin_and_refuses_to_record_from_calls(cli):
+    Path("c.yaml").write_text("doors: {front: {allow: all, claims: pin}, support: {mode: calls}}")
+    refused = cli("enroll", "alice", "--door", "support", "--config", "c.yaml")
+    assert (refused.returncode, "no microphone" in refused.stderr) == (2, True)
+    done = cli("enroll", "alice", "0.wav", "1.wav", "2.wav", "--prompts", PROMPTS, "--config", "c.yaml")
+    assert "alice also needs a PIN at front" in done.stderr

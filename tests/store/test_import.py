@@ -83,7 +83,7 @@ def test_nothing_is_applied_if_the_store_has_changed_or_fails(store, monkeypatch
 
 def test_a_former_name_takes_over_nothing_from_the_config(store):
     add(store, "eve"), store.roster.delete("eve", actor=None)
-    assert any("other people's names" in note for note in run(store, "name\neve").notes)
+    assert any("deleted or renamed" in note for note in run(store, "name\neve").notes)
     add(store, "eve")
     assert Admin(store, CONFIG).person("eve").cards == []
 
@@ -183,3 +183,16 @@ def test_columns_and_files_that_are_refused(planned):
             planned(text)
     assert card_number('="0012"') == card_number("'0012") == "0012"
     assert iso_date("01-Mar-27", None) == iso_date("2027/3/1", None) == "2027-03-01T00:00:00"
+
+
+def test_an_old_table_says_which_lost_cards_and_deleted_people_it_brings_back(store):
+    assert not any("removed" in note or "deleted" in note for note in run(store, TABLE).notes)
+    Admin(store).remove_card("0012345678"), store.roster.delete("bob", actor=None)
+    lost, deleted = (note for note in run(store, TABLE.replace("0012", "12")).notes if " were " in note)
+    assert lost.endswith("would work again: 12345678.")
+    assert deleted.endswith("return with the table's rights but not the config's: bob.")
+
+
+def test_cards_that_no_door_takes_are_noted(store):
+    config = Config(doors={"front": {"claims": ["pin"]}})
+    assert plan_import(store, read_table(b"name,card\nbob,1"), config).notes[0].startswith("No door takes cards")

@@ -13,6 +13,7 @@ from servers import wait_until
 
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
 from vfstream.engine.outcome import Take
+from vfstream.sources.subscribers import is_recorded
 from vfstream.web import enrolment, invited, panel, recording
 
 LINES = ENROLMENT_DIGITS[::-1]
@@ -176,7 +177,7 @@ def test_the_command_prints_a_code_and_cancels_it(console, cli, monkeypatch):
     code = (made := cli("invite", "asa", "--until", "2h", *options)).stdout.strip()
     assert "Åsa can type this code" in made.stderr
     assert store.invitations.find(code).name == "Åsa"
-    cli("invite", "Åsa", "--cancel", *options)
+    cli("invite", "asa", "--cancel", *options)
     assert store.invitations.find(code) is None
 
 
@@ -190,3 +191,31 @@ def test_a_visit_keeps_its_voice_out_of_a_take(console):
         screen.next("enrolment")
         assert screen.visit("bob", OWNER) == "welcome"
         assert "somebody is using the door" in page.next("take")["refusal"]
+
+
+def test_two_enrolments_do_not_record_at_one_door(console):
+    with console.socket("/api/enrol") as first, console.socket("/api/enrol") as second:
+        for page, name in ((first, "alice"), (second, "bob")):
+            page.tell("begin", name=name, consent=True, door="back")
+            page.next("take")
+            page.tell("record")
+            wait_until(lambda: is_recorded(console.daemon.doors["back"].source))
+        assert "somebody else is enrolling" in second.next("take")["refusal"]
+
+
+def test_a_door_for_calls_is_no_microphone(console):
+    console.reload(back={"mode": "calls"})
+    assert [each["source"] for each in console.get("site")["doors"]] == ["panel", None]
+    with console.socket("/api/enrol") as page:
+        page.tell("begin", name="alice", consent=True, door="back")
+        page.next("take")
+        page.tell("record")
+        assert "has a microphone" in page.next("error")["message"]
+
+
+def test_a_page_is_not_told_to_pass_an_option(console, monkeypatch):
+    console.enrol("alice")
+    monkeypatch.setattr("vfstream.people.drafts.MAX_TAKES", 3)
+    with console.socket("/api/enrol") as page:
+        page.tell("begin", name="alice", consent=True, add=True)
+        assert page.next("error")["message"].endswith("enrol afresh")

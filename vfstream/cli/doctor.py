@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +17,9 @@ from vfstream.cli.options import (
     SystemOverride,
 )
 from vfstream.errors import VfstreamError
+
+if TYPE_CHECKING:
+    from vfstream.config.door import DoorConfig
 
 FAULTY = 1
 
@@ -79,9 +82,14 @@ def _examine(
         yield (link := asyncio.run(broker.check_broker(config)))
         if link.status == "fault":
             names = [name for name in names if not config.audio_topic(name)]
-    if names := [name for name in names if config.doors[name].audio.source != "panel"]:
+    if names := [name for name in names if _has_own_stream(config.doors[name])]:
         typer.echo(f"Listening for {seconds:g} s. Speak as you would at the door.", err=True)
         yield from asyncio.run(audio.check_doors(config, names, seconds))
+
+
+def _has_own_stream(door: "DoorConfig") -> bool:
+    """A panel sends its audio to the daemon alone, and each call brings its own."""
+    return door.audio.source != "panel" and door.mode != "calls"
 
 
 def _print(finding: Finding) -> None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from vfstream.cli.spoken_prompts import SpokenPrompts
     from vfstream.config import Config
     from vfstream.people import People
+    from vfstream.people.admin import Admin
     from vfstream.people.dialogue import EnrolmentDialogue
     from vfstream.people.recorder import Recorder
 
@@ -116,8 +117,17 @@ def enroll(
             typer.echo(
                 f"Enrolled {name} from free speech. A door that prompts for digits needs an enrolment of digits."
             )
-        if settings.config and not Admin(people.store, settings.config).person(name).doors:
-            typer.echo(f"No door lets {name} in yet; `vfstream grant`, or a door's `allow`, gives them one.", err=True)
+        if settings.config:
+            _say_what_is_missing(Admin(people.store, settings.config), name)
+
+
+def _say_what_is_missing(admin: "Admin", name: str) -> None:
+    person = admin.person(name)
+    if not person.doors:
+        typer.echo(f"No door lets {name} in yet; `vfstream grant`, or a door's `allow`, gives them one.", err=True)
+    for door in sorted({right.door for right in person.doors}):
+        if lacking := admin.lacking(person, door):
+            typer.echo(f"{name} also needs {lacking} at {door}; see `vfstream pin` and `vfstream card`.", err=True)
 
 
 def parse_prompts(text: str, files: int | None) -> list[str]:

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from vfstream.cli.options import ConfigOption, Settings, StoreOption, actor
-from vfstream.errors import VfstreamError
 
 app = typer.Typer()
 
@@ -25,9 +24,7 @@ def invite(
     settings = Settings(store, config)
     with settings.open_store() as opened:
         if cancel:
-            if not opened.invitations.cancel(name, actor=actor()):
-                raise VfstreamError(f"{name} has no invitation")
-            typer.echo(f"The code of {name} no longer works.")
+            typer.echo(invitations.cancel(opened, name, actor()))
             return
         settings.note_zone(until)
         [made] = invitations.invite(opened, settings.config, [name], until, actor())

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from vfstream.cli import rights, table
 from vfstream.cli.display import print_notes, print_table, progress_bar
 from vfstream.cli.options import (
     CalibrationOption,
@@ -22,8 +21,6 @@ from vfstream.cli.options import (
 from vfstream.errors import VfstreamError
 
 app = typer.Typer()
-app.add_typer(rights.app)
-app.add_typer(table.app)
 
 
 @app.command("list")

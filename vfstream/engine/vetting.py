@@ -16,7 +16,7 @@ from vfstream.engine.lines import Line
 from vfstream.engine.outcome import Take
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.engine.voices import BUILT_IN_THRESHOLDS, Thresholds, refuse_mixed_voices
-from vfstream.errors import EnrolmentError
+from vfstream.errors import EnrolAfreshError, EnrolmentError
 from vfstream.scoring.channel import ChannelClassifier
 from vfstream.scoring.ensemble import Ensemble
 from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_FALSE_ACCEPT_RATE, System
@@ -101,7 +101,7 @@ class Vetter:
 
         why = "not like the enrolled voice, so nothing was added; try closer to the microphone, or enrol afresh"
         if not passes(said, DEFAULT_FALSE_ACCEPT_RATE):
-            raise EnrolmentError(f"{labels(takes)}: {why} (--replace)")
+            raise EnrolAfreshError(f"{labels(takes)}: {why}")
         for take, utterance in zip(takes, said, strict=True):
             if not passes([utterance], MAX_FALSE_ACCEPT_RATE):
                 raise refusal(take, "does not sound like the enrolled voice: record it again")

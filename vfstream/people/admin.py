@@ -139,12 +139,18 @@ class Admin:
         person = self.person(name)
         if person.suspended:
             notes.append(f"{person.name} is suspended.")
-        claims = self._rules[door].claims if door in self._rules else frozenset()
-        lacks = {"card": all(card.fixed_at not in (None, door) for card in person.cards), "pin": not person.has_pin}
-        if claims and all(map(lacks.get, claims)):
-            notes.append(f"{person.name} also needs a {' or a '.join(sorted(claims)).replace('pin', 'PIN')} there.")
+        if lacking := self.lacking(person, door):
+            notes.append(f"{person.name} also needs {lacking} there.")
         others = [right for right in person.doors if right.door == door and right.group]
         return notes + [f"{person.name} also has {door} through the group {right.group}." for right in others]
+
+    def lacking(self, person: PersonRights, door: str) -> str:
+        """Such as "a card or a PIN", if the door takes no claim that they can make."""
+        claims = self._rules[door].claims if door in self._rules else frozenset()
+        lacks = {"card": all(card.fixed_at not in (None, door) for card in person.cards), "pin": not person.has_pin}
+        if not all(map(lacks.get, claims)):
+            return ""
+        return " or ".join(f"a {kind}" for kind in sorted(claims)).replace("pin", "PIN")
 
     def revoke(self, name: str, door: str | None = None, *, group: bool = False) -> Notes:
         """Without a door, a person also leaves their groups."""
@@ -223,6 +229,9 @@ class Admin:
             if holder != member.name:
                 raise VfstreamError(f"the config gives the card {number} to {holder} at {door}; remove it there first")
         self._rights.add_card(name, number, actor=self._actor)
+        return self.card_notes()
+
+    def card_notes(self) -> Notes:
         if self._config and not any("card" in rules.claims for rules in self._rules.values()):
             return ["No door takes cards yet; add `card` to a door's `claims` in the config."]
         return []

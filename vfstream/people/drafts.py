@@ -9,7 +9,7 @@ from vfstream.engine.engine import MAX_COHORT, Engine
 from vfstream.engine.enrolment import MAX_TAKES
 from vfstream.engine.outcome import Take
 from vfstream.engine.voiceprint import Voiceprint
-from vfstream.errors import EnrolmentError
+from vfstream.errors import EnrolAfreshError, EnrolmentError
 from vfstream.people.candidates import CandidateLoader
 from vfstream.people.names import similar_names
 from vfstream.people.voiceprints import Voiceprints
@@ -25,12 +25,14 @@ _REBUILD_SECONDS = 3.0
 
 
 class NameReusedError(EnrolmentError):
+    command_hint = " (--reuse-name)"
+
     def __init__(self, name: str) -> None:
         self.reason = (
             f"{name} was the name of someone who was deleted or renamed, and the config may still give that name "
             "doors and a card"
         )
-        super().__init__(f"{self.reason}; choose another name, or check the config and confirm this one (--reuse-name)")
+        super().__init__(f"{self.reason}; choose another name, or check the config and confirm this one")
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,9 @@ class Drafts:
         if not count:
             raise EnrolmentError("there are no takes to add")
         if len(stored.enrolment) + count > MAX_TAKES:
-            raise EnrolmentError(
+            raise EnrolAfreshError(
                 f"an enrolment holds {MAX_TAKES} takes at most, and that of {stamp.name} has {len(stored.enrolment)}; "
-                "add fewer, or enrol afresh (--replace)"
+                "add fewer, or enrol afresh"
             )
         return stamp, stored
 

@@ -91,6 +91,7 @@ class _Planner:
         self._rights = Additions([], [], [])
         self._grants: dict[tuple[str, str], tuple[Row, Grant]] = {}
         self._despite_limits: set[str] = set()
+        self._removed_cards = {unpadded_key(entry.card or "") for entry in store.audit.entries(event="remove_card")}
 
     def plan(self) -> ImportPlan:
         errors = []
@@ -195,18 +196,21 @@ class _Planner:
         named = {name for rules in self._rules for name in (*(rules.allow or ()), *rules.cards.values())}
         with_doors = {name for name, group in self._groups.items() if group.doors}
         folded = Counter(map(fold, [*self._members, *new]))
+        back = [number for _, number in self._rights.cards if unpadded_key(number) in self._removed_cards]
         lists: dict[str, Collection[str]] = {
+            "These cards were removed earlier, as a lost card is, and would work again": back,
             "These are new people, although others have nearly the same names": [n for n in new if folded[fold(n)] > 1],
             "The hours and dates do not limit the doors that these have through their group": self._despite_limits,
             "These groups give their members doors": joined & with_doors,
             "These groups have no doors yet": joined - with_doors,
             "These doors admit everyone who enrols": {rules.door for rules in fixed if new and rules.allow is None},
             "The config already gives doors or cards to these new names": named.intersection(new) - reused,
-            "These were other people's names, so the config's lists and cards for them do not count yet": reused,
+            "These names were deleted or renamed, and return with the table's rights but not the config's": reused,
             "These doors have `allow` in the config, so grants for them do not count": doors & {r.door for r in fixed},
             "Without the config, the names of these doors are not checked": set() if self._config else doors,
         }
-        return [*self._table.notes, *(f"{note}: {short_list(names)}." for note, names in lists.items() if names)]
+        notes = [f"{note}: {short_list(names)}." for note, names in lists.items() if names]
+        return [*self._table.notes, *notes, *(self._admin.card_notes() if self._rights.cards else [])]
 
 
 def _check_new(kind: str, name: str, alike: str) -> None:

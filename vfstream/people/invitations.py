@@ -47,6 +47,13 @@ def invite(store: Store, config: Config | None, names: Sequence[str], until: str
     return codes
 
 
+def cancel(store: Store, name: str, actor: str | None) -> str:
+    """Returns a sentence that says so."""
+    if not store.invitations.cancel(name := _person(store, name).name, actor=actor):
+        raise VfstreamError(f"{name} has no invitation")
+    return f"The code of {name} no longer works."
+
+
 def _person(store: Store, name: str) -> Person:
     """In any case and with or without accents, as long as only one person can be meant."""
     similar = [] if store.roster.find(name) else similar_names(name, store.roster.names())

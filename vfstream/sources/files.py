@@ -14,13 +14,13 @@ from typing import BinaryIO, cast
 import av
 import numpy as np
 from av.audio.frame import AudioFrame
+from av.container import InputContainer
 
 from vfstream.audio.faults import SignalCheck
 from vfstream.audio.mono import MonoConverter
 from vfstream.audio.pcm import is_wav, wav_sections
 from vfstream.audio.units import RATE, Samples
 from vfstream.errors import VfstreamError
-from vfstream.sources.decoding import audio_stream, to_samples
 
 MAX_SECONDS = 3600.0
 """The longest recording that is read whole: 230 MB of samples."""
@@ -98,11 +98,11 @@ def _convert(frames: Iterable[AudioFrame]) -> Iterator[tuple[Samples, SignalChec
         length = 0
         for frame in run:
             if length >= _BLOCK_SECONDS * rate:
-                yield converter.push(to_samples(batch)), converter.check
+                yield converter.push(_to_samples(batch)), converter.check
                 batch, length = [], 0
             batch.append(frame)
             length += frame.samples
-        yield converter.push(to_samples(batch), last=True), converter.check
+        yield converter.push(_to_samples(batch), last=True), converter.check
     if converter is None:
         raise VfstreamError("the file holds no samples")
 
@@ -119,7 +119,7 @@ def _frames(file: BufferedReader) -> Generator[AudioFrame, None, None]:
         seeking = {"seek": file.seek, "tell": file.tell} if file.seekable() and not start and not following else {}
         reader = cast(BinaryIO, SimpleNamespace(read=file.read1, **seeking))
         with av.open(reader, "r", container_options=options, metadata_errors="replace") as container:
-            stream, position = audio_stream(container), None
+            stream, position = _audio_stream(container), None
             decoder = _decoder(stream, header)
             try:
                 for packet in container.demux(stream):
@@ -166,3 +166,26 @@ def _next_ogg_link(file: BufferedReader, after: int) -> int | None:
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         start = content.find(_OGG_LINK, after)
     return start if start >= 0 else None
+
+
+def _audio_stream(container: InputContainer) -> av.AudioStream:
+    """The default track, where there are several."""
+    if not container.streams.audio:
+        raise VfstreamError("there is no audio in it")
+    stream = container.streams.best("audio") or container.streams.audio[0]
+    assert isinstance(stream, av.AudioStream)
+    if stream.codec_context is None:
+        raise VfstreamError("FFmpeg has no decoder for its audio")
+    return stream
+
+
+def _to_samples(frames: list[AudioFrame]) -> Samples:
+    """(samples, channels) from frames of one format."""
+    values = np.concatenate([frame.to_ndarray() for frame in frames], axis=1)
+    values = values.T if frames[0].format.is_planar else values.reshape(-1, frames[0].layout.nb_channels)
+    samples = values.astype(np.float32, copy=False)
+    if values.dtype.kind == "u":
+        samples -= 128
+    if values.dtype.kind != "f":
+        samples *= 2.0 ** (1 - 8 * values.itemsize)
+    return samples

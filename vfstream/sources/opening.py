@@ -44,6 +44,8 @@ async def recording_of(config: Config, door: str) -> AsyncIterator[Recording]:
         raise VfstreamError(f"the config has no door {door!r}; its doors are {', '.join(config.doors)}")
     if config.doors[door].audio.source == "panel":
         raise VfstreamError(f"the microphone of {door} is its panel; enrol in the web console")
+    if config.doors[door].mode == "calls":
+        raise VfstreamError(f"{door} takes calls, and has no microphone of its own")
 
     def check_connection() -> None:
         if not client.connected:

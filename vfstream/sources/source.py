@@ -135,6 +135,10 @@ class AudioSource:
             self._subscriptions = tuple(other for other in self._subscriptions if other is not subscription)
             subscription.reset()
 
+    @property
+    def subscribers(self) -> list[Subscriber]:
+        return [subscription.subscriber for subscription in self._subscriptions]
+
     def keep_history(self, wanted: bool) -> None:
         """Keeps the newest chunks for a subscriber that is still to come."""
         if not wanted or self._history is None:

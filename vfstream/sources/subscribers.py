@@ -84,6 +84,10 @@ class Recording(Monitor):
             self._blocks.put_nowait(problem)
 
 
+def is_recorded(source: AudioSource) -> bool:
+    return any(isinstance(subscriber, Recording) for subscriber in source.subscribers)
+
+
 @contextmanager
 def monitor(source: AudioSource) -> Iterator[AudioSubscription]:
     with source.subscribe(Monitor(source)) as subscription:

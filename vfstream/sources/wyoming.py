@@ -19,7 +19,7 @@ from vfstream import __version__
 from vfstream.backoff import repeat_with_backoff
 from vfstream.config.door import AudioConfig
 from vfstream.sources.source import AudioSource, AudioSubscription, SourceObserver, Subscriber
-from vfstream.sources.subscribers import Monitor, Recording
+from vfstream.sources.subscribers import Monitor, Recording, is_recorded
 from vfstream.sources.wyoming_connection import (
     IDLE_SECONDS,
     AbandonedError,
@@ -80,10 +80,6 @@ class WyomingSource(AudioSource):
         with super().subscribe(subscriber, since=since) as subscription:
             yield subscription
 
-    @property
-    def _recording(self) -> bool:
-        return any(isinstance(subscription.subscriber, Recording) for subscription in self._subscriptions)
-
     async def _listen(self) -> None:
         with ExitStack() as stack:
             try:
@@ -93,7 +89,7 @@ class WyomingSource(AudioSource):
                     accept = partial(self._accept, self._serve_enrolment, _user_refusal)
                     stack.callback((await asyncio.start_unix_server(accept, self._local_address)).close)
             except OSError as error:
-                if error.errno == errno.EADDRINUSE and self._recording and sys.platform == "linux":
+                if error.errno == errno.EADDRINUSE and is_recorded(self) and sys.platform == "linux":
                     with suppress(OSError):
                         return await self._record_through_daemon()
                 cause = os.strerror(error.errno or errno.EIO)
@@ -151,7 +147,7 @@ class WyomingSource(AudioSource):
             elif event.type == "ping":
                 await client.write(Event("pong", event.data))
             elif event.type in ("transcribe", "audio-start", "audio-chunk"):
-                if self.recogniser and not (self._enrolling or self._recording):
+                if self.recogniser and not (self._enrolling or is_recorded(self)):
                     await client.write(await self.recogniser.transcribe(client.request(event)))
                 else:
                     await self._take_utterance(client.request(event))

@@ -49,10 +49,6 @@ class TokenAuth:
         """Whether whoever was let in still is, in the same role. A reload can change that for an open socket."""
         return self.identify(request) == bearer(request)
 
-    def door(self, request: web.Request) -> str:
-        """The door of an admitted panel."""
-        return bearer(request).name
-
     def middleware(self) -> Middleware:
         @web.middleware
         async def check(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -21,7 +21,7 @@ from vfstream.store import NameTakenError
 from vfstream.web.auth import DAEMON, actor
 from vfstream.web.messages import Begin, RecordingControl
 from vfstream.web.panel import SCREENS
-from vfstream.web.recording import AudioLostError, door_audio, record_take, run_trial
+from vfstream.web.recording import OTHER_ENROLMENT, AudioLostError, door_audio, record_take, run_trial
 from vfstream.web.screens import Screen
 from vfstream.web.sockets import Socket
 
@@ -116,9 +116,11 @@ class _EnrolmentPage:
 
     @property
     def _door(self) -> Door | None:
-        if (name := self._begin.door) is not None and name not in self._daemon.doors:
-            raise VfstreamError(f"there is no door called {name!r}")
-        return None if name is None else self._daemon.doors[name]
+        if (name := self._begin.door) is None:
+            return None
+        if name not in self._daemon.doors or self._daemon.doors[name].config.mode == "calls":
+            raise VfstreamError(f"there is no door called {name!r} that has a microphone")
+        return self._daemon.doors[name]
 
     async def _listen(self, digits: str, recorder: Recorder) -> AsyncGenerator[Samples, None]:
         """Until the page's `stop`."""
@@ -147,7 +149,7 @@ class _EnrolmentPage:
         """Its panel shows the digits meanwhile, without the name."""
         screen = self._socket.request.app[SCREENS].in_use(door.name) or Screen()
         if screen.enrolment:
-            raise AudioLostError("somebody else is enrolling at this door; try again when they have finished")
+            raise AudioLostError(OTHER_ENROLMENT)
         if door.publisher.loudspeaker:
             await self._socket.send("spoken", digits=digits)
 

@@ -5,7 +5,7 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
-from vfstream.people.invitations import DEFAULT_VALIDITY, invite
+from vfstream.people.invitations import DEFAULT_VALIDITY, cancel, invite
 from vfstream.web import changes, records
 from vfstream.web.messages import Name
 from vfstream.web.site import Site
@@ -27,8 +27,7 @@ class _Cancel(changes.Change):
     name: Name
 
     def apply(self, site: Site) -> list[str]:
-        site.people.store.invitations.cancel(self.name, actor=site.actor)
-        return [f"The code of {self.name} no longer works."]
+        return [cancel(site.people.store, self.name, site.actor)]
 
 
 def _overview(site: Site) -> dict[str, Any]:

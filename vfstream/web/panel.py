@@ -20,7 +20,7 @@ from vfstream.people.offer import Offer, current_offer
 from vfstream.people.pins import MAX_PIN_DIGITS, MIN_PIN_DIGITS
 from vfstream.store import StoreError
 from vfstream.store.invitations import CODE_DIGITS
-from vfstream.web.auth import AUTH, DAEMON
+from vfstream.web.auth import AUTH, DAEMON, bearer
 from vfstream.web.invited import InvitedVisitor
 from vfstream.web.messages import PanelMessage
 from vfstream.web.screens import Screen, Screens
@@ -38,13 +38,13 @@ _PHASES: dict[Phase | None, str] = {Phase.SPEAKING: "speaking", Phase.LISTENING:
 
 
 async def describe(request: web.Request) -> web.Response:
-    door = request.app[AUTH].door(request)
+    door = bearer(request).name
     return web.json_response({"door": door, "words": _words(request.app[DAEMON], door)})
 
 
 async def handle(socket: Socket) -> None:
     request = socket.request
-    name = request.app[AUTH].door(request)
+    name = bearer(request).name
     with (
         request.app[SCREENS].opened(name, standby="standby" in request.query) as screen,
         request.app[DAEMON].events() as events,
@@ -76,8 +76,7 @@ class _Panel:
     def _door(self) -> Door:
         """A reload may replace it, or give the token to another door."""
         request = self._socket.request
-        auth = request.app[AUTH]
-        if not auth.admits(request) or auth.door(request) != self._name or self._name not in self._daemon.doors:
+        if not request.app[AUTH].admits(request) or self._name not in self._daemon.doors:
             raise ConnectionAbortedError
         return self._daemon.doors[self._name]
 

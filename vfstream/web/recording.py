@@ -17,10 +17,12 @@ from vfstream.engine.outcome import Again, Verdict
 from vfstream.errors import VfstreamError
 from vfstream.people import Attempt
 from vfstream.people.recorder import Recorder
-from vfstream.sources.subscribers import Recording, record
+from vfstream.sources.subscribers import Recording, is_recorded, record
 
 Listen = Callable[[str, Recorder], AsyncGenerator[Samples, None]]
 """Asks for the digits, and yields what is heard once it has pushed that into the recorder."""
+
+OTHER_ENROLMENT = "somebody else is enrolling at this door; try again when they have finished"
 
 
 class AudioLostError(VfstreamError):
@@ -73,9 +75,11 @@ async def door_audio(
 ) -> AsyncGenerator[Samples, None]:
     """What the door hears after it has said the digits. `show` gets the phase: speaking, then listening.
 
-    A visit comes first, and its voice must not get into a take.
+    A visit comes first. Neither its voice nor that of another enrolment must get into a take.
     """
     _check_free(door)
+    if is_recorded(door.source):
+        raise AudioLostError(OTHER_ENROLMENT)
     with record(door.source) as recording:
         if loudspeaker := door.publisher.loudspeaker:
             show("speaking")

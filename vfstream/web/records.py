@@ -36,7 +36,12 @@ class _Names(PageMessage):
 async def site(request: web.Request) -> web.Response:
     """From the config alone, so that it answers while the store does not."""
     doors = [
-        {"name": name, "fixed": not door.from_store, "claims": sorted(door.claim_kinds), "source": door.audio.source}
+        {
+            "name": name,
+            "fixed": not door.from_store,
+            "claims": sorted(door.claim_kinds),
+            "source": None if door.mode == "calls" else door.audio.source,
+        }
         for name, door in request.app[DAEMON].config.doors.items()
     ]
     view = Site(request)

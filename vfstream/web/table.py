@@ -8,7 +8,6 @@ from pydantic import Base64Bytes
 
 from vfstream.people.importing import apply_import, plan_import
 from vfstream.people.table import MAX_BYTES, read_table, write_table
-from vfstream.web.auth import DAEMON
 from vfstream.web.messages import PageMessage, read
 from vfstream.web.site import Site, as_response
 
@@ -20,11 +19,11 @@ class _Upload(PageMessage):
 
 
 async def upload(request: web.Request) -> web.Response:
-    site, config = Site(request), request.app[DAEMON].config
+    site = Site(request)
     body = await request.clone(client_max_size=2 * MAX_BYTES).read()
 
     def run() -> dict[str, Any]:
-        given, store = read(_Upload, body), site.people.store
+        given, store, config = read(_Upload, body), site.people.store, site.config
         table = read_table(given.file)
         if given.digest is not None:
             plan = apply_import(store, table, config, given.digest, actor=site.actor)

@@ -12,12 +12,16 @@ from vfstream.errors import VfstreamError
 from vfstream.models import hub
 from vfstream.models.loading import load_engine
 from vfstream.mqtt.messages import read_key
+from vfstream.people.admin import Admin
 from vfstream.people.names import short_list
 from vfstream.store import NoStoreError, Store
 from vfstream.web.server import tls_context
 from vfstream.web.tokens import read_tokens, token_files
 
 MIN_FREE_BYTES = 100 << 20
+
+_ENROL = "Run `vfstream enroll NAME --mic`."
+_INVITE = "Run `vfstream invite NAME` for a code to type on a panel, or `vfstream enroll NAME --mic`."
 
 
 def check_config(config: Config, path: Path) -> Iterator[Finding]:
@@ -62,7 +66,7 @@ def check_model(config: Config) -> Finding:
 def check_store(config: Config) -> Iterator[Finding]:
     try:
         with Store(config.store, key_file=config.key_file, create=False) as store:
-            people = store.rights.members()
+            people, without_claims = store.rights.members(), list(_check_claims(Admin(store, config)))
             with store.transaction():
                 store.leases.release("doctor", "doctor")  # a write that changes nothing
     except NoStoreError as error:
@@ -74,17 +78,31 @@ def check_store(config: Config) -> Iterator[Finding]:
     if enrolled := sum(person.has_voice for person in people):
         yield Finding("store", "ok", f"{store.name} opens with its key; {enrolled} enrolled")
     else:
-        yield Finding("store", "warning", f"nobody is enrolled in {store.name}", "Run `vfstream enroll NAME --mic`.")
+        yield Finding("store", "warning", f"nobody is enrolled in {store.name}", _INVITE if people else _ENROL)
     file = Path(store.name)
     yield from _private("store", [file, store.key_file])
     if file.exists() and (free := shutil.disk_usage(file).free) < MIN_FREE_BYTES:
         fix = "Make room: a door that cannot write its log lets nobody in."
         yield Finding("store", "warning", f"its disk has {free >> 20} MB free", fix)
     yield from _check_people(config, people)
+    yield from without_claims
+
+
+def _check_claims(admin: Admin) -> Iterator[Finding]:
+    """Those who wait are left out, since an invitation gives them a PIN."""
+    names: dict[tuple[str, str], set[str]] = {}
+    for person in admin.people():
+        for right in person.doors:
+            if person.has_voice and not right.ended and (lacking := admin.lacking(person, right.door)):
+                names.setdefault((right.door, lacking), set()).add(person.name)
+    for (door, lacking), found in names.items():
+        fix = "Run `vfstream pin set NAME` or `vfstream card add NAME NUMBER`."
+        yield Finding(f"door {door}", "warning", f"allowed, but without {lacking}: {short_list(found)}", fix)
 
 
 def _check_people(config: Config, people: list[Member]) -> Iterator[Finding]:
     enrolled = {person.name for person in people if person.has_voice}
+    waiting = {person.name for person in people} - enrolled
     without_digits = {person.name for person in people if person.has_voice and not person.has_digits}
     unconfirmed = {person.name for person in people if not person.listed}
     granted: dict[str, set[str]] = {}
@@ -99,7 +117,9 @@ def _check_people(config: Config, people: list[Member]) -> Iterator[Finding]:
             yield Finding(check, "warning", f"enrolled under somebody's former name: {short_list(heirs)}", fix)
         if door.from_store and not (allowed := granted.get(name, set())):
             yield Finding(check, "warning", "nobody has a right to it", f"Run `vfstream grant NAME --door {name}`.")
-        if missing := allowed - enrolled:
+        if expected := allowed & waiting:
+            yield Finding(check, "warning", f"waiting to enrol: {short_list(expected)}", _INVITE)
+        if missing := allowed - enrolled - waiting:
             fix = "Run `vfstream enroll NAME --mic`, or correct the spelling in the config."
             yield Finding(check, "warning", f"not enrolled: {short_list(missing)}", fix)
         if barred := holders - allowed:

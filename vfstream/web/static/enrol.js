@@ -15,7 +15,8 @@ const STARTED = { progress: 0.25, milliseconds: 5000 };
 
 const query = new URLSearchParams(location.search);
 const adding = query.has("add");
-const satellites = site.doors.filter(({ source }) => source === "wyoming").map(({ name }) => name);
+const doors = site.doors.filter(({ source }) => source);
+const satellites = doors.filter(({ source }) => source === "wyoming").map(({ name }) => name);
 const microphone = new Microphone();
 let socket;
 let enrolled;
@@ -241,8 +242,8 @@ session.onsignout = () => microphone.close();
 
 step(0);
 setText($("#consent-text"), site.consent);
-$("#source").append(...site.doors.map(({ name }) => new Option(`${satellites.includes(name) ? "Voice satellite" : "Door"}: ${name}`, name)));
-if (satellites.length === site.doors.length) $("#source").value = satellites[0];
+$("#source").append(...doors.map(({ name }) => new Option(`${satellites.includes(name) ? "Voice satellite" : "Door"}: ${name}`, name)));
+if (satellites.length && satellites.length === doors.length) $("#source").value = satellites[0];
 $("#name").value = query.get("add") ?? query.get("replace") ?? query.get("name") ?? "";
 $("#name").readOnly = $("#steps").lastElementChild.hidden = adding;
 $("#replace").checked = query.has("replace");
@@ -256,7 +257,7 @@ if (query.has("enrolled")) {
   act(async () => {
     const { name, takes } = await session.request(withQuery("person", { name: query.get("enrolled") }));
     if (!takes) return;
-    if (site.doors.some(({ name }) => name === query.get("door"))) $("#source").value = query.get("door");
+    if (doors.some(({ name }) => name === query.get("door"))) $("#source").value = query.get("door");
     remember(name, `${name} is enrolled, with ${takes} takes.`);
     notPassed("Stored", stored, "good");
     $("#steps .failed").classList.remove("failed");
