@@ -21,6 +21,7 @@ from vfstream import __version__
 from vfstream.addon import run, supervisor
 from vfstream.daemon import Daemon
 from vfstream.errors import ModelError, VfstreamError
+from vfstream.sources.subscribers import is_recorded
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs a second loopback address")
 
@@ -99,8 +100,8 @@ def test_an_enrolment_that_is_left_swallows_no_command(addon):
     with addon.socket("enrol") as socket:
         socket.send(json.dumps({"type": "begin", "name": "alice", "consent": True, "door": "assist"}))
         socket.send(json.dumps({"type": "record"}))
-        wait_until(lambda: source._recording)
-    wait_until(lambda: not source._recording, 20)
+        wait_until(lambda: is_recorded(source))
+    wait_until(lambda: not is_recorded(source), 20)
     assert not addon.is_recorded(tone("alice"))
 
 
