@@ -14,7 +14,7 @@ from vfstream.audio.utterance import Utterance
 from vfstream.errors import EnrolmentError
 from vfstream.scoring.accumulator import Accumulator
 from vfstream.scoring.calibration import Scale
-from vfstream.scoring.cohort import channel_penalty, room_margin
+from vfstream.scoring.cohort import channel_penalty
 from vfstream.scoring.crossmatch import FUSIONS, Normaliser
 from vfstream.scoring.digit_barcodes import (
     at_other_speeds,
@@ -31,8 +31,6 @@ from vfstream.scoring.system import Bounds
 _WEIGHTS = np.array([0.35, 0.65])
 """Of the weighted sum. The HMM does not lower the equal error rate, but it does lower the highest strangers' scores."""
 _STEADINESS_WEIGHT = 0.2
-_MARGIN_SHARE = 0.5
-"""Of the cohort system's margin for a room: a digit's models follow a room less than the streams do."""
 _OUTLINE_FRAMES = slice(2, None, 5)
 
 
@@ -69,7 +67,7 @@ class CrossmatchSystem:
     scale: Scale
     usual_cepstra: Floats
     """See `channel_penalty`."""
-    fingerprint = "crossmatch-3"
+    fingerprint = "crossmatch-4"
     description = "an HMM and a cross match of each digit, fused"
     min_speech_seconds = 0.0
     needs_digits = True
@@ -87,15 +85,14 @@ class CrossmatchSystem:
 
     def enrol(self, enrolment: Sequence[Utterance], adaptation: Sequence[Utterance]) -> Arrays:
         arrays = voiceprint(enrolment, adaptation)
-        margin = _MARGIN_SHARE * room_margin(enrolment) + channel_penalty(enrolment, self.usual_cepstra)
-        return {**arrays, "margin": np.array(margin, np.float32)}
+        return {**arrays, "penalty": np.array(channel_penalty(enrolment, self.usual_cepstra), np.float32)}
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> Accumulator:
         experts = [cohort_scorer(expert, candidates, cohort) for expert in EXPERTS]
-        margins = np.array([person["margin"] for person in candidates])
+        penalties = np.array([person["penalty"] for person in candidates])
 
         def score(answers: Sequence[Utterance]) -> Floats:
-            scores = np.column_stack([expert(answers) - margins for expert in experts])
+            scores = np.column_stack([expert(answers) - penalties for expert in experts])
             return self.scale.apply(fuse(scores, self.normaliser, self.fusion))
 
         return Accumulator(Ensemble({}, []), score)
