@@ -213,3 +213,13 @@ def test_a_bad_backup_changes_nothing(tmp_path):
             with pytest.raises(StoreError):
                 restore_from(tmp_path / name, store.key_file, store)
         assert contents(store) == before
+
+
+def test_a_restore_keeps_every_entry_of_an_import_that_spans_pages(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("vfstream.store.backup.PAGE_ROWS", 2)
+    with Store(tmp_path / "old.db") as old:
+        old.audit.record(*(Entry("add_card", 5, name, card=name) for name in "abcde"))
+        back_up(old, tmp_path / "backup", actor=None)
+    for _ in range(2):
+        restore_from(tmp_path / "backup", old.key_file, store)
+        assert [entry.card for entry in store.audit.entries(event="add_card")] == list("abcde")

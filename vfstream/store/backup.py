@@ -125,14 +125,17 @@ def _merge_log(store: Store, backup: Store) -> None:
     Entries are compared without what a renaming or an erasure changes, so that a restore brings no erased name back.
     """
     entries = select(*(column for column in audit.c if column.name != "id"))
+    read = Counter[tuple[float, ...]]()  # an import writes many alike, which may span several pages
     with backup.database.read() as source:
         for rows in source.execute(entries.order_by(audit.c.id.desc())).partitions(PAGE_ROWS):
             with store.database.write() as target:
-                same_time = entries.where(audit.c.time.in_({row.time for row in rows}))
-                present, missing = Counter(map(_IDENTITY, target.execute(same_time))), []
+                times, missing = {row.time for row in rows}, []
+                present = Counter(map(_IDENTITY, target.execute(entries.where(audit.c.time.in_(times)))))
+                read = Counter({identity: count for identity, count in read.items() if identity[0] in times})
                 for row in rows:
-                    present[_IDENTITY(row)] -= 1
-                    if present[_IDENTITY(row)] < 0:
+                    identity = _IDENTITY(row)
+                    read[identity] += 1
+                    if read[identity] > present[identity]:
                         missing.append(row._asdict())
                 if missing:
                     first = min(target.scalar(select(func.min(audit.c.id))) or 0, 0)
