@@ -2,12 +2,12 @@
 
 import pytest
 from rows import add
+from test_released_formats import released  # noqa: F401
 
 from vfstream.access.rules import Claim, Rules
 from vfstream.config import Config
 from vfstream.errors import VfstreamError
 from vfstream.people.admin import Admin
-from vfstream.store.schema import cards
 
 EITHER_WAY = pytest.mark.parametrize(("stored", "sent"), [("0004660123", "4660123"), ("4660123", "0004660123")])
 
@@ -38,14 +38,17 @@ def test_the_configs_card_cannot_go_to_another_person_without_its_zeros(access):
         access.add_card("bob", "77")
 
 
-def test_numbers_that_an_earlier_release_told_apart_keep_their_holders(store, access):
-    with store.database.write() as connection:
-        for number, name in [("0123", "alice"), ("000123", "alice"), ("123", "bob")]:
-            connection.execute(
-                cards.insert(), {"key": number, "number": number, "person": store.rights.require(name).id}
-            )
-    assert [holder(store, card) for card in ("0123", "123", "00123")] == ["alice", "bob", None]
-    with pytest.raises(VfstreamError, match="alice or bob"):
-        access.remove_card("00123")
-    access.remove_card("0123")
-    assert store.rights.cards() == {"bob": ["123"]}
+def test_numbers_that_an_earlier_release_told_apart_stay_apart(released, reopen):  # noqa: F811
+    released(
+        "0.2.db",
+        "INSERT INTO people (name, enrolment, version, key, has_digits, enrolled_at, consent, id) "
+        "SELECT 'ann', 'a', 'a', key, has_digits, enrolled_at, consent, 'a' FROM people WHERE name = 'Zoë'",
+        "INSERT INTO cards (key, number, person) VALUES ('0123', '0123', 'a'), ('055', '055', 'a')",
+        "INSERT INTO cards (key, number, person) SELECT '123', '123', id FROM people WHERE name = 'Zoë'",
+    )
+    store = reopen()
+    assert [holder(store, card) for card in ("0123", "123", "00123", "55")] == ["ann", "Zoë", None, "ann"]
+    Admin(store).remove_card("0123")
+    assert [holder(store, card) for card in ("0123", "123")] == [None, "Zoë"]
+    with pytest.raises(VfstreamError, match="nobody has"):
+        Admin(store).remove_card("0123")

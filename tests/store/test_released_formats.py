@@ -90,7 +90,7 @@ def test_a_store_of_format_1_opens_whole_and_takes_rights(released, reopen):
     store.rights.grant("Zoë", Grant("front"), actor=None)
     store.rights.add_card("Zoë", "A1", actor=None)
     store.roster.delete("Zoë", actor=None)
-    assert store.rights.card_holders(["A1"]) == set()
+    assert store.rights.card_holder("A1") is None
 
 
 def test_the_migration_tells_apart_the_bearers_of_a_name(released, reopen):

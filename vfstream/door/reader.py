@@ -67,7 +67,7 @@ class CardReader:
         rights, audit = self._services.people.store.rights, self._services.people.store.audit
 
         def entry() -> None:
-            holder = min(rights.card_holders([card]), default=None)
+            holder = rights.card_holder(card)
             detail = "the reader opened the door by itself"
             audit.change("bypass", store.node, speaker=holder, door=self._door, card=card, detail=detail)
 

@@ -18,7 +18,7 @@ from vfstream.people.names import short_list, similar_names
 from vfstream.people.pins import clean_pin, random_pin
 from vfstream.people.times import local_time, parse_time
 from vfstream.store import LogFilter, Store, UnknownPersonError
-from vfstream.store.rights import PinTakenError, padded_keys
+from vfstream.store.rights import PinTakenError, padded_keys, unpadded_key
 from vfstream.text import canonical, clean_name, is_name, printable
 
 MAX_PASS_SECONDS = 7 * DAY
@@ -254,21 +254,15 @@ class Admin:
         )
         audit = self._store.audit
         given, removed = (
-            {card_key(entry.card or "").lstrip("0"): entry.time for entry in entries}
+            {unpadded_key(entry.card or ""): entry.time for entry in entries}
             for entries in (audit.entries(event="add_card", since=since), audit.entries(event="remove_card"))
         )
         found: dict[str, UnknownCard] = {}
         for entry in audit.page(wanted, None, _UNKNOWN_CARDS)[0]:
-            key = card_key(entry.card or "")
-            if (
-                entry.card
-                and key
-                and entry.door
-                and entry.person is None
-                and entry.time > given.get(key.lstrip("0"), 0)
-            ):
-                found.setdefault(key, UnknownCard(entry.card, entry.door, entry.time, key.lstrip("0") in removed))
-        return [card for key, card in found.items() if not self._rights.card_holders([key])]
+            key = unpadded_key(number := entry.card or "")
+            if key and entry.door and entry.person is None and entry.time > given.get(key, 0):
+                found.setdefault(key, UnknownCard(number, entry.door, entry.time, key in removed))
+        return [card for card in found.values() if not self._rights.card_holder(card.number)]
 
     def set_pin(self, name: str, pin: str | None = None) -> str:
         """Returns the PIN, which cannot be read again. Without one it makes a random one."""

@@ -109,7 +109,7 @@ def _bring_back(store: Store, backup: Store, step: Step) -> Step:
         cards: [
             row
             for row in step.rights[cards]
-            if known and row["key"] not in numbers and not store.rights.card_holders([row["number"]])
+            if known and row["key"] not in numbers and not store.rights.card_holder(row["number"])
         ],
     }
     listed = saved["listed"] and last_bearer in (None, saved["id"])

@@ -42,6 +42,7 @@ _MAX_NAMES = 1000
 _DERIVED = {"has_pin": people.c.pin.is_not(None), "has_voice": HAS_VOICE}
 _MEMBERS = select(*(_DERIVED[field] if field in _DERIVED else people.c[field] for field in Member._fields[:-1]))
 _CARD_HOLDERS = select(people.c.name).join_from(cards, people).where(cards.c.key.in_(bindparam("keys", expanding=True)))
+_PADDED_CARD_HOLDERS = _CARD_HOLDERS.where(~cards.c.exact)
 _PIN_COUNT = select(func.count(people.c.pin))
 _PIN_HOLDER = select(people.c.name).where(people.c.pin == bindparam("pin"))
 
@@ -108,7 +109,7 @@ class Rights:
             claim = replace(claim, holder=self._pin_holder(claim.pin) if "pin" in rules.claims else None)
         elif claim.card is not None:
             holders = self._holders_at(rules, set(map(card_key, (claim.card, *claim.card_spellings))))
-            holders = holders or self._holders_at(rules, padded_keys(claim.card))
+            holders = holders or self._holders_at(rules, padded_keys(claim.card), padded=True)
             claim = replace(claim, holder=holders.pop() if len(holders) == 1 else None)
         return claim, None if claim.person is None else self.member(claim.person, door=rules.door)
 
@@ -116,11 +117,9 @@ class Rights:
         """The numbers of these people's or everyone's, by name."""
         return self._by_name(select(people.c.name, cards.c.number).join_from(cards, people), names)
 
-    def card_holders(self, numbers: Collection[str]) -> set[str]:
-        """Leading zeros count only where they must: an earlier release may have given 0123 and 123 to two people."""
-        return self._key_holders(set(map(card_key, numbers))) or self._key_holders(
-            set().union(*map(padded_keys, numbers))
-        )
+    def card_holder(self, number: str) -> str | None:
+        holders = self._key_holders({card_key(number)}) or self._key_holders(padded_keys(number), padded=True)
+        return min(holders, default=None)
 
     def memberships(self, names: Collection[str] | None = None) -> dict[str, list[str]]:
         """The groups of these people or of everyone, by name."""
@@ -208,26 +207,21 @@ class Rights:
 
     def add_card(self, name: str, number: str, *, actor: str | None) -> None:
         with self._changing(name) as (connection, member):
-            if (holders := self.card_holders([number])) == {member.name}:
+            if (holder := self.card_holder(number)) == member.name:
                 return
-            if holders:
-                raise VfstreamError(f"the card {number} belongs to {holders.pop()}; remove it first")
+            if holder:
+                raise VfstreamError(f"the card {number} belongs to {holder}; remove it first")
             connection.execute(cards.insert(), {"key": card_key(number), "number": number, "person": member.id})
             self._audit.change("add_card", actor, speaker=member.name, card=number)
 
     def remove_card(self, number: str, *, actor: str | None) -> bool:
         """Whether the store had it."""
         with self._roster.changing() as connection:
-            holders = self.card_holders([number])
-            if len(holders) > 1:
-                raise VfstreamError(
-                    f"the card {number} could be {' or '.join(sorted(holders))}'s; give its leading zeros"
-                )
-            for holder in holders:
+            if holder := self.card_holder(number):
                 theirs = cards.c.person == self.require(holder).id
                 connection.execute(delete(cards).where(theirs, cards.c.key.in_(padded_keys(number))))
                 self._audit.change("remove_card", actor, speaker=holder, card=number)
-        return bool(holders)
+        return bool(holder)
 
     def set_pin(self, name: str, pin: str, *, actor: str | None) -> None:
         """A PIN says who is there, so no two people can have the same."""
@@ -286,16 +280,16 @@ class Rights:
             holder: str | None = connection.scalar(_PIN_HOLDER, {"pin": _hash(key, pin)})
         return holder
 
-    def _key_holders(self, keys: set[str]) -> set[str]:
+    def _key_holders(self, keys: set[str], *, padded: bool = False) -> set[str]:
         with self._database.read() as connection:
-            return set(connection.scalars(_CARD_HOLDERS, {"keys": list(keys)}))
+            return set(connection.scalars(_PADDED_CARD_HOLDERS if padded else _CARD_HOLDERS, {"keys": list(keys)}))
 
-    def _holders_at(self, rules: Rules, keys: set[str]) -> set[str]:
+    def _holders_at(self, rules: Rules, keys: set[str], *, padded: bool = False) -> set[str]:
         """The config's cards come first. A scan that has several holders is nobody's."""
         fixed = {key: rules.cards[key] for key in keys if key in rules.cards}
         listed = {member.name: member.listed for member in self.members(fixed.values())} if fixed else {}
         valid = {key: name for key, name in fixed.items() if listed.get(name)}
-        holders = {*valid.values(), *self._key_holders(keys - valid.keys())}
+        holders = {*valid.values(), *self._key_holders(keys - valid.keys(), padded=padded)}
         return holders or set(fixed.values()) - listed.keys()  # the log should say whose it was
 
     def _by_name(self, query: Select[Any], names: Collection[str] | None) -> dict[str, list[str]]:

@@ -109,6 +109,8 @@ cards = Table(
     Column("key", Text, primary_key=True),  # the number in one spelling
     Column("number", Text, nullable=False),  # as it was given
     Column("person", Text, ForeignKey("people.id", ondelete="CASCADE"), nullable=False),
+    # Format 2 let two people have 0123 and 123. Such a card matches only with its own leading zeros.
+    Column("exact", Boolean, nullable=False, server_default=false()),
     Index("cards_by_person", "person"),
 )
 

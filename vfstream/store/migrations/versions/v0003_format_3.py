@@ -1,4 +1,4 @@
-"""The latest time that the store has seen, and new names that stop the running processes of earlier formats."""
+"""The store's clock, similar voices, invitations, the fallback, and cards that match without their leading zeros."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -29,6 +29,13 @@ def upgrade() -> None:
     op.create_index("similar_voices_by_other", "similar_voices", ["other"])
     _add_invitations()
     _add_fallback()
+    _keep_cards_apart()
+
+
+def _keep_cards_apart() -> None:
+    op.add_column("cards", sa.Column("exact", sa.Boolean, nullable=False, server_default=sa.false()))
+    shared = "SELECT ltrim(key, '0') FROM cards GROUP BY 1 HAVING count(DISTINCT person) > 1"
+    op.execute(f"UPDATE cards SET exact = true WHERE ltrim(key, '0') IN ({shared})")
 
 
 def _add_fallback() -> None:
