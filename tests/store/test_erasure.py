@@ -9,6 +9,7 @@ from vfstream.errors import VfstreamError
 from vfstream.people.admin import Admin
 from vfstream.people.history import History
 from vfstream.store import Entry, LogFilter
+from vfstream.store.schema import leases
 
 
 def visit(store, name=None, card=None, event="reject"):
@@ -101,3 +102,14 @@ def test_the_card_of_an_old_bypass_moves_to_where_an_erasure_finds_it(released, 
     detail = "the reader opened the door by itself"
     released("0.2.db", f"INSERT INTO audit (time, event, detail) VALUES (1, 'bypass', '{detail} for the card 04 A2')")
     assert [(entry.card, entry.detail) for entry in reopen().audit.entries(event="bypass")] == [("04 A2", detail)]
+
+
+def test_a_name_in_the_error_of_a_claim_without_a_name_goes_too(store):
+    add(store, "Al_")
+    errors = [f"the voiceprint of {name} cannot be built" for name in ("Al_", "Ali")]
+    store.audit.record(*(Entry("reject", 1, door="front", reason="error", detail=error) for error in errors))
+    store.leases.acquire("front/hash-of-a-card", "c1", -1)
+    History(store).erase("Al_", "delete")
+    assert [entry.detail for entry in store.audit.entries(event="reject")] == ["", errors[1]]
+    with store.database.read() as connection:
+        assert not connection.execute(leases.select()).all()

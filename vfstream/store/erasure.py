@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, case, delete, false, or_, sele
 
 from vfstream.errors import VfstreamError
 from vfstream.store.audit import DECISIONS
-from vfstream.store.rights import padded_keys
+from vfstream.store.rights import unpadded_key
 from vfstream.store.schema import audit, invitations, people
 from vfstream.store.store import Store
 from vfstream.text import canonical, printable
@@ -58,15 +58,16 @@ def erase(
             renamings = connection.scalars(select(audit.c.detail).where(theirs, audit.c.event == "rename"))
             names = [name, *(detail.removeprefix(_RENAMED) for detail in renamings if detail.startswith(_RENAMED))]
             cards += [number for number, holder in listed_cards if holder in names]
-            keys = _cards_of(connection, person, holders) | set(map(_key, cards))
+            keys = _cards_of(connection, person, holders) | set(map(unpadded_key, cards))
             count = _blank(connection, names, theirs)
-            count += sum(_blank_card(connection, number, holders) for number in holders if _key(number) in keys)
+            count += sum(_blank_card(connection, card, holders) for card in holders if unpadded_key(card) in keys)
         if not count:
             raise VfstreamError(
                 f"{name} is still enrolled; delete them first, or choose to erase an enrolled person"
                 if whom == "deleted" and store.roster.find(name)
                 else f"the log has no entry for {name!r}"
             )
+        store.leases.prune()  # that of a scan is named by a hash of the card
         store.audit.change("erase", actor, detail=f"entries: {count}")
     store.database.scrub(everything=True)
     return count
@@ -88,7 +89,7 @@ def _card_holders(connection: Connection) -> dict[str, set[str]]:
     by_key, holders = defaultdict[str, set[str]](set), {}
     uses = select(audit.c.card, case((audit.c.event != "reject", audit.c.person))).where(audit.c.card.is_not(None))
     for number, person in connection.execute(uses.distinct()):
-        holders[number] = by_key[_key(number)]
+        holders[number] = by_key[unpadded_key(number)]
         if person:
             holders[number].add(person)
     return holders
@@ -97,22 +98,21 @@ def _card_holders(connection: Connection) -> dict[str, set[str]]:
 def _cards_of(connection: Connection, person: str, holders: Mapping[str, set[str]]) -> set[str]:
     """The keys of the cards in their entries, except those that only others have had."""
     numbers = connection.scalars(select(audit.c.card).where(audit.c.person == person, audit.c.card != "").distinct())
-    return {_key(number) for number in numbers if person in (holders.get(number) or [person])}
+    return {unpadded_key(number) for number in numbers if person in (holders.get(number) or [person])}
 
 
 def _blank(connection: Connection, names: Collection[str], theirs: ColumnElement[bool]) -> int:
     detail = case((audit.c.event.in_(DECISIONS), ""), else_="erased")
     named = or_(theirs, _NOBODYS & audit.c.speaker.in_(names))
-    return _set(connection, named, speaker=None, person=None, card=None, detail=detail)
+    count = _set(connection, named, speaker=None, person=None, card=None, detail=detail)
+    # A claim that names nobody can fail with an error such as "the voiceprint of NAME cannot be built".
+    in_error = or_(*(audit.c.detail.contains(f" of {name} ", autoescape=True) for name in names))
+    return count + _set(connection, _NOBODYS & audit.c.reason.is_not(None) & in_error, detail="")
 
 
 def _blank_card(connection: Connection, number: str, holders: Mapping[str, set[str]]) -> int:
     """Whoever else has had the card keeps it in their own entries."""
     return _set(connection, (audit.c.card == number) & (_NOBODYS | audit.c.person.not_in(holders[number])), card=None)
-
-
-def _key(number: str) -> str:
-    return min(padded_keys(number), key=len)
 
 
 def _set(connection: Connection, condition: ColumnElement[bool], **values: object) -> int:
