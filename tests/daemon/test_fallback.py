@@ -12,11 +12,12 @@ from sqlalchemy import update
 from tones import ToneAttempt
 
 from vfstream.access.lockout import Lockout, Policy, Strike
-from vfstream.access.rules import RejectedVisit
+from vfstream.access.rules import Claim, RejectedVisit
 from vfstream.door import fallback
 from vfstream.engine.engine import Engine
 from vfstream.people.admin import Admin
 from vfstream.people.history import History
+from vfstream.store import Entry
 from vfstream.store.schema import rejected_visits
 
 DOOR = {"claims": ["name", "card", "pin"], "fallback": True, "unlock": {"topic": "lock/front", "payload": "$speaker"}}
@@ -174,6 +175,13 @@ def test_the_offer_and_the_audio_end_together(site, controller, start, monkeypat
         gc.enable()
     time.sleep(0.05)
     assert controller.visit("stranger", **CLAIMS["pin"]) == "no_match"
+
+
+@pytest.mark.parametrize(("name", "days", "counts"), [("alice", 0, True), ("alice", 31, False), ("bob", 0, False)])
+def test_an_earlier_fallback_with_the_same_claim_id_confirms_no_take(site, name, days, counts):
+    moment, detail = time.time() - days * 86400, fallback.log_detail("c1")
+    site.store.audit.record(Entry("accept", moment, name, "front", reason="fallback", detail=detail))
+    assert fallback.was_confirmed(site.store, "front", Claim("c1", "alice")) is counts
 
 
 def test_a_record_counts_only_as_the_daemon_wrote_it(site):

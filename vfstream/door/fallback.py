@@ -10,7 +10,7 @@ Nothing here opens a door: `commit.py` does that. The functions block.
 import hashlib
 import time
 
-from vfstream.access.lockout import GUESSED_FALLBACK_SHARE
+from vfstream.access.lockout import GUESSED_FALLBACK_SHARE, HOUR
 from vfstream.access.rules import Claim, ClaimKind, RejectedVisit, Rules
 from vfstream.door import strikes
 from vfstream.engine.outcome import NEAR_MISS_RATE, Reason
@@ -61,10 +61,10 @@ def log_detail(claim_id: str) -> str:
     return f"after the claim {claim_id}"
 
 
-def was_confirmed(store: Store, door: str, claim_id: str) -> bool:
-    """By an accept on any node."""
-    accepts = store.audit.entries(door=door, event="accept", reason=Reason.FALLBACK, last=1)
-    return any(entry.detail == log_detail(claim_id) for entry in accepts)
+def was_confirmed(store: Store, door: str, claim: Claim) -> bool:
+    """By an accept on any node. An old one does not count, since a claim's id can be used again after some weeks."""
+    accepts = store.audit.entries(door=door, reason=Reason.FALLBACK, since=time.time() - HOUR, last=1)
+    return any((entry.speaker, entry.detail) == (claim.person, log_detail(claim.id)) for entry in accepts)
 
 
 def _highest_rate(store: Store, rules: Rules, claim: Claim) -> float:

@@ -266,7 +266,7 @@ class DoorSession:
     async def _learn_if_confirmed(self, claim: Claim, stamp: Stamp, take: Take) -> None:
         """It alone holds the audio. It asks the store, since another node may get the second credential."""
         people = self._services.people
-        confirmed = partial(fallback.was_confirmed, people.store, self._rules.door, claim.id)
+        confirmed = partial(fallback.was_confirmed, people.store, self._rules.door, claim)
         with suppress(TimeoutError, VfstreamError):
             async with asyncio.timeout(FALLBACK_SECONDS):
                 while not await self._services.store.call(confirmed):  # noqa: ASYNC110
