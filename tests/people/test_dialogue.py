@@ -1,8 +1,14 @@
+import time
+
 import pytest
 
 from vfstream import EnrolmentError, People
+from vfstream.config import Config
 from vfstream.demo.voices import ENROLMENT_DIGITS, NEIGHBOUR, OWNER, STRANGER, hiss
+from vfstream.engine.outcome import Reason, Verdict
 from vfstream.people.dialogue import TRIES, EnrolmentDialogue, TakeRequest
+from vfstream.people.invitations import InvitedEnrolment
+from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import NameTakenError, Store
 
 GOOD = [take.samples for take in OWNER.enrolment()]
@@ -106,3 +112,18 @@ def test_a_refusal_that_blames_no_take_ends_it(people):
     dialogue.submit(GOOD[0])
     with pytest.raises(EnrolmentError):
         dialogue.enrol()
+
+
+def test_an_invited_voice_is_compared_with_the_others_before_the_store_is_locked(people, monkeypatch):
+    store, config = people.store, Config.model_validate({"doors": {"front": {"claims": ["pin"]}}})
+    people.add("alice")
+    invitation = store.invitations.find(store.invitations.issue("alice", time.time() + 600, actor=None))
+    enrolment = InvitedEnrolment(people, config, "front", invitation, ENROLMENT_DIGITS, "yes")
+    for samples in GOOD:
+        enrolment.dialogue.submit(samples)
+    enrolment.prepare()
+    enrolment.record_trial(Verdict(Reason.MATCH, "alice"))
+    before, seen = store.roster.revision(), []
+    monkeypatch.setattr(Voiceprints, "with_similar", lambda _, name, it: seen.append(store.roster.revision()) or it)
+    assert enrolment.finish().isdigit()
+    assert (seen, "alice" in people, store.invitations.open()) == ([before], True, [])

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from vfstream.audio.units import Samples
@@ -127,12 +128,12 @@ class EnrolmentDialogue:
             raise RuntimeError("the voiceprint is not built yet")
         return self._people.drafts.trial(self._draft, prompt, false_accept_rate)
 
-    def enrol(self) -> None:
+    def enrol(self, transaction: AbstractContextManager[object] | None = None) -> None:
         """Store the person, after `prepare` if that is still to do and finds nothing to record again."""
         if not self.ready:
             self.prepare()
         if self._draft and not self._cancelled.is_set():
-            self._people.drafts.save(self._draft, consent=self._consent, actor=self._actor)
+            self._people.drafts.save(self._draft, consent=self._consent, actor=self._actor, transaction=transaction)
             self.enrolled = True
 
     def start_over(self) -> None:

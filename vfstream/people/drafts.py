@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from vfstream.engine.attempt import AttemptScorer
@@ -114,16 +115,28 @@ class Drafts:
         candidates = {draft.name: Voiceprint.from_bytes(draft.voiceprint.data)}
         return self._engine.attempt(candidates, cohort, prompt=prompt, false_accept_rate=false_accept_rate)
 
-    def save(self, draft: Draft, *, consent: str = "", actor: str | None = None) -> Person:
-        """`consent` is the statement that the person agreed to. Added takes fall under that of their enrolment."""
+    def save(
+        self,
+        draft: Draft,
+        *,
+        consent: str = "",
+        actor: str | None = None,
+        transaction: AbstractContextManager[object] | None = None,
+    ) -> Person:
+        """`consent` is the statement that the person agreed to. Added takes fall under that of their enrolment.
+
+        A caller's `transaction` is entered only after the comparison with every other voice, so no door waits for that.
+        """
         roster, actor = self._store.roster, actor or self._actor
         if draft.added_to is None:
             name = self.check_name(draft.name, replace=draft.replace)
             naming = {"replace": draft.replace, "reuse_name": draft.reuse_name}
             voiceprint = self._voiceprints.with_similar(name, draft.voiceprint)
-            return roster.add(name, draft.takes, voiceprint, consent=consent, actor=actor, **naming)
-        if not roster.add_takes(draft.added_to, draft.takes, draft.voiceprint, actor=actor):
-            raise _changed(draft.added_to)
+            with transaction or nullcontext():
+                return roster.add(name, draft.takes, voiceprint, consent=consent, actor=actor, **naming)
+        with transaction or nullcontext():
+            if not roster.add_takes(draft.added_to, draft.takes, draft.voiceprint, actor=actor):
+                raise _changed(draft.added_to)
         return roster.person(draft.name)
 
     def _voice_warnings(self, name: str, takes: Sequence[Take]) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 import logging
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from vfstream.config import Config
@@ -79,6 +80,7 @@ class InvitedEnrolment:
         self._consent = consent
         self._actor = f"invitation at {door}"
         self._passed = False
+        self._pin: str | None = None
         self.dialogue = EnrolmentDialogue(
             people, invitation.name, prompts, add=invitation.has_voice, consent=consent, actor=self._actor
         )
@@ -104,16 +106,22 @@ class InvitedEnrolment:
         """Returns their new PIN, if they need one."""
         if not self._passed:
             raise RuntimeError("no trial was passed")
-        name, roster = self._invitation.name, self._store.roster
         for warning in self.dialogue.warnings:
-            _log.warning("%s is enrolling with an invitation. %s", name, warning)
+            _log.warning("%s is enrolling with an invitation. %s", self._invitation.name, warning)
+        self.dialogue.enrol(self._using_code())
+        return self._pin
+
+    @contextmanager
+    def _using_code(self) -> Iterator[None]:
+        """The transaction in which the takes are stored."""
+        name, roster = self._invitation.name, self._store.roster
         with roster.changing():
             self._store.invitations.use(self._invitation)
-            self.dialogue.enrol()
+            yield
             if not roster.person(name).consent:
                 roster.record_consent(name, self._consent, actor=self._actor)
             admin = Admin(self._store, self._config, self._actor)
-            return admin.set_pin(name) if self._needs_pin(admin) else None
+            self._pin = admin.set_pin(name) if self._needs_pin(admin) else None
 
     def _needs_pin(self, admin: Admin) -> bool:
         """Whether this door, or one of theirs, takes no other claim that they can make."""
