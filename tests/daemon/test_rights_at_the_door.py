@@ -12,6 +12,8 @@ from tones import tone
 
 from vfstream.access.lockout import DAY, Lockout, Strike
 from vfstream.access.rules import Claim
+from vfstream.cli.checks.files import check_store
+from vfstream.door.door import NO_WAY_IN
 from vfstream.engine.outcome import Take
 from vfstream.mqtt.messages import sign
 from vfstream.people.admin import Admin
@@ -241,3 +243,16 @@ def test_a_lockout_from_a_clock_that_was_ahead_runs_out_in_its_own_time(site, co
     wait_until(lambda: site.store.lockouts.get("person", "alice").until < time.time())
     assert controller.visit("stranger") == "no_match"
     assert strikes(site)["person", "alice"] == 6
+
+
+def test_a_door_whose_default_claims_let_nobody_in_says_so(site, start, monkeypatch):
+    def reported():
+        faults = [found.message for found in check_store(site.node.daemon.config) if found.check == "door front"]
+        return site.node.daemon.doors["front"].publisher.problem, faults
+
+    monkeypatch.setattr("vfstream.door.door.CHECK_SECONDS", 0.05)
+    access = start(LOCK)
+    access.add_card("bob", "B2"), access.grant("alice", "front", start="1d")
+    wait_until(lambda: reported() == (NO_WAY_IN, ["allowed, but without a card or a PIN: alice"]))
+    access.set_pin("alice", PIN)
+    wait_until(lambda: reported() == (None, []))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from vfstream.access.events import DoorState, DoorView
@@ -15,11 +15,18 @@ from vfstream.door.publisher import DoorPublisher
 from vfstream.door.reader import CardReader
 from vfstream.door.services import Services
 from vfstream.door.session import DoorSession
+from vfstream.door.store_calls import CHECK_SECONDS
 from vfstream.engine.outcome import Reason
 from vfstream.mqtt.client import refusal
 from vfstream.sources.opening import open_source
 from vfstream.sources.subscribers import monitor
 from vfstream.sources.wyoming import WyomingSource
+from vfstream.store import Store, StoreError
+
+NO_WAY_IN = (
+    "nobody who has a right to this door has a card or a PIN; give them one, or add `claims: [name, card, pin]` to "
+    "let the voice alone open it"
+)
 
 
 class Door:
@@ -91,8 +98,21 @@ class Door:
         ]
         if self.config.expects_sound:
             jobs.append(self.source.expect_sound())
+        if self.config.claims is None and self.rules.claims == {"card", "pin"}:
+            jobs.append(self._check_way_in())
         self._tasks = [tasks.create_task(job, name=f"door {self.name}") for job in jobs]
         self.update_status()
+
+    async def _check_way_in(self) -> None:
+        """For a door that takes only cards and PINs by default. The config cannot tell whether anybody has one."""
+        store, call, checked = self._services.people.store, self._services.store.call, None
+        while True:
+            with suppress(StoreError):
+                if (revision := await call(store.roster.revision)) != checked:
+                    shut = await call(partial(_all_lack_credentials, store, self.name))
+                    self.publisher.set_problem("claims", NO_WAY_IN if shut else None)
+                    checked = revision
+            await asyncio.sleep(CHECK_SECONDS)
 
     def update_status(self) -> None:
         """After a change in what the doors share."""
@@ -125,3 +145,10 @@ class Door:
             await asyncio.wait(self._tasks)
         if self.publisher.loudspeaker:
             await self.publisher.loudspeaker.stop()
+
+
+def _all_lack_credentials(store: Store, door: str) -> bool:
+    """Blocks. Whether people have a right to the door, at whatever hours, and none of them has a card or a PIN."""
+    entitled = [member for member in store.rights.members(door=door) if member.has_voice and member.grants]
+    cards = store.rights.cards()
+    return bool(entitled) and not any(member.has_pin or member.name in cards for member in entitled)

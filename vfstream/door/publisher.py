@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 DECISION_SECONDS = 5
 """How long a decision holds."""
 
-Part = Literal["store", "broker", "unlock", "reader", "audio", "say"]
+Part = Literal["store", "broker", "unlock", "reader", "audio", "say", "claims"]
 """What can be at fault. Of several problems, the status shows the first in this order."""
 _PARTS: tuple[Part, ...] = get_args(Part)
 _WARNING_SECONDS = 10.0
