@@ -50,5 +50,5 @@ class Presentations:
 
 
 def presentation_name(door: str, claim: Claim) -> str:
-    """The same on every node, and no door's name."""
+    """Of its lease, which is the same on every node. The slash keeps it apart from the doors' own leases."""
     return f"{door}/{hashlib.sha256(card_key(claim.card or '').encode()).hexdigest()[:16]}"

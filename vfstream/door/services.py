@@ -32,7 +32,7 @@ class Services:
     presentations: Presentations = field(default_factory=Presentations)
 
     def notify(self, event: DoorEvent) -> None:
-        """A observer that falls behind loses its oldest events."""
+        """An observer that falls behind loses its oldest events."""
         for queue in self.observers:
             if queue.full():
                 queue.get_nowait()

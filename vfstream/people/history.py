@@ -38,7 +38,6 @@ ERASED = "(erased)"
 """In place of the name in an accept, which only an erasure leaves without one."""
 
 _DETAIL_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00")
-# Some spreadsheets cut a line at semicolons whatever the quoting, so a formula can also start after one.
 
 
 class Page(NamedTuple):

@@ -18,20 +18,8 @@ MAX_TEXT_LENGTH = 1000
 DECISIONS = ("accept", "reject")
 EVENTS = (
     *DECISIONS,
-    *("add_person", "call"),
-    *(
-        "call",
-        "verify",
-        "trial",
-        "enrol",
-        "replace",
-        "add_takes",
-        "consent",
-        "rename",
-        "delete",
-        "adapt",
-        "undo_adaptation",
-    ),
+    *("call", "verify", "trial"),
+    *("add_person", "enrol", "replace", "add_takes", "consent", "rename", "delete", "adapt", "undo_adaptation"),
     *("invite", "cancel_invitation"),
     *("grant", "revoke", "suspend", "resume", "confirm_name", "join_group", "leave_group", "delete_group"),
     *("add_card", "remove_card", "set_pin", "remove_pin", "give_pass", "end_pass", "clear_lockout"),
