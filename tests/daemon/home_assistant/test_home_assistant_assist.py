@@ -140,6 +140,8 @@ def test_a_wyoming_satellite_takes_the_answer_after_its_wake_word(
     satellite.speak(tone("alice"))
     wait_until(lambda: home.notes("unlock") and "Welcome, alice" in synthesiser.said)
     assert re.fullmatch(r"Please say \d(, \d){4}", synthesiser.said[0])
+    # The satellite must not be removed in the middle of its announcement.
+    wait_until(lambda: not any(state["attributes"].get("current") for state in home.rest("states")))
 
 
 def test_a_media_player_speaks_the_prompt_and_the_result(site, controller, home, synthesiser):
