@@ -166,3 +166,15 @@ def test_a_viewer_is_offered_no_change(page, console):
         }
         links = page.locator("nav a:visible").all_inner_texts()
         assert set(links) <= {"Live", "People", "Groups", "Log", "Report", "Door panel"}
+
+
+def test_a_name_that_fits_two_groups_joins_neither(page, console):
+    console.admin.add_person("ann")
+    for group in ("Staff", "staff"):
+        console.admin.grant(group, "front", group=True)
+    page.goto(f"{console.url}person?name=ann#token={console.tokens['console']}")
+    press(page, "Join a group")
+    page.locator("dialog input").fill("STAFF")
+    press(page, "Join")
+    expect(page.locator("dialog .notice")).to_have_text("Do you mean staff or Staff?")
+    assert console.admin.person("ann").groups == []

@@ -23,6 +23,7 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
     console.enrol(HOSTILE)
     console.reload(front=store_door(claims=["pin", "card"]), web={"words": {"cancel": "<i>Avbryt"}})
     page.set_viewport_size(PHONE_ON_ITS_SIDE)
+    page.clock.install()
     title = open_panel(page, console)
     expect(title).to_have_text("Nobody can use this door now")
     expect(page.get_by_role("button")).to_have_count(0)
@@ -64,6 +65,7 @@ def test_a_door_of_pins_and_cards_on_a_phone_on_its_side(page, console):
     console.call(console.daemon.doors["front"].session.cancel)
 
     console.lock("holder", HOSTILE)
+    page.clock.fast_forward(4000)
     expect(title).to_have_text("Enter your PIN")
     page.keyboard.type(f"{pin}\n")
     expect(page.locator("#wait")).to_have_text(re.compile(r"1[345]:\d\d"))
@@ -100,9 +102,11 @@ def test_the_panel_recovers_untouched(page, console):
     console.reload(front=door())
     page.context.clear_permissions()
     page.context.grant_permissions([])
+    page.clock.install()
     title = open_panel(page, console)
     expect(page.get_by_role("alert")).to_contain_text("Allow it for this site")
     page.context.grant_permissions(["microphone"])
+    page.clock.fast_forward(2000)
     expect(title).to_have_text("Who is there?")
 
     second = page.context.new_page()
@@ -119,8 +123,10 @@ def test_the_panel_recovers_untouched(page, console):
     assert not page.get_by_text("Listening").is_visible()
     expect(title).to_contain_text("Please try again")
     assert not any(lockout.failures for lockout in console.admin.lockouts())
+    page.clock.fast_forward(4000)
     expect(title).to_have_text("The microphone is off")
     page.evaluate("unplugged = false")
+    page.clock.fast_forward(2000)
     expect(title).to_have_text("Who is there?")
 
     file = console.environment.folder / "panel"
@@ -130,6 +136,7 @@ def test_the_panel_recovers_untouched(page, console):
     assert not page.evaluate("microphoneInUse()")
     file.write_text(console.tokens["panel"])
     console.reload()
+    page.clock.fast_forward(3000)
     expect(title).to_have_text("Who is there?")
     assert page.evaluate("microphoneInUse()")
 
@@ -176,6 +183,7 @@ def test_every_tap_counts_for_the_screen_that_it_was_meant_for(page, console):
         page.set_viewport_size(size)
         assert fits(page, height=True), size
         expect(key(page, "OK")).to_be_in_viewport(ratio=1)
+    page.clock.fast_forward(1000)  # a tap is dropped while the keys have only just moved
     places = {name: centre(key(page, name)) for name in ("OK", *"0123456789")}
     for name in (*"111222", "OK"):
         page.mouse.click(*places[name])

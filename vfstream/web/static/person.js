@@ -112,7 +112,12 @@ async function askForGroup() {
   const groups = all.filter((group) => !person.groups.includes(group));
   const groupField = field("Group", "group", { required: true, maxLength: 100, hint: "A new name makes a new group." });
   suggestNames($("input", groupField), async () => groups)(groups.slice(0, MAX_SUGGESTED_GROUPS).map((group) => [group]));
-  ask({ title: `Add ${who.name} to a group`, fields: [groupField], confirm: "Join", submit: ({ group }) => change("groups/member", { ...who, group: new NameIndex(all).spellings(group)[0] ?? group, member: true }) });
+  function submit({ group }) {
+    const meant = new NameIndex(all).spellings(group);
+    if (meant.length > 1) throw new Error(`Do you mean ${meant.join(" or ")}?`);
+    return change("groups/member", { ...who, group: meant[0] ?? group, member: true });
+  }
+  ask({ title: `Add ${who.name} to a group`, fields: [groupField], confirm: "Join", submit });
 }
 
 function askForName() {
