@@ -206,7 +206,7 @@ def test_a_report_counts_each_person_at_each_door_and_names_who_should_add_takes
         for moment, (name, door, reason) in enumerate([*visits, ("bob", "lab", "match")], 1):
             store.audit.record(Entry("accept" if reason == "match" else "reject", moment, name, door, reason=reason))
     report = History(store).report(1, len(visits) + 1)
-    assert [(row.name, *row[2:]) for row in report.visits] == [
+    assert [(row.name, *row[2:6]) for row in report.visits] == [
         ("alice", "front", 30, 3, {"no_match": 3}),
         ("bob", "lab", 5, 3, {"no_match": 3}),
         (None, "lab", 0, 1, {"unknown_speaker": 1}),
@@ -218,7 +218,7 @@ def test_a_report_counts_a_failed_unlock_once_as_a_refusal(store, access):
     for moment, door, claim in [(1, "front", "c"), (1, "lab", "c"), (2, "front", "d"), (40 * 86400, "front", "c")]:
         store.audit.record(Entry("accept", moment, "alice", door, claim, "match"))
     store.audit.record(Entry("reject", 4, "alice", "front", "c", "error"))
-    assert [row[2:] for row in History(store).report().visits] == [("front", 2, 1, {"error": 1}), ("lab", 1, 0, {})]
+    assert [row[2:6] for row in History(store).report().visits] == [("front", 2, 1, {"error": 1}), ("lab", 1, 0, {})]
 
 
 def test_pages_of_the_log_hold_each_match_once_and_a_misspelt_filter_is_an_error(store):
