@@ -128,7 +128,7 @@ class DigitAnswer:
         buffer = self._buffer
         buffer.add(frames)
         if frames is not HELD:
-            spoken = np.flatnonzero(frames.speech[::-STEP_HOPS]) if frames else []
+            spoken = np.flatnonzero(frames.speech[::-STEP_HOPS] if frames else [])
             self._silent_steps = int(spoken[0]) if len(spoken) else self._silent_steps + BLOCK_STEPS
             due = buffer.speech_seconds >= MIN_SPEECH_SECONDS and buffer.silence_seconds <= _PAUSE_SECONDS
             if due and self._caught_up().at_end(self._silent_steps):
