@@ -34,7 +34,7 @@ class Corpus:
         if not options.model.is_file():
             sys.exit("there is no speaker model: run `vfstream model fetch`, or name one with --model")
         if not options.clips.is_dir():
-            sys.exit("there are no clips: assemble them as docs/corpus.md says, or name their folder with --clips")
+            sys.exit("there are no clips: see docs/measurements/corpus.md, or name their folder with --clips")
         return cls(options.rendered.resolve(), options.clips.resolve(), options.model.resolve())
 
     def protocol(self, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""What enrolment refuses, repairs and warns about. docs/enrolment.md gives the figures.
+"""What enrolment refuses, repairs and warns about. docs/measurements/checks.md gives the figures.
 
 python -m benchmarks.enrolment RENDERED [--built-in] [--parts healthy voices misreadings channels members] [--every N]
 

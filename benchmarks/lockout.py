@@ -1,4 +1,4 @@
-"""Simulates people and strangers at one door under the default lockout, and prints the tables of docs/lockout.md.
+"""Simulates people and strangers at one door under the default lockout, for docs/measurements/checks.md.
 
 It runs the doors' own policy and choice of subjects on a simulated clock. Verdicts are drawn at random.
 """

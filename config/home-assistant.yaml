@@ -1,4 +1,4 @@
-# A home with Home Assistant, where each door shows up as a device. See docs/home-assistant.md and docs/assist.md.
+# A home with Home Assistant, where each door shows up as a device. See docs/home-assistant.md.
 # The doors that unlock take a card first, and the voice confirms it: `vfstream grant` and `vfstream card add` set people up.
 mqtt:
   host: homeassistant.local

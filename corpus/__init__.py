@@ -1,4 +1,4 @@
-"""Makes, checks and scores the evaluation corpus, apart from the product. docs/corpus.md describes it."""
+"""Makes, checks and scores the evaluation corpus, apart from the product. docs/measurements/corpus.md describes it."""
 
 import os
 from pathlib import Path

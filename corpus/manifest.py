@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="make the list from the clips")
     args = parser.parse_args()
     if not (found := survey(args.clips)):
-        parser.error(f"there are no clips in {args.clips}: see docs/corpus.md")
+        parser.error(f"there are no clips in {args.clips}: see docs/measurements/corpus.md")
     if args.write:
         write(found, MANIFEST)
     listed = read(MANIFEST)

@@ -281,7 +281,7 @@ def main() -> None:
     args = parser.parse_args()
     known = [*protocols(args.clips), *(["telephone"] if (args.clips / "train/speechocean").is_dir() else [])]
     if not known:
-        parser.error(f"there are no clips in {args.clips}: see docs/corpus.md")
+        parser.error(f"there are no clips in {args.clips}: see docs/measurements/corpus.md")
     if unknown := set(args.names) - set(known):
         parser.error(f"no protocol {', '.join(sorted(unknown))}; there are: {', '.join(known)}")
     for name in args.names or known:

@@ -46,7 +46,7 @@ def _isolated(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def clips():
-    require(CLIPS.is_dir(), "the corpus (docs/corpus.md)")
+    require(CLIPS.is_dir(), "the corpus (docs/measurements/corpus.md)")
     return CLIPS
 
 

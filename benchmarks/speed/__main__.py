@@ -1,6 +1,6 @@
-"""Measures CPU, delay and memory beside sherpa-onnx, one thread each, and prints the tables of docs/speed.md.
+"""Measures CPU, delay and memory beside sherpa-onnx, one thread each, for docs/measurements/speed.md.
 
-python -m benchmarks.speed build/protocols --write docs/speed.md
+python -m benchmarks.speed build/protocols --write docs/measurements/speed.md
 """
 
 import argparse

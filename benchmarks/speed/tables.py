@@ -1,4 +1,4 @@
-"""The figures, and the tables of docs/speed.md."""
+"""The figures, and the tables of docs/measurements/speed.md."""
 
 import math
 from collections.abc import Mapping, Sequence
