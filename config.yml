@@ -1,7 +1,7 @@
 # Describes the Home Assistant add-on to the Supervisor. It is here, and not in a folder, because the Supervisor builds
 # the Dockerfile beside it and gives the build no file from further up. The daemon's example configs are in config/.
 name: vfstream
-version: 0.1.0
+version: 0.2.0
 slug: vfstream
 description: Tells Assist who spoke, and verifies voices at doors
 arch: [aarch64, amd64]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from vfstream.sources.files import read_audio, read_blocks
     from vfstream.store import Person, StoreError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Again",
