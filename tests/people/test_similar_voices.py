@@ -10,8 +10,10 @@ from vfstream.people.candidates import CandidateLoader
 from vfstream.people.people import People
 from vfstream.people.voiceprints import Voiceprints
 from vfstream.store import Store
+from vfstream.store.vault import StoredVoiceprint
 
 OWNER, TWIN = 40, 40.01
+OTHER = StoredVoiceprint("other models", Voiceprint({"embeddings": np.ones((1, 64))}).to_bytes())
 
 
 class Voices:
@@ -70,3 +72,19 @@ def test_a_rebuild_pairs_people_from_an_earlier_release(site):
     upgraded = People(site.store, Voices("second"))
     assert not any(error for _, error in upgraded.rebuild())
     assert "twin" in cohort(upgraded, "owner")
+
+
+@pytest.mark.parametrize(("earlier", "built"), [("first", 3), (None, MAX_COHORT + 1)])
+def test_after_a_change_of_models_a_claim_waits_for_the_similar_voices_if_they_are_known(
+    site, monkeypatch, earlier, built
+):
+    if earlier is None:
+        site.store.roster.add(
+            "unknown", [Take(np.full(16, 50, np.float32))], OTHER, replace=False, consent="", actor=None
+        )
+    monkeypatch.setattr(Voiceprints, "_keep_rebuilt", lambda _, stop: stop.wait())
+    voiceprints = Voiceprints(site.store, Voices("second"))
+    with voiceprints.rebuilding():
+        found = CandidateLoader(site.store, voiceprints).load("owner").cohort
+    assert len(site.store.roster.stamps()) - len(site.store.vault.stale("second")) == built == len(found) + 1
+    assert not earlier or "twin" in {stamp.name for stamp in found}

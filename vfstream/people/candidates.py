@@ -40,8 +40,8 @@ class CandidateLoader:
     def load(self, names: Names, *, wait: bool = True) -> Candidates:
         """The cohort is those who sound most like the candidates, and then the longest enrolled.
 
-        A score is more lenient for each voiceprint that is missing. So while a thread rebuilds them, this waits for
-        all that it needs, for a limited time or not at all, and then raises RebuildingError.
+        A similar voice is kept out only by its voiceprint. So while a thread rebuilds them, this waits for those
+        that it needs, for a limited time or not at all, and then raises RebuildingError.
         """
         deadline = None
         if self._voiceprints.has_rebuild_thread:
@@ -64,6 +64,8 @@ class CandidateLoader:
         claimed = {stamp.name for stamp in stamps}
         pool = [*self._most_similar(claimed), *pool]
         cohort = list({stamp.name: stamp for stamp in pool if stamp.name not in claimed}.values())[:MAX_COHORT]
+        if len(stamps) == 1:
+            cohort = self._voiceprints.awaited(stamps[0], cohort)[:MAX_COHORT]
         others = self._voiceprints.load(cohort, deadline)
         missing = {*stamps, *cohort} - found.keys() - others.keys()
         if any(self._roster.stamp(stamp.name) != stamp for stamp in missing):

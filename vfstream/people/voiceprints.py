@@ -23,6 +23,10 @@ CACHED = 128
 
 _PAIRED = 8
 """Of the voices that are there when a voiceprint is stored. Later ones add their own pairs."""
+_AWAITED = 2
+"""While the site is being rebuilt, a claim waits for this many of the most similar voices."""
+_YIELD_SECONDS = 1.0
+"""The rebuild thread pauses for so long after a claim has needed a rebuild, since the claim may need more."""
 _POLL_SECONDS = 5.0
 _STOP_SECONDS = 1.0
 _MAX_RETRY_SECONDS = 300.0
@@ -53,6 +57,8 @@ class Voiceprints:
         self._failures: dict[Stamp, _Failure] = {}
         self._lock = threading.Lock()
         self._building = threading.Lock()
+        self._yield_until = 0.0
+        self._has_backlog = False
         self.has_rebuild_thread = False
 
     def load(self, stamps: Sequence[Stamp], deadline: float | None) -> dict[Stamp, Voiceprint]:
@@ -72,6 +78,25 @@ class Voiceprints:
                 found[stamp] = voiceprint
         return found
 
+    def awaited(self, claimed: Stamp, cohort: list[Stamp]) -> list[Stamp]:
+        """The cohort while the site is being rebuilt: the most similar voices, and whoever else of `cohort` is ready.
+
+        The voiceprints of earlier models tell which are similar. Without those, the claim needs its whole cohort.
+        """
+        stale = set(self._store.vault.stale(self._engine.fingerprint)) if self._has_backlog else set()
+        if not stale - {claimed}:
+            return cohort
+        for fingerprint in self._store.vault.fingerprints(claimed.name):
+            if fingerprint == self._engine.fingerprint:
+                continue
+            found = ((stamp, self._stored(stamp, fingerprint)) for stamp in self._store.roster.stamps())
+            centres = {stamp: voiceprint.centre for stamp, voiceprint in found if voiceprint}
+            if centres.keys() >= {claimed, *stale} and len(own := centres.pop(claimed)):
+                similarities = {stamp: float(centre @ own) for stamp, centre in centres.items()}
+                closest = heapq.nlargest(_AWAITED, similarities, similarities.__getitem__)
+                return [*closest, *(stamp for stamp in cohort if stamp not in stale and stamp not in closest)]
+        return cohort
+
     def peek(self, stamps: Sequence[Stamp], deadline: float) -> dict[Stamp, Voiceprint]:
         """Those that exist or can be rebuilt before the monotonic `deadline`. Stored ones do not enter the cache."""
         found: dict[Stamp, Voiceprint] = {}
@@ -86,8 +111,9 @@ class Voiceprints:
         return failure.message if (failure := self._failures.get(stamp)) else None
 
     def version(self) -> Hashable:
-        """Changes with the people, and when a failed rebuild is due again or has succeeded."""
-        return self._store.roster.version(), frozenset((stamp, self._due(stamp)) for stamp in self._failures.copy())
+        """Changes with the people, once the site is rebuilt, and when a failed rebuild is due or has succeeded."""
+        failures = frozenset((stamp, self._due(stamp)) for stamp in self._failures.copy())
+        return self._store.roster.version(), self._has_backlog, failures
 
     def rebuild(
         self, stamp: Stamp, deadline: float | None = None, stop: threading.Event | None = None
@@ -95,6 +121,8 @@ class Voiceprints:
         """None if the person changed meanwhile. A failure leaves all that is stored as it was."""
         if deadline is not None and time.monotonic() >= deadline:
             raise RebuildingError
+        if deadline is not None:
+            self._yield_until = time.monotonic() + _YIELD_SECONDS
         try:
             if (takes := self._store.vault.takes(stamp)) is None:
                 return None
@@ -164,7 +192,7 @@ class Voiceprints:
     def rebuilding(self) -> Iterator[None]:
         stop = threading.Event()
         thread = threading.Thread(target=self._keep_rebuilt, args=[stop], name="rebuild", daemon=True)
-        self.has_rebuild_thread = True
+        self.has_rebuild_thread = self._has_backlog = True
         thread.start()
         try:
             yield
@@ -172,7 +200,7 @@ class Voiceprints:
             stop.set()
             thread.join(_STOP_SECONDS)  # it may be waiting for the store
             with self._building:  # but it must not be in the network's code when the process exits
-                self.has_rebuild_thread = False
+                self.has_rebuild_thread = self._has_backlog = False
 
     def _keep_rebuilt(self, stop: threading.Event) -> None:
         done = None
@@ -190,12 +218,14 @@ class Voiceprints:
         """The longest enrolled first, since they are in every claim's cohort."""
         if stale := self._store.vault.stale(self._engine.fingerprint):
             log.info("rebuilding %d voiceprints for these models", len(stale))
+        self._has_backlog = bool(stale)
         for stamp in stale:
-            if stop.is_set():
+            if stop.wait(max(0, self._yield_until - time.monotonic())):
                 return
             if self._due(stamp) and self._stored(stamp) is None:  # a claim or another node may be first
                 with suppress(EnrolmentError):
                     self.rebuild(stamp, stop=stop)
+        self._has_backlog = False
 
     def _due(self, stamp: Stamp) -> bool:
         failure = self._failures.get(stamp)
@@ -212,9 +242,9 @@ class Voiceprints:
             self._remember(stamp, voiceprint)
         return voiceprint
 
-    def _stored(self, stamp: Stamp) -> Voiceprint | None:
+    def _stored(self, stamp: Stamp, fingerprint: str = "") -> Voiceprint | None:
         try:
-            data = self._store.vault.voiceprint(stamp, self._engine.fingerprint)
+            data = self._store.vault.voiceprint(stamp, fingerprint or self._engine.fingerprint)
         except DamagedError:
             return None
         return None if data is None else Voiceprint.from_bytes(data)

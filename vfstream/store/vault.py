@@ -102,6 +102,12 @@ class Vault:
                 self.similar.replace(stamp.name, voiceprint.similar)
         return True
 
+    def fingerprints(self, name: str) -> list[str]:
+        """Of the person's voiceprints, newest first."""
+        query = select(voiceprints.c.fingerprint).where(voiceprints.c.person == name)
+        with self._database.read() as connection:
+            return list(connection.scalars(query.order_by(voiceprints.c.time.desc())))
+
     def stale(self, fingerprint: str) -> list[Stamp]:
         """The enrolled who have no voiceprint for that engine, the longest enrolled first."""
         built = exists().where(voiceprints.c.person == people.c.name, voiceprints.c.fingerprint == fingerprint)
