@@ -17,7 +17,8 @@ from vfstream.store import StoreError, backup, database, migrations
 from vfstream.store.location import find_database
 
 RELEASED = Path(__file__).with_name("released")
-FORMATS = {"0.1.db": "0001", "0.2.db": "0002"}
+FORMATS = {"0.1.db": "0001", "0.2.db": "0002", "0.3.db": "0003"}
+EARLIER = list(FORMATS)[:-1]
 
 
 @pytest.fixture
@@ -77,6 +78,15 @@ def check_rights(store):
     assert store.rights.has_pass(zoe, 1500)
 
 
+def check_newcomer_and_twin(store):
+    assert not store.roster.person("newcomer").has_voice
+    assert store.rights.member("newcomer").grants == (Grant("front", "sun"),)
+    assert store.rights.cards(["newcomer"]) == {"newcomer": ["00123"]}
+    (take,) = store.vault.takes(store.roster.stamp("twin")).adaptation
+    assert take.confirmed
+    np.testing.assert_array_equal(take.samples, np.arange(80, -80, -1) / 32768)
+
+
 def test_a_store_of_format_1_opens_whole_and_takes_rights(released, reopen):
     released("0.1.db")
     store = reopen()
@@ -113,7 +123,7 @@ def test_the_migration_tells_apart_the_bearers_of_a_name(released, reopen):
     assert [entry.person for entry in store.audit.entries()] == ids
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", EARLIER)
 def test_the_count_of_claims_without_a_name_is_left_to_the_doors_own(released, reopen, name):
     insert = "INSERT INTO lockouts (kind, name, failures, updated, until) VALUES ('{}', 'back', 5, 100, 130)"
     released(name, insert.format("anyone"), insert.format("door"))
@@ -132,7 +142,21 @@ def test_a_store_of_format_2_opens_whole(released, reopen):
     )
 
 
-@pytest.mark.parametrize("name", FORMATS)
+def test_a_store_of_format_3_opens_whole(released, reopen):
+    released("0.3.db")
+    check_zoe(store := reopen())
+    check_rights(store)
+    check_newcomer_and_twin(store)
+    assert store.invitations.find("1918718884970301")[:3] == ("newcomer", False, 4e9)
+    assert store.vault.similar.to(["Zoë"]) == {"twin": 0.75}
+    assert store.clock.stored().latest >= 1_750_000_000
+
+
+def test_the_current_format_has_a_released_store():
+    assert database.REVISION in FORMATS.values()
+
+
+@pytest.mark.parametrize("name", EARLIER)
 @pytest.mark.parametrize("statement", ["SELECT revision FROM site", "SELECT holder FROM leases"])
 def test_what_an_earlier_release_needs_for_an_accept_fails_after_the_migration(released, reopen, name, statement):
     with closing(sqlite3.connect(released(name))) as connection:
@@ -158,3 +182,5 @@ def test_a_released_backup_restores_under_another_key(store, tmp_path, name):
     check_zoe(store)
     if name != "0.1.db":
         check_rights(store)
+    if name == "0.3.db":
+        check_newcomer_and_twin(store)
