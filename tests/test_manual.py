@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from vfstream.config.load import parse_config
+from vfstream.config.web import PanelWords
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("vfstream/**/*.md"))]
@@ -45,3 +47,9 @@ def test_relative_links_and_their_anchors_resolve():
 def test_an_example_config_loads_and_unlocks_only_with_a_card_or_a_pin(text, tmp_path):
     doors = parse_config(text.encode(), tmp_path / "config.yaml").doors
     assert [name for name, door in doors.items() if door.unlock and not door.claim_kinds <= {"card", "pin"}] == []
+
+
+def test_the_panels_words_are_listed_with_their_defaults():
+    blocks = FENCE.findall((ROOT / "docs/console.md").read_text(encoding="utf-8"))
+    [words] = [yaml.safe_load(text)["words"] for _, text in blocks if text.startswith("words:")]
+    assert words == PanelWords().model_dump(exclude_none=True)
