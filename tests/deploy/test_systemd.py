@@ -238,7 +238,7 @@ def test_the_user_unit_locks_the_session_when_somebody_else_talks(machine):
         systemd-run --unit locker dbus-monitor --system interface=org.freedesktop.login1.Session,member=Lock
     """)
     eventually(lambda: machine("systemctl is-active user@2000", check=False) == 0)
-    [block] = [block for block in manual_blocks("background.md") if "vfstream-watch@" in block]
+    [block] = [block for block in manual_blocks("calls.md") if "vfstream-watch@" in block]
     _enrol, steps = block.split("\n", 1)
     machine(f"cd /opt/vfstream/share/vfstream; {as_alice} sh -ec {shlex.quote(steps)}")
 
