@@ -39,7 +39,7 @@ FROM numbers
 
 def add_people(store: Store, numbers: range, fingerprint: str = "") -> None:
     """Each with three doors of their own, a group, a card, a PIN, and an empty voiceprint for that engine."""
-    blank = {"enrolment": "", "version": "", "key": b"", "has_digits": True, "enrolled_at": 0, "consent": ""}
+    blank = {"enrolment": "1", "version": "", "key": b"", "has_digits": True, "enrolled_at": 0, "consent": ""}
     empty = {"fingerprint": fingerprint, "time": 0, "data": b""}
     hours = "mon-sun 00:00-24:00"
     tables = {

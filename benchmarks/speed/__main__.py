@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peer
 from benchmarks.corpus import Corpus
-from benchmarks.speed import audio, commands, console, daemon, engine
+from benchmarks.speed import audio, commands, console, daemon, desktop, engine, members
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.tables import Row, render
 
@@ -43,6 +43,9 @@ PARTS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "upgrade": daemon.upgrade,
     "rights": console.claims,
     "console": console.pages,
+    "import": members.table,
+    "fallback": members.second_credential,
+    "watch": desktop.watch,
     "files": audio.files,
     "rtsp": audio.cameras,
     "wyoming": audio.wyoming,
