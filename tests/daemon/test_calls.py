@@ -20,6 +20,7 @@ from vfstream.door import calls
 from vfstream.engine.outcome import Take
 from vfstream.errors import VfstreamError
 from vfstream.mqtt.messages import iso, sign
+from vfstream.sources.source import MAX_MESSAGE_BYTES
 
 CALLS = {"mode": "calls"}
 TOPIC = "vfstream/door/front/call"
@@ -80,6 +81,35 @@ def test_each_call_has_its_own_evidence_and_outcome(site, exchange):
     }
 
 
+def test_a_call_without_a_name_is_no_match_once_a_second_person_is_verified(site, exchange):
+    site.start(CALLS)
+    exchange.start("a")
+    for name in ("alice", "bob"):
+        exchange.speak("a", name)
+        assert exchange.until("a", name)["state"] == "verified"
+    assert exchange.stop("a") == "no_match"
+    assert logged(site, 1) == {"a": ("alice", "no_match")}
+
+
+@pytest.mark.parametrize("loss", ["unreadable", "broker"])
+def test_a_match_needs_a_verification_after_the_last_loss_of_audio(site, exchange, loss):
+    node = site.start(CALLS)
+    for call in ("lost", "back"):
+        exchange.start(call, speaker="alice")
+        exchange.speak(call, "alice")
+        exchange.until(call, "verified")
+        if loss == "broker":
+            node._loop.call_soon_threadsafe(node.daemon.doors["front"].interrupt, "the broker has stalled")
+        else:
+            exchange.send(call, "audio", bytes(MAX_MESSAGE_BYTES + 2))
+        exchange.until(call, "unsure")
+    exchange.speak("back", "alice")
+    exchange.until("back", "verified")
+    exchange.send("lost", "stop")
+    last = exchange.until("lost", "ended")
+    assert (last["ended"], bool(last["problem"]), exchange.stop("back")) == ("audio_fault", True, "match")
+
+
 def test_rights_apply_at_the_start_and_during_a_call(site, exchange):
     config = json.loads(site.write(CALLS).read_text())
     del config["doors"]["front"]["allow"]
@@ -116,7 +146,9 @@ def test_a_start_must_be_signed_for_its_own_call_and_counts_once(site, exchange)
     assert [len(exchange.states(call)) for call in ("unsigned", "other", "a")] == [0, 0, 3]
 
 
-@pytest.mark.parametrize("payload", [b"alice", b'{"speaker": ""}', b'{"card": "1"}', b'{"name": "alice"}'])
+@pytest.mark.parametrize(
+    "payload", [b"alice", b'{"speaker": ""}', b'{"speaker": null}', b'{"card": "1"}', b'{"name": "alice"}']
+)
 def test_a_start_that_cannot_be_read_is_not_taken_for_anybody(site, exchange, payload):
     site.start(CALLS)
     exchange.send("a", "start", payload)

@@ -37,19 +37,22 @@ class Call(SourceObserver):
         self.stopped = asyncio.Event()
         self.source = AudioSource(audio, self)
         self.source.keep_history(True)  # while the store is asked for the person's right
+        self.problem = ""
+        """Why audio was last lost or distrusted."""
         self._door = door
         self._first: dict[Talker, tuple[Presence, float]] = {}
-        self._problem = ""
+        self._verified_since_loss = False
 
     def chunk_received(self) -> None:
         self._audio_at = time.monotonic()
         self._door.chunk_received()
 
     def audio_problem(self, problem: str | None) -> None:
-        self._problem = problem or self._problem
+        if problem:
+            self.note_loss(problem)
 
     def dropped(self, cause: str, message: str) -> None:
-        self._problem = message
+        self.note_loss(message)
         self._door.dropped(cause, message)
 
     async def ends_within(self, seconds: float) -> bool:
@@ -62,7 +65,16 @@ class Call(SourceObserver):
         return self._audio_at + IDLE_CALL_SECONDS - time.monotonic()
 
     def note(self, presence: Presence) -> None:
-        self._first.setdefault(presence.state, (presence, time.monotonic() - self.started))
+        seen = presence, time.monotonic() - self.started
+        first, _ = self._first.setdefault(presence.state, seen)
+        if presence.state is Talker.VERIFIED:
+            self._verified_since_loss = True
+            if presence.speaker != first.speaker:
+                self._first.setdefault(Talker.OTHER, seen)
+
+    def note_loss(self, problem: str) -> None:
+        """Anybody may have taken over in audio that was not scored."""
+        self.problem, self._verified_since_loss = problem, False
 
     def outcome(self) -> Verdict:
         """For the log. Somebody else's voice at any time outweighs a verification."""
@@ -70,12 +82,14 @@ class Call(SourceObserver):
         facts = [f"{time.monotonic() - self.started:.0f} s long"]
         facts += [f"verified after {verified[1]:.0f} s"] if verified else []
         facts += [f"somebody else after {other[1]:.0f} s"] if other else []
-        detail = "; ".join(filter(None, [*facts, self._problem]))
-        if decisive := other or verified:
-            speaker = verified[0].speaker if verified else None
-            return Verdict(Reason.NO_MATCH if other else Reason.MATCH, speaker, decisive[0].score, detail=detail)
+        detail = "; ".join(filter(None, [*facts, self.problem]))
+        speaker = verified[0].speaker if verified else None
+        if other:
+            return Verdict(Reason.NO_MATCH, speaker, other[0].score, detail=detail)
+        if verified and self._verified_since_loss:
+            return Verdict(Reason.MATCH, speaker, verified[0].score, detail=detail)
         unsure = Reason.TOO_SHORT if Talker.UNSURE in self._first else Reason.NO_SPEECH
-        return Verdict(Reason.AUDIO_FAULT if self._problem else unsure, detail=detail)
+        return Verdict(Reason.AUDIO_FAULT if self.problem else unsure, speaker, detail=detail)
 
 
 class Calls:
@@ -103,6 +117,7 @@ class Calls:
 
     def interrupt(self, problem: str) -> None:
         for call in self._open.values():
+            call.note_loss(problem)
             call.source.interrupt(problem)
 
     async def close(self) -> None:
@@ -157,7 +172,8 @@ class Calls:
             outcome = Verdict(Reason.ERROR, detail=explain(error))
         finally:
             del self._open[claim.id]
-        self._send(claim.id, last, problem=call.source.problem, ended=outcome.reason)
+        problem = call.problem if outcome.reason is Reason.AUDIO_FAULT else call.source.problem
+        self._send(claim.id, last, problem=problem, ended=outcome.reason)
         try:
             async with self._store_turn:
                 await self._services.store.call(partial(self._record, claim, outcome))

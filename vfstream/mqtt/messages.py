@@ -46,8 +46,8 @@ def read_start(payload: bytes, call_id: str, *, door: str, key: bytes | None, no
     _text({"id": call_id}, "id")
     reply_to = None if key else call_id
     fields = _object(payload, '{"speaker": "alice"}', reply_to)
-    # With a misspelt `speaker`, anybody who has a right would be verified.
-    if "card" in fields or "pin" in fields or ("speaker" not in fields and fields.keys() - {"id", "time", "sig"}):
+    # With a `speaker` that is misspelt or null, anybody who has a right would be verified.
+    if "card" in fields or "pin" in fields or (fields.get("speaker") is None and fields.keys() - {"id", "time", "sig"}):
         raise ClaimError("a call names its person in `speaker`, or is {} to ask who it is", reply_to)
     return _claim(fields | {"id": call_id}, door, key, now), str(fields["sig"]).lower() if key else None
 
