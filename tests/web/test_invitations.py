@@ -14,6 +14,7 @@ from servers import wait_until
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
 from vfstream.engine.outcome import Take
 from vfstream.sources.subscribers import is_recorded
+from vfstream.store import StoreError
 from vfstream.web import enrolment, invited, panel, recording
 
 LINES = ENROLMENT_DIGITS[::-1]
@@ -136,6 +137,16 @@ def test_guessing_codes_locks_nobody_out_and_a_code_works_on_the_pin_pad(console
         assert page.visit(None, OWNER, pin=console.admin.set_pin("alice", "4829137560482913")) == "welcome"
         page.tell("claim", pin=code)
         assert page.next("enrolment")["word"] == "invited"
+
+
+def test_a_panel_is_not_told_why_the_store_cannot_check_a_code(console, monkeypatch):
+    def fail(_):
+        raise StoreError("the store /srv/store.db is damaged")
+
+    monkeypatch.setattr(console.people.store.invitations, "find", fail)
+    with console.socket(*PANEL) as page:
+        page.tell("invitation", pin="1" * 16)
+        assert page.next("result")["word"] == "try_again"
 
 
 def test_a_door_shows_and_says_the_lines_of_an_enrolment_from_the_console(console, tmp_path):

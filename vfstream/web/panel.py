@@ -55,7 +55,7 @@ async def handle(socket: Socket) -> None:
 
 
 class _Panel:
-    """Only `show` sends, and it sends the door as it is now, so a screen that joins in mid-visit gets the digits."""
+    """`show` sends the door as it is now, so a screen that joins in mid-visit gets the digits."""
 
     def __init__(self, socket: Socket, name: str, screen: Screen) -> None:
         self._socket = socket
@@ -120,7 +120,12 @@ class _Panel:
             turn = max(now, self._screens.next_code.get(self._name, now))
             self._screens.next_code[self._name] = turn + CODE_SECONDS
             await asyncio.sleep(turn - now)
-            invitation = await asyncio.to_thread(self._daemon.people.store.invitations.find, message.pin or "")
+            try:
+                invitation = await asyncio.to_thread(self._daemon.people.store.invitations.find, message.pin or "")
+            except StoreError as error:  # its text is for the log, not for whoever stands at the door
+                self._door.publisher.dropped("error", f"cannot check an invitation code: {error}")
+                await self._socket.send("result", word="try_again", wait=0)
+                continue
             if invitation and self._in_use:
                 consent = _words(self._daemon, self._name)["consent"] or CONSENT
                 self._visitor = InvitedVisitor(self._daemon, self._name, self._screen, invitation, consent)
