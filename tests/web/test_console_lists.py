@@ -178,3 +178,12 @@ def test_a_name_that_fits_two_groups_joins_neither(page, console):
     press(page, "Join")
     expect(page.locator("dialog .notice")).to_have_text("Do you mean staff or Staff?")
     assert console.admin.person("ann").groups == []
+
+
+def test_the_log_keeps_calls_apart_from_changes(page, console):
+    console.admin.add_person("alice")
+    console.people.store.audit.record(Entry("call", time.time(), "alice", "front", reason="match"))
+    open_page(page, console, "log")
+    for label, event in (("Changes", "add person"), ("Calls", "call")):
+        page.get_by_label("Result").select_option(label=label)
+        expect(page.locator("tbody .badge")).to_have_text([event])

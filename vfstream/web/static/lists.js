@@ -4,7 +4,7 @@ import { act, link, withQuery } from "./console.js";
 import { $, element, setText } from "./page.js";
 import { joined } from "./words.js";
 
-export const PAGE_ROWS = 50;
+const PAGE_ROWS = 50;
 
 export const name = (text) => element("bdi", "", text);
 export const personLink = (person) => link(withQuery("person", { name: person }), "", name(person));

@@ -7,8 +7,8 @@ import { button, drawRows, entryName, eventBadge, facts, tableRow } from "./list
 import { $, setText } from "./page.js";
 import { endOfDay, joined, reasonWords, secondWords } from "./words.js";
 
-const KINDS = { visits: ["accept", "reject"], accept: ["accept"], reject: ["reject"], runs: ["start", "stop", "crash"], "": [] };
-KINDS.changes = site.events.filter((event) => ![...KINDS.visits, ...KINDS.runs, "verify", "trial"].includes(event));
+const KINDS = { visits: ["accept", "reject"], accept: ["accept"], reject: ["reject"], calls: ["call"], runs: ["start", "stop", "crash"], "": [] };
+KINDS.changes = site.events.filter((event) => ![...KINDS.visits, ...KINDS.calls, ...KINDS.runs, "verify", "trial"].includes(event));
 
 const form = $("#filter");
 const table = $("#entries");
