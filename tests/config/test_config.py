@@ -207,3 +207,8 @@ def test_errors_that_aliases_repeat_are_not_all_worked_out(load, monkeypatch, st
         load(f"{start}  first: &door {{{keys}}}\n" + "".join(f"  d{number}: *door\n" for number in range(500)))
     assert len(str(caught.value).splitlines()) == 101
     assert len(asked) < 600
+
+
+def test_a_bad_name_of_an_administrator_is_listed_with_the_other_problems(load):
+    with pytest.raises(VfstreamError, match=r"(?s):4: nod: unknown key.*:7: web\.administrators\.a+: a name is 1 to"):
+        load(f"{DOOR}nod: a\nweb:\n  administrators:\n    {'a' * 101}: {{token_file: t}}")

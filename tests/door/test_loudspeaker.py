@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from servers import wait_until
 
 from vfstream.config.actions import SayConfig
+from vfstream.config.load import parse_config
 from vfstream.door.loudspeaker import Loudspeaker
 
 
@@ -65,7 +66,8 @@ def test_a_program_that_hangs_is_stopped_with_its_children(tmp_path):
 
 
 def test_a_command_in_a_config(tmp_path):
-    say = SayConfig.model_validate({"command": ["./speak", "-s", 150]}, context={"folder": tmp_path})
+    text = b"doors: {a: {allow: all, say: {command: [./speak, -s, 150]}}}"
+    say = parse_config(text, tmp_path / "config.yaml").doors["a"].say
     assert (say.command, say.seconds) == ((str(tmp_path / "speak"), "-s", "150"), 15)
     for bad, why in [
         ({"command": []}, "at least 1"),

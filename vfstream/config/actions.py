@@ -56,14 +56,7 @@ def _program(command: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
 
 
 def _arguments(command: object) -> object:
-    """YAML reads an argument such as 150 as a number."""
-    if isinstance(command, str):
-        return shlex.split(command)
-    return (
-        [str(part) if type(part) in (int, float) else part for part in command]
-        if isinstance(command, list)
-        else command
-    )
+    return shlex.split(command) if isinstance(command, str) else command
 
 
 Command = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_arguments), AfterValidator(_program)]

@@ -9,11 +9,10 @@ from vfstream.audio.pcm import MAX_CHANNELS, Encoding, Format
 from vfstream.audio.resample import MAX_RATE, MIN_RATE
 from vfstream.config.actions import SayConfig, UnlockConfig
 from vfstream.config.rtsp import RtspUrl, rtsp_conflicts
-from vfstream.config.section import Conflicts, File, Level, Port, Section, Topic
+from vfstream.config.section import Conflicts, File, Level, PersonName, Port, Section, Topic
 from vfstream.config.wyoming import ASSIST_KEYS, ListenHost, Networks, Server, listening_conflicts
 from vfstream.errors import VfstreamError
 from vfstream.scoring.system import check_false_accept_rate
-from vfstream.text import MAX_NAME_LENGTH, canonical, is_name
 
 _PCM_KEYS = {"rate", "format", "channels"}
 _SOURCE_KEYS = {
@@ -39,12 +38,6 @@ def _everyone(value: object) -> object:
     return None if value == "all" else _listed(value)
 
 
-def _name(name: str) -> str:
-    if not is_name(name := canonical(name)):
-        raise ValueError(f"a name is 1 to {MAX_NAME_LENGTH} printable characters")
-    return name
-
-
 def _fraction(rate: float) -> float:
     try:
         return check_false_accept_rate(rate)
@@ -52,7 +45,6 @@ def _fraction(rate: float) -> float:
         raise ValueError(str(error)) from None
 
 
-PersonName = Annotated[str, AfterValidator(_name)]
 FalseAcceptRate = Annotated[float, AfterValidator(_fraction)]
 
 

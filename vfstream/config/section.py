@@ -20,6 +20,7 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from vfstream.errors import VfstreamError
+from vfstream.text import MAX_NAME_LENGTH, canonical, is_name
 
 SERVICE_CREDENTIALS = Path("/run/credentials/vfstream.service")
 """Where systemd keeps the running service's credentials. A command outside the unit looks there, if it needs one."""
@@ -132,9 +133,16 @@ def _level(name: str) -> str:
     return name
 
 
+def _name(name: str) -> str:
+    if not is_name(name := canonical(name)):
+        raise ValueError(f"a name is 1 to {MAX_NAME_LENGTH} printable characters")
+    return name
+
+
 File = Annotated[Path, AfterValidator(_file)]
 """A path, or `credential:NAME` for one of systemd's credentials."""
 Topic = Annotated[str, Field(max_length=512), AfterValidator(_topic)]
 Level = Annotated[str, Field(max_length=64), AfterValidator(_level)]
 """One level of a topic."""
+PersonName = Annotated[str, AfterValidator(_name)]
 Port = Annotated[int, Field(ge=1, le=65535)]

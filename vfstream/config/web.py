@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, HttpUrl
 
 from vfstream.config.broker import MqttConfig
-from vfstream.config.section import Conflicts, File, Level, Section
-from vfstream.text import clean_name
+from vfstream.config.section import Conflicts, File, Level, PersonName, Section
 
 
 def _origin(text: str) -> str:
@@ -96,7 +95,7 @@ class AdministratorConfig(Section):
 class WebConfig(Section):
     token_file: File | None = None
     """Of an administrator without a name."""
-    administrators: dict[Annotated[str, AfterValidator(clean_name)], AdministratorConfig] = Field(default_factory=dict)
+    administrators: dict[PersonName, AdministratorConfig] = Field(default_factory=dict)
     """By the name that the log gives them."""
     host: str = Field("127.0.0.1", pattern=r"^[\w.:%-]+$", max_length=253)
     port: int = Field(8470, ge=0, le=65535)
