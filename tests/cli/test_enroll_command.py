@@ -12,7 +12,8 @@ import soundfile
 from servers import require
 
 from vfstream import EnrolmentError, People
-from vfstream.cli.enroll import parse_prompts, run_dialogue
+from vfstream.cli.dialogue import SpokenPrompts, run_dialogue
+from vfstream.cli.enroll import parse_prompts
 from vfstream.demo.voices import ENROLMENT_DIGITS, OWNER, STRANGER, hiss
 from vfstream.people.dialogue import FREE_SPEECH, EnrolmentDialogue
 from vfstream.store import Store
@@ -190,7 +191,6 @@ def test_a_door_enrols_through_the_broker_into_the_store_of_its_config(cli, brok
 def test_a_door_says_the_digits_and_its_own_voice_is_not_enrolled(broker, builtin_engine, reported):
     from paho.mqtt.client import CallbackAPIVersion, Client
 
-    from vfstream.cli.spoken_prompts import SpokenPrompts
     from vfstream.config import Config
 
     say = {"topic": "tts", "payload": "$digits $token", "seconds": 60} | ({"done_topic": "done"} if reported else {})

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vfstream.cli.enroll import run_dialogue
 from vfstream.cli.options import REJECTED, ModelOption, SystemOption, agrees
 from vfstream.errors import VfstreamError
 
@@ -89,6 +88,7 @@ def _engine_and_rate(model: str | None, system: str) -> tuple["Engine", float]:
 
 
 def _enrol(people: "People", name: str, mic: bool, device: str | None) -> None:
+    from vfstream.cli.dialogue import run_dialogue
     from vfstream.demo.voices import OWNER
     from vfstream.people import enrolment_prompts
     from vfstream.people.dialogue import EnrolmentDialogue

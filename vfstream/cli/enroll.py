@@ -3,13 +3,11 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vfstream.cli.display import progress_bar
 from vfstream.cli.options import (
     CalibrationOption,
     ConfigOption,
@@ -22,13 +20,8 @@ from vfstream.cli.options import (
 from vfstream.errors import VfstreamError
 
 if TYPE_CHECKING:
-    from vfstream.audio.units import Samples
-    from vfstream.cli.spoken_prompts import SpokenPrompts
-    from vfstream.config import Config
     from vfstream.people import People
     from vfstream.people.admin import Admin
-    from vfstream.people.dialogue import EnrolmentDialogue
-    from vfstream.people.recorder import Recorder
 
 app = typer.Typer()
 
@@ -63,6 +56,7 @@ def enroll(
 ) -> None:
     """Enrol a person from recordings, a microphone or a door, or add takes to an enrolment."""
     from vfstream.api import read_take
+    from vfstream.cli.dialogue import run_at_door, run_dialogue, warn
     from vfstream.engine.enrolment import MAX_TAKES
     from vfstream.people import enrolment_prompts
     from vfstream.people.admin import Admin
@@ -95,7 +89,7 @@ def enroll(
                 if add
                 else drafts.enrolment(name, takes, replace=replace, reuse_name=reuse_name)
             )
-            _warn(draft.warnings)
+            warn(draft.warnings)
             drafts.save(draft, consent=consent)
         else:
             asked = FREE_SPEECH if free_speech else said or enrolment_prompts()
@@ -104,7 +98,7 @@ def enroll(
                 people, name, asked, replace=replace, add=add, reuse_name=reuse_name, consent=consent
             )
             if door is not None and settings.config:
-                _run_at_door(dialogue, settings.config, door, say=not (no_say or free_speech))
+                run_at_door(dialogue, settings.config, door, say=not (no_say or free_speech))
             else:
                 with record_microphone(device) as microphone:
                     run_dialogue(dialogue, microphone.read)
@@ -139,92 +133,6 @@ def parse_prompts(text: str, files: int | None) -> list[str]:
     if files is not None and len(strings) != files:
         raise VfstreamError(f"give one prompt for each file, between commas: {files} files, {len(strings)} prompts")
     return ["".join(str(unicodedata.decimal(digit)) for digit in string) for string in strings]
-
-
-def _run_at_door(dialogue: "EnrolmentDialogue", config: "Config", door: str, *, say: bool) -> None:
-    from vfstream.cli.spoken_prompts import SpokenPrompts
-    from vfstream.sources.blocking import record_door
-
-    with record_door(config, door) as microphone:
-        entry = config.doors[door]
-        spoken = SpokenPrompts(config, door, entry.say) if say and entry.say else None
-        if not spoken and entry.audio.source == "wyoming":
-            typer.echo("Say the wake word before each take, and again after any pause.", err=True)
-        run_dialogue(dialogue, microphone.read, spoken)
-
-
-def run_dialogue(
-    dialogue: "EnrolmentDialogue", read: Callable[[], "Samples"], spoken: "SpokenPrompts | None" = None
-) -> None:
-    """Enrol in the terminal. `read` waits for the microphone's next samples, at 16 kHz."""
-    from vfstream.people.recorder import Recorder
-
-    _warn(shown := dialogue.warnings)
-    typer.echo("Stand where you will stand to be let in, and speak as you will then.", err=True)
-    rest, started_over = Recorder().rest, False
-    while not dialogue.ready:
-        if (request := dialogue.request) is None:
-            dialogue.prepare()
-            continue
-        if request.refusal:
-            typer.echo(request.refusal, err=True)
-        if request.offer_start_over and not started_over and _starts_over(ask=spoken is None):
-            dialogue.start_over()
-            started_over = True
-            continue
-        digits = " ".join(request.digits)
-        instruction = f"read aloud:  {digits}" if digits else "talk about anything, in your everyday voice"
-        typer.echo(f"Take {request.index + 1} of {len(dialogue.prompts)}, {instruction}", err=True)
-        if spoken:
-            dialogue.submit(_record_spoken(request.digits, spoken, read))
-        else:
-            recorder = _record(request.digits, rest, read)
-            rest = recorder.rest
-            dialogue.submit(recorder.samples)
-    _warn([warning for warning in dialogue.warnings if warning not in shown])
-    dialogue.enrol()
-
-
-def _record(digits: str, start: "Samples", read: Callable[[], "Samples"]) -> "Recorder":
-    from vfstream.people.recorder import Recorder
-
-    recorder = Recorder(digits)
-    recorder.push(start)
-    with progress_bar() as bar:
-        task = bar.add_task("recording", total=1)
-        while not recorder.push(read()):
-            bar.update(task, completed=recorder.progress, description=f"recording, level {recorder.level_db:4.0f} dB")
-    return recorder
-
-
-def _record_spoken(digits: str, spoken: "SpokenPrompts", read: Callable[[], "Samples"]) -> "Samples":
-    """The door says a few digits at a time, and the answers are joined."""
-    import numpy as np
-
-    from vfstream.door.loudspeaker import DIGITS_AT_ONCE
-
-    answers = []
-    for start in range(0, len(digits), DIGITS_AT_ONCE):
-        some = digits[start : start + DIGITS_AT_ONCE]
-        recorder = _record(some, spoken.speak(some, read), read)
-        answers.append(recorder.samples)
-        if not recorder.progress:
-            break
-    return np.concatenate(answers)
-
-
-def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
-        typer.echo(f"Warning: {warning}", err=True)
-
-
-def _starts_over(*, ask: bool) -> bool:
-    """Yes, where nobody is at a terminal to answer."""
-    why = "The other takes may be the wrong ones"
-    if ask and sys.stdin.isatty():
-        return agrees(f"{why}. Start over?")
-    typer.echo(f"{why}, so all are recorded again.", err=True)
-    return True
 
 
 def _confirms_reuse(people: "People", name: str, *, replace: bool) -> bool:

@@ -5,7 +5,8 @@ import os
 import secrets
 import signal
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from string import Template
 from subprocess import DEVNULL
@@ -22,8 +23,8 @@ from vfstream.text import printable
 
 DIGITS_AT_ONCE = 5
 """Of an enrolment's line: as many as a door asks for. Few people can repeat ten."""
-LONGEST_OVERRUN_SECONDS = 30
 
+_LONGEST_OVERRUN_SECONDS = 30
 _SHORTEST_PLAYBACK_SECONDS = 0.8  # of speech
 _ENDED_PAUSE_SECONDS = 0.9  # longer than a synthesiser's commas
 _REPORTED_PAUSE_SECONDS = 0.3
@@ -60,6 +61,24 @@ class Loudspeaker:
     def prompt(self, digits: str, token: str) -> None:
         # Commas make a synthesiser read digits, not one large number.
         self._say(Template(self.config.text).substitute(digits=", ".join(digits)), token, digits)
+
+    async def dictate(self, digits: str, read: Callable[[], Awaitable[Samples]]) -> Samples | None:
+        """Prompts outside a visit, and reads the door's audio until the digits have been said.
+
+        Returns what followed them, or None if the door never falls silent.
+        """
+        playback, token, reports = Playback(), secrets.token_hex(16), set[bool]()
+        due = time.monotonic() + self.config.seconds
+        with self.reporting(lambda report: reports.add(token.encode() in report)):
+            self.prompt(digits, token)
+            if self.config.preset == "assist":  # a satellite sends nothing before it has spoken
+                return playback.rest
+            while time.monotonic() < due + _LONGEST_OVERRUN_SECONDS:
+                samples = await read()
+                reported = True if True in reports else None if time.monotonic() < due else False
+                if playback.push(samples, reported=reported):
+                    return playback.rest
+        return None
 
     def result(self, speaker: str | None, fallback: Sequence[str]) -> None:
         """`speaker` is who was accepted, or None after a rejection, which may offer a `fallback`."""

@@ -1,8 +1,6 @@
 """Recording an enrolment's takes and its trial, for the enrolment page and for a panel alike."""
 
 import asyncio
-import secrets
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
@@ -11,7 +9,7 @@ import numpy as np
 from vfstream.access.rules import new_prompt
 from vfstream.audio.units import Samples
 from vfstream.door.door import Door
-from vfstream.door.loudspeaker import DIGITS_AT_ONCE, LONGEST_OVERRUN_SECONDS, Loudspeaker, Playback
+from vfstream.door.loudspeaker import DIGITS_AT_ONCE
 from vfstream.engine.attempt import AttemptScorer
 from vfstream.engine.outcome import Again, Verdict
 from vfstream.errors import VfstreamError
@@ -83,28 +81,15 @@ async def door_audio(
     with record(door.source) as recording:
         if loudspeaker := door.publisher.loudspeaker:
             show("speaking")
-            if len(rest := await _speak(door, loudspeaker, recording, digits)):
+            if (rest := await loudspeaker.dictate(digits, lambda: _read(door, recording))) is None:
+                raise AudioLostError("the door never falls silent after a prompt; try again when it is quieter")
+            if len(rest):
                 yield rest
         show("listening")
         if stop:  # a satellite sends nothing between utterances, and the next one would be lost to Assist
             stop.add_done_callback(lambda _: recording.end_burst())
         while not (stop and stop.done()):
             yield await _read(door, recording)
-
-
-async def _speak(door: Door, loudspeaker: Loudspeaker, recording: Recording, digits: str) -> Samples:
-    """Reads the audio until the digits have been said, and returns what followed them."""
-    playback, token, reports = Playback(), secrets.token_hex(16), set[bool]()
-    due = time.monotonic() + loudspeaker.config.seconds
-    with loudspeaker.reporting(lambda report: reports.add(token.encode() in report)):
-        loudspeaker.prompt(digits, token)
-        if loudspeaker.config.preset == "assist":  # a satellite sends nothing before it has spoken
-            return playback.rest
-        while time.monotonic() < due + LONGEST_OVERRUN_SECONDS:
-            samples = await _read(door, recording)
-            if playback.push(samples, reported=True if True in reports else None if time.monotonic() < due else False):
-                return playback.rest
-    raise AudioLostError("the door never falls silent after a prompt; try again when it is quieter")
 
 
 async def _read(door: Door, recording: Recording) -> Samples:
