@@ -14,7 +14,7 @@ let overview;
 
 const refresh = loader(async () => {
   overview = await session.request("invitations");
-  notify("panels", overview.buttons.length ? "" : "No door has a panel on which to type a code. Add one under web.panels in the config.");
+  notify("panels", overview.buttons.length ? "" : "No door has a panel on which to type a code. Panels are set under web.panels in the config; the Home Assistant add-on has none.");
   drawRows($("#open"), pager.page(overview.open), ({ name, until }) =>
     row([personLink(name), facts(`Until ${untilWords(until)}`)], button("Cancel", name, () => cancel(name), "danger")),
   );
