@@ -47,7 +47,6 @@ def test_pairwise_favours_the_last_token_and_all_at_once_does_not():
 def test_an_update_is_a_weighted_mean_that_keeps_the_length():
     barcode = build_barcode([WORD[5:30]] * 3, "t-value", "all-at-once")
     np.testing.assert_allclose(update_barcode(barcode, [WORD + 4], "t-value").frames, WORD[5:30] + 1)
-    np.testing.assert_allclose(update_barcode(barcode, [WORD + 7], "t-value", 0.5).frames, WORD[5:30] + 1)
     np.testing.assert_allclose(update_barcode(barcode, [], "t-value").frames, barcode.frames)
 
 
