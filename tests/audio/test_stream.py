@@ -162,3 +162,11 @@ def test_pace_names_a_steady_wrong_rate_and_ignores_stalls_and_bursts(declared, 
         frames = block * declared * 16 // 100 * max(1, speed // declared if speed < 1e6 else 1)
         pace.record(frames, frames / speed + jitter[block] + stall * (block > 6))
     assert pace.rate(declared) in ([seen] if seen else [None, declared])
+
+
+def test_parts_of_blocks_come_on_request_and_whole_ones_keep_their_places():
+    stream, sizes = Stream(MONO), [BLOCK] * 8 + [BLOCK // 4] * 2 + [BLOCK] * 15
+    given = [stream.push(chunk, size) for chunk, size in zip(cut(PCM.tobytes(), 640), sizes, strict=True)]
+    parts = [part for part in given if part is not None]
+    assert list(map(len, parts)) == [BLOCK, BLOCK // 4, 3 * BLOCK // 4, BLOCK]
+    assert np.array_equal(np.concatenate([*parts, stream.end()]), SIGNAL)

@@ -65,6 +65,10 @@ class ToneAttempt:
         self.prompt(prompt)
 
     @property
+    def wanted(self):
+        return BLOCK - len(self._rest)
+
+    @property
     def progress(self):
         return Progress(None, Bounds(0, 5), self._blocks * 0.16)
 

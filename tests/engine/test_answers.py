@@ -9,8 +9,9 @@ from vfstream.audio.units import RATE
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER, hiss
 from vfstream.engine.answers import DigitAnswer
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import FrontEnd, extract_blocks
+from vfstream.engine.frontend import LOOK, FrontEnd, extract_blocks
 from vfstream.engine.outcome import Again, Reason
+from vfstream.scoring.experts import NeuralExpert
 
 PROMPT = "52860"
 
@@ -115,7 +116,7 @@ def test_a_fragment_of_another_voice_beside_the_digits_is_not_scored(builtin_eng
 
 
 def scored(engine, person, samples):
-    blocks = extract_blocks(engine.tdnn, samples, prompted=True)
+    blocks = extract_blocks(engine.tdnn, samples)
     digits = DigitModel.from_arrays(person.arrays)
     answer = DigitAnswer(PROMPT, lambda _: digits)
     return next(filter(None, map(answer.feed, blocks)), None) or answer.end()
@@ -128,7 +129,7 @@ def test_counting_is_no_correction(start, prompt):
 
 def test_ten_digits_pass_few_prompts(builtin_engine, owner):
     said, model = "7305918264", DigitModel.from_arrays(owner.arrays)
-    blocks, passed = extract_blocks(builtin_engine.tdnn, audio(0.5, said, 0.5), prompted=True), 0
+    blocks, passed = extract_blocks(builtin_engine.tdnn, audio(0.5, said, 0.5)), 0
     for prompt in combinations(said[:9], 5):
         answer = DigitAnswer("".join(prompt), lambda _: model)
         passed += (next(filter(None, map(answer.feed, blocks)), None) or answer.end()).prompt_ok
@@ -175,7 +176,7 @@ def test_an_answer_whose_last_sounds_are_lost_ends_at_once(builtin_engine, owner
     end = np.flatnonzero(np.abs(said) > np.abs(said).max() / 20)[-1] - round(lost * RATE)
     digits = DigitModel.from_arrays(owner.arrays)
     answer = DigitAnswer(PROMPT, lambda _: digits)
-    blocks = FrontEnd(builtin_engine.tdnn, prompted=True).push(np.concatenate([said[:end], audio(0.5)]))
+    blocks = FrontEnd(builtin_engine.tdnn, patience=answer.patience).push(np.concatenate([said[:end], audio(0.5)]))
     assert next(filter(None, map(answer.feed, blocks))).prompt_ok
 
 
@@ -185,3 +186,36 @@ def test_quieter_talk_around_the_digits_neither_fails_nor_passes_an_answer(built
     talk = np.resize(NEIGHBOUR.speech(0).samples, len(said))
     gain = audio(digits).std() / talk.std() * 10 ** (-10 / 20)
     assert scored(builtin_engine, owner, said + talk * np.float32(gain)).prompt_ok == right
+
+
+def test_the_answer_is_embedded_once_while_its_end_is_awaited(start, monkeypatch):
+    calls, statistics = [], NeuralExpert.statistics
+    monkeypatch.setattr(NeuralExpert, "statistics", lambda *args: calls.append(fed) or statistics(*args))
+    attempt, samples = start(), audio(0.5, PROMPT, 1)
+    for fed in range(0, len(samples), LOOK):
+        if verdict := attempt.feed(samples[fed : fed + LOOK]):
+            break
+    assert verdict.accepted
+    assert len(calls) == 1
+    assert calls[0] < fed
+
+
+def test_the_wait_after_the_last_digit_does_not_depend_on_its_place_in_a_block(start):
+    ends = [start().feed(audio(lead, PROMPT, 1)).audio_seconds - lead for lead in (0.5, 0.54, 0.58, 0.62)]
+    assert np.ptp(ends) < 0.05
+
+
+@pytest.mark.parametrize("size", [77, 333, LOOK, 7000])
+def test_chunk_size_changes_neither_the_end_of_an_answer_nor_its_score(start, size):
+    samples, attempt = audio(0.5, "528", 0.6, "60", 1), start()
+    for begin in range(0, len(samples), size):
+        attempt.feed(samples[begin : begin + size])
+    whole, verdict = start().feed(samples), attempt.finish()
+    assert (verdict.score, verdict.audio_seconds) == (whole.score, whole.audio_seconds)
+
+
+def test_a_draft_holds_no_speech_that_the_answer_leaves_out(builtin_engine, owner):
+    for parts in ("952860",), ("529860",), (PROMPT, (NEIGHBOUR, "7")):
+        said = scored(builtin_engine, owner, audio(0.5, *parts, 1))
+        assert said.prompt_ok
+        assert said.draft is None or said.draft.speech_seconds <= said.utterance.speech_seconds

@@ -68,10 +68,11 @@ def test_loud_speech_is_accepted_at_once_and_faint_speech_after_a_pause_or_more_
     assert 4.5 <= verdict.speech_seconds < 6
 
 
-def test_two_recordings_both_count_whatever_their_levels(start):
-    verdicts = []
+def test_two_recordings_both_count_whatever_their_levels(builtin_engine):
+    """The built-in experts have no 8-bit network, in which one rounding can move a score by 0.2."""
+    owner, verdicts = builtin_engine.enrol([OWNER.speech(0)], vetted=True), []
     for db in 0, 20:
-        attempt = start()
+        attempt = builtin_engine.attempt({"owner": owner}, false_accept_rate=0.01)
         attempt.feed(recording(speech(OWNER, 0.9)) * 10 ** (-db / 20))
         attempt.pause()
         verdicts.append(replace(at_a_door(attempt, recording(speech(STRANGER, 1))), speaker=None))

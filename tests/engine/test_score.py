@@ -95,7 +95,7 @@ class Scripted:
     def accumulator(self, candidates, cohort):
         return self
 
-    def follow(self, parts):
+    def prepare(self, utterance):
         pass
 
     def add(self, utterance):

@@ -1,4 +1,4 @@
-"""`--system cohort` and `--model none` at a door: likelihoods that keep up with the speech, the cohort, and faults."""
+"""`--system cohort` and `--model none` at a door: early likelihoods, the cohort, and faults."""
 
 import copy
 from dataclasses import replace
@@ -10,9 +10,8 @@ from scipy import signal
 from corpus import derive
 from vfstream.audio.augmentation import Environment, room
 from vfstream.audio.units import RATE
-from vfstream.audio.utterance import join
 from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
-from vfstream.engine.frontend import HELD, extract_blocks, extract_utterance
+from vfstream.engine.frontend import extract_utterance
 from vfstream.engine.outcome import Again, Reason
 from vfstream.errors import ModelError
 from vfstream.models.loading import SHIPPED, load_engine
@@ -41,10 +40,6 @@ def owner(door):
     return door.enrol(OWNER.enrolment())
 
 
-def blocks(door, take):
-    return [part for part in extract_blocks(door.tdnn, take.samples, prompted=True) if part and part is not HELD]
-
-
 def test_the_owner_gets_in_and_others_do_not(door, owner):
     def reason(voice):
         attempt = door.attempt({"owner": owner}, prompt="52860", false_accept_rate=0.01)
@@ -54,29 +49,16 @@ def test_the_owner_gets_in_and_others_do_not(door, owner):
     assert [reason(voice) is Reason.MATCH for voice in (OWNER, STRANGER, NEIGHBOUR)] == [True, False, False]
 
 
-def test_most_frames_are_scored_before_the_answer_ends_and_none_twice(door, owner, monkeypatch):
+def test_the_frames_are_scored_before_the_answer_ends_and_none_twice(door, owner, monkeypatch):
     frames, accumulate = [], StreamExpert.accumulate
     monkeypatch.setattr(StreamExpert, "accumulate", lambda self, x: frames.append(len(x)) or accumulate(self, x))
     attempt, early = door.attempt({"owner": owner}, prompt="52860", false_accept_rate=0.01), 0
-    for chunk in np.array_split(np.pad(OWNER.say("52860").samples, (0, RATE), "reflect"), 60):
+    for chunk in np.array_split(np.pad(OWNER.say("52860").samples, (0, RATE), "reflect"), 200):
         early = sum(frames)
         if verdict := attempt.feed(chunk):
             break
     assert verdict.reason is Reason.MATCH
-    assert 0.6 * sum(frames) < early <= sum(frames) <= 3 * 50 * verdict.speech_seconds + 3
-
-
-@pytest.mark.parametrize("followed", ["all", "start", "another answer", "a part that is cut out"])
-def test_following_changes_no_score(door, owner, followed):
-    parts = blocks(door, STRANGER.say("52860"))
-    expected = door.system.accumulator([owner.arrays], []).add(join(parts))
-    recording = blocks(door, OWNER.say("13579"))
-    heard = {"all": parts, "start": parts[:3], "another answer": recording}.get(followed, [recording[2], *parts])
-    accumulator = door.system.accumulator([owner.arrays], [])
-    accumulator.follow(recording[:2])
-    for count in range(len(heard)):
-        accumulator.follow(heard[: count + 1])
-    assert accumulator.add(join(parts)) == pytest.approx(expected, abs=1e-3)
+    assert 0 < early == sum(frames) <= 3 * 50 * verdict.speech_seconds + 3
 
 
 def test_a_member_who_fits_better_lowers_the_score_and_an_unlike_one_does_not(door, owner):

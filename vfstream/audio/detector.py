@@ -28,11 +28,10 @@ class SpeechDetector:
             # Zeros would pull the floor down, and turn the last block's noise into speech.
             samples = np.pad(samples, (0, -len(samples) % BLOCK), "reflect")
         speech = []
-        for block in samples.reshape(-1, BLOCK) if hops else ():
-            for energy in self._floor.push(block).tolist():
-                self._loud_for = self._loud_for + 1 if energy > _LOUD else 0
-                self._hangover = _HANGOVER_HOPS + 1 if self._loud_for >= _ONSET_HOPS else max(self._hangover - 1, 0)
-                speech.append(self._hangover > 0)
+        for energy in self._floor.push(samples).tolist() if hops else ():
+            self._loud_for = self._loud_for + 1 if energy > _LOUD else 0
+            self._hangover = _HANGOVER_HOPS + 1 if self._loud_for >= _ONSET_HOPS else max(self._hangover - 1, 0)
+            speech.append(self._hangover > 0)
         return np.array(speech[:hops], np.bool_)
 
 

@@ -132,8 +132,8 @@ def _measure(samples: Samples) -> NDArray[np.void]:
         steps -= (steps.sum(axis=1) / size)[:, None]
         swapped = np.sqrt(np.vecdot(steps, steps) / size) / 32768
         _compare_bytes(words, exact & (np.bitwise_or.reduce(words, axis=1) & 255 > 0), rough, swapped, found)
-        if _IS_CODED[words[:, :16]].all(axis=1).any():
-            _compare_laws(words, exact, found)
+        if (coded := exact & (high > low) & _IS_CODED[words[:, :16]].all(axis=1)).any():
+            _compare_laws(words, coded, found)
     return found
 
 

@@ -8,7 +8,9 @@ BANDS = 80
 WINDOW = 400
 _FFT = 512
 _PRE_EMPHASIS = np.float32(0.97)
-_POVEY = (np.hanning(WINDOW) ** 0.85).astype(np.float32)
+_OFFSET = np.full(WINDOW, (1 - _PRE_EMPHASIS) / WINDOW, np.float32)
+"""From a frame to what the pre-emphasis leaves of its offset."""
+_POVEY = np.pad(np.hanning(WINDOW) ** 0.85, (0, _FFT - WINDOW)).astype(np.float32)
 
 
 def _mel(hertz: Floats) -> Floats:
@@ -32,16 +34,20 @@ class Filterbank:
         stream = np.concatenate([self._tail, samples])
         self._tail = stream[len(samples) :]
         emphasised = stream[1:] - _PRE_EMPHASIS * stream[:-1]
-        # Kaldi takes each frame's offset out. One offset for all differs only in the lowest bands, far under speech.
-        emphasised -= emphasised.sum() / len(emphasised)
-        hops, size = len(samples) // HOP, emphasised.itemsize
+        hops = len(samples) // HOP
         frames = np.zeros((hops, _FFT), np.float32)
-        windows = np.ndarray((hops, WINDOW), np.float32, emphasised.data, strides=(HOP * size, size))
-        np.multiply(windows, _POVEY, out=frames[:, :WINDOW])
+        np.subtract(
+            _windows(emphasised, hops), np.vecdot(_windows(stream, hops), _OFFSET)[:, None], out=frames[:, :WINDOW]
+        )
+        frames *= _POVEY
         # With a scale factor, numpy keeps to its single-precision transform.
         magnitude = np.abs(np.fft.rfft(frames, norm="ortho"))
         energies: Floats = (magnitude * magnitude) @ _TRIANGLES * _FFT
         return energies
+
+
+def _windows(stream: Samples, hops: int) -> Samples:
+    return np.ndarray((hops, WINDOW), np.float32, stream.data, strides=(HOP * stream.itemsize, stream.itemsize))
 
 
 def normalised(energies: Floats, range_db: float) -> Floats:

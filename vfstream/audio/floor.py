@@ -16,7 +16,7 @@ _DIGITAL_SILENCE = 1e-10
 # Windowed cosines 50 Hz apart, from 250 to 2500 Hz: where speech is strong, and hum, rumble and hiss are not.
 _PHASES = np.pi * (np.arange(HOP)[:, None] + 0.5) / HOP
 _BAND = (np.sin(_PHASES) * np.cos(_PHASES * np.arange(5, 51))).astype(np.float32)
-_SMOOTH = np.kron(np.eye(BLOCK_HOPS // _SMOOTHING_HOPS), np.full(_SMOOTHING_HOPS, 1 / _SMOOTHING_HOPS)).astype("f4")
+_SMOOTH = np.repeat(np.eye(BLOCK_HOPS // _SMOOTHING_HOPS, dtype=np.float32), _SMOOTHING_HOPS, axis=0) / _SMOOTHING_HOPS
 
 
 class NoiseFloor:
@@ -29,9 +29,17 @@ class NoiseFloor:
     def __init__(self) -> None:
         self._minima: deque[float] = deque(maxlen=_MEMORY_BLOCKS)
 
-    def push(self, block: Samples) -> Floats:
+    def push(self, blocks: Samples) -> Floats:
         """Each hop's energy in the speech band, as a multiple of the floor's."""
-        band = block.reshape(BLOCK_HOPS, HOP) @ _BAND
+        band = blocks.reshape(-1, BLOCK_HOPS, HOP) @ _BAND
         energy: Floats = np.vecdot(band, band)
-        self._minima.append(min((_SMOOTH @ energy).tolist()))
-        return energy / max(min(self._minima), _DIGITAL_SILENCE)
+        floors = []
+        for smoothed in (energy @ _SMOOTH).tolist():
+            self._minima.append(min(smoothed))
+            floors.append(max(min(self._minima), _DIGITAL_SILENCE))
+        return (energy / np.array(floors, np.float32)[:, None]).ravel()
+
+
+def rises(levels: Floats, factor: float) -> list[bool]:
+    """From `NoiseFloor.push`, whether each block holds 40 ms that are this many times as loud as the floor."""
+    return [max(smoothed) > factor for smoothed in (levels.reshape(-1, BLOCK_HOPS) @ _SMOOTH).tolist()]

@@ -13,7 +13,7 @@ _NOTHING = np.zeros(0, np.float32)
 
 
 class Stream:
-    """Gathers bytes until they complete a block, since the engine can do nothing with less.
+    """Gathers bytes until they complete a block, since the engine seldom has use for less.
 
     So a small chunk costs one append, and a block is ready with the very chunk that completes it.
     """
@@ -26,11 +26,12 @@ class Stream:
         """Decoded so far, at the stream's own rate."""
         self._bytes = bytearray()
         self._samples = _NOTHING
-        self._wanted_bytes = 0
+        self._given = 0
+        """Samples so far."""
         self._ragged = False
 
-    def push(self, payload: bytes) -> Samples | None:
-        """Whole blocks, if the message completes any. After a VfstreamError the stream is of no further use."""
+    def push(self, payload: bytes, size: int = BLOCK) -> Samples | None:
+        """Whole blocks, or parts of this `size`, if the message completes any. After a VfstreamError it is unusable."""
         refuse_container(payload)
         pcm_format, data = read_wav(payload) if is_wav(payload) else (self._raw, payload)
         if pcm_format != self.pcm_format:
@@ -38,13 +39,12 @@ class Stream:
         self._bytes += data
         if len(data) % self._frame_bytes:
             self._ragged = True
-        if len(self._bytes) < self._wanted_bytes:
+        wanted = (size - self._given % size - len(self._samples)) * pcm_format.rate // RATE
+        if len(self._bytes) < max(wanted - len(self._converter.waiting), 1) * self._frame_bytes:
             return None
         samples = self._convert(pcm_format, last=False)
-        whole = len(samples) - len(samples) % BLOCK
-        self._samples = samples[whole:].copy()
-        wanted = (BLOCK - len(self._samples)) * pcm_format.rate // RATE - len(self._converter.waiting)
-        self._wanted_bytes = max(wanted, 1) * self._frame_bytes
+        whole = max(len(samples) - (self._given + len(samples)) % size, 0)
+        self._samples, self._given = samples[whole:].copy(), self._given + whole
         return samples[:whole] if whole else None
 
     @property
@@ -61,7 +61,6 @@ class Stream:
             raise VfstreamError(f"the audio changed from {self.pcm_format} to {pcm_format}; do two devices send it?")
         self._converter = MonoConverter(pcm_format.rate, pcm_format.channels)
         self._frame_bytes = pcm_format.frame_bytes
-        self._wanted_bytes = BLOCK * pcm_format.rate // RATE * pcm_format.frame_bytes
         self.pcm_format = pcm_format
 
     def _convert(self, pcm_format: Format, *, last: bool) -> Samples:

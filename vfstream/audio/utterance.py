@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from vfstream.audio.units import HOP, HOPS_PER_SECOND, STEP_HOPS, Floats, Indices, Mask, Samples
+
+Result = TypeVar("Result")
 
 
 class Span(NamedTuple):
@@ -34,27 +36,30 @@ class Utterance:
     """For enrolment: the same hops in simulated environments, the last of them over a telephone."""
     weight: float = 1 / 12
     """Of an adaptation take, against the enrolment's 1."""
-    _results: dict[object, Floats] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _results: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def speech_seconds(self) -> float:
         return int(np.count_nonzero(self.speech)) / HOPS_PER_SECOND
 
-    def once(self, compute: Callable[["Utterance"], Floats]) -> Floats:
+    def once(self, compute: Callable[["Utterance"], Result]) -> Result:
         """`compute(self)`, kept, so that speech that is scored again does not go through a network again."""
         if compute not in self._results:
             self._results[compute] = compute(self)
-        return self._results[compute]
-
-    def keep(self, compute: Callable[["Utterance"], Floats], result: Floats) -> None:
-        """Spares `once` the work, for a result that was reached another way."""
-        self._results[compute] = result
+        result: Result = self._results[compute]
+        return result
 
     def pieces(self, count: int) -> list["Utterance"]:
         """With equal shares of the speech."""
         spoken = np.cumsum(self.speech[::STEP_HOPS])
         cuts = np.searchsorted(spoken, spoken[-1] * np.arange(1, count) / count)
         return [self.steps(steps) for steps in np.split(np.arange(len(spoken)), cuts)]
+
+    def between(self, start: int, stop: int) -> "Utterance":
+        """Like `steps` for one run of them, without a copy."""
+        hops, step = slice(start * STEP_HOPS, stop * STEP_HOPS), STEP_HOPS * HOP
+        samples = self.samples[start * step : stop * step]
+        return Utterance(samples, self.speech[hops], self.energies[hops], (), self.phonetic_features[start:stop])
 
     def steps(self, kept: range | Indices) -> "Utterance":
         """These 20 ms steps alone, without spans."""

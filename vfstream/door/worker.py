@@ -18,8 +18,10 @@ from vfstream.access.visit import (
     StreamStopped,
     VisitEvent,
 )
+from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import RATE, Samples
 from vfstream.door.threads import MAX_UNSCORED_SECONDS, SerialQueue, WorkerPool, split_into_jobs
+from vfstream.engine.frontend import LOOK
 from vfstream.engine.outcome import Again, Progress, Reason, Verdict
 from vfstream.errors import explain
 from vfstream.people import Attempt
@@ -44,6 +46,8 @@ class _Answer:
     """The attempt's seconds of speech at its start; None once more has been reported."""
     speech_checked: float = 0.0
     """The attempt's seconds of speech that can no longer extend the deadline."""
+    ending: bool = False
+    """Whether the attempt has asked for a part of a block, as it does during the last digit."""
     scored: bool = False
 
 
@@ -115,6 +119,9 @@ class AttemptWorker:
         self._answer.samples += len(samples)
         for part in split_into_jobs(samples[:room]):
             self._put(partial(self.attempt.feed, part), now)
+        if len(samples) < BLOCK and self._subscription and not self._answer.ending:
+            self._answer.ending = True
+            self._subscription.signal_fault()  # it keeps what it measures, so the check of an accept has little left
         if len(samples) > room:
             self.on_fault(f"an answer holds more than {MAX_UNSCORED_SECONDS} s of audio")
 
@@ -150,6 +157,8 @@ class AttemptWorker:
             return
         try:
             result = step()
+            if subscription := self._subscription:  # the end of an answer shows sooner in parts of blocks
+                subscription.block_size = LOOK if self.attempt.wanted < BLOCK else BLOCK
             displayed = result is None and time.monotonic() < self._displayed_until
             self._progress = self.attempt.glance() if displayed else self.attempt.progress
             if result is None and self._earns_time(answer, arrived):

@@ -7,14 +7,13 @@ import numpy as np
 
 from vfstream.audio.units import STEP_HOPS, Floats
 from vfstream.audio.utterance import Span, Utterance
-from vfstream.engine.digits import DIGITS, Alignment, DigitModel, Topology
+from vfstream.engine.digits import DIGITS, STEPS_PER_STATE, Alignment, DigitModel, Topology
 
 _FIRST_STATES = 8
 _FIRST_TOPOLOGY = Topology(np.full(DIGITS, _FIRST_STATES))
 _ROUNDS = 6
 _LENGTH_COST = 6.0
 """For a word e times longer or shorter than the mean."""
-_STEPS_PER_STATE = 2.0
 _STATES = (4, 24)
 
 
@@ -38,7 +37,7 @@ def digit_model(lines: Sequence[Utterance]) -> DigitModel:
     """From utterances with spans, and their augmentations if they have any."""
     every = [span for utterance in lines for span in utterance.spans]
     hops = [np.median([span.stop - span.start for span in every if span.digit == digit]) for digit in range(DIGITS)]
-    topology = Topology(np.clip(np.round(np.array(hops) / STEP_HOPS / _STEPS_PER_STATE), *_STATES).astype(np.intp))
+    topology = Topology(np.clip(np.round(np.array(hops) / STEP_HOPS / STEPS_PER_STATE), *_STATES).astype(np.intp))
     versions = zip(*((utterance, *utterance.augmentations) for utterance in lines), strict=True)
     enrolled, *augmented = (np.concatenate([part.phonetic_features for part in version]) for version in versions)
     conditions = [[enrolled], augmented[:-1], augmented[-1:]] if augmented else [[enrolled]]

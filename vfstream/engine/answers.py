@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vfstream.audio.units import STEP_HOPS
+from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.alignment import spans
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import BLOCK_SECONDS, BLOCK_STEPS, HELD
+from vfstream.engine.frontend import BATCH_STEPS, BLOCK_SECONDS, BLOCK_STEPS, LOOK_STEPS, duration
 from vfstream.engine.prompt_check import PromptCheck, Reading
 from vfstream.scoring.experts import with_surround
 
@@ -25,14 +25,32 @@ _MIN_DIGIT_SECONDS = 0.15
 _MIN_DIGITS_SECONDS = 0.5
 """Of the speech that counts in an answer."""
 _MAX_ANSWER_SECONDS = 10.0
-_MAX_BLOCKS = 120
+_MAX_STEPS = 1500
 _END_STEPS = 2
+
+_END_SHORTFALL = 3.0
+"""See `PromptCheck.shortfall`. Within it, a last digit that is fading has ended."""
+_FADING_LOG_ODDS = 2.0
+"""Of speech. They fall as a word ends, but an echo keeps them above 0."""
+_SLACK = ((0, 4, 10, 22), (0, 6, 22, 33))
+"""Steps of silence, and the shortfall within which the last digit has ended: its last sounds may be lost in noise.
+
+The first steps allow for little, since they may be the closure of a stop.
+"""
+_NEAR_IN_SPEECH, _NEAR_IN_SILENCE = 7.0, 14.0
+"""With so much more shortfall than the slack, the last digit is about to end."""
+_SHORTFALL_PER_STEP = 9.0
+"""It falls no faster, which tells when to look again."""
+_DRAFT_SECONDS = 0.105
+"""The speech that an answer may have beyond its draft."""
 
 
 @dataclass(frozen=True)
 class Segment:
     utterance: Utterance
     prompt_ok: bool = True
+    draft: Utterance | None = None
+    """The same speech but for its last moment, which may have been embedded already and is scored in its place."""
 
 
 class _SpeechBuffer:
@@ -40,18 +58,21 @@ class _SpeechBuffer:
 
     def __init__(self) -> None:
         self.parts: list[Utterance] = []
+        self.steps = 0
         self.speech_seconds = 0.0
         self.silence_seconds = 0.0
+        self._dropped: Utterance | None = None
+        """The newest block of a long silence, which may hold the soft start of a word."""
 
-    def add(self, frames: Utterance | None) -> Utterance | None:
-        """Returns the block if it is kept."""
+    def add(self, frames: Utterance | None) -> None:
         seconds = 0.0 if frames is None else frames.speech_seconds
         self.speech_seconds += seconds
-        self.silence_seconds = 0.0 if seconds else self.silence_seconds + BLOCK_SECONDS
-        if frames is None or frames is HELD or self.silence_seconds > _PAUSE_SECONDS:
-            return None
-        self.parts.append(frames)
-        return frames
+        self.silence_seconds = 0.0 if seconds else self.silence_seconds + duration(frames)
+        if frames and self.silence_seconds <= _PAUSE_SECONDS:
+            kept = [self._dropped, frames] if self._dropped else [frames]
+            self.parts += kept
+            self.steps += sum(len(part.phonetic_features) for part in kept)
+        self._dropped = frames if self.silence_seconds > _PAUSE_SECONDS else None
 
 
 class FreeSpeech:
@@ -72,20 +93,18 @@ class FreeSpeech:
         """Since the last speech, or the last look."""
         return self._buffer.silence_seconds
 
-    @property
-    def parts(self) -> Sequence[Utterance]:
-        """The buffered blocks."""
-        return self._buffer.parts
+    def patience(self) -> int:
+        """The steps until a look can be due, for `FrontEnd`. A pause is followed block by block."""
+        missing = 0 if self.silence_seconds else (self._due - self.speech_seconds) * HOPS_PER_SECOND / STEP_HOPS
+        return max(round(missing), 1) + BLOCK_STEPS - 1
 
     def feed(self, frames: Utterance | None) -> Segment | None:
         buffer = self._buffer
         buffer.add(frames)
-        if frames is HELD:
-            return None
         paused = self._started and buffer.silence_seconds > _PAUSE_SECONDS
         if buffer.speech_seconds >= self._due or paused:
             return self.end()
-        if len(buffer.parts) > _MAX_BLOCKS:  # Scraps of speech-like noise, over minutes.
+        if buffer.steps > _MAX_STEPS:  # Scraps of speech-like noise, over minutes.
             self._buffer = _SpeechBuffer()
         return None
 
@@ -112,6 +131,13 @@ class DigitAnswer:
         self._picked_seconds = 0.0
         self._silent_steps = 0
         self._right = (0, False)
+        self._look_steps = BLOCK_STEPS
+        """Until the next look for the end."""
+        self.draft: Utterance | None = None
+        """The answer's speech when its last digit was about to end. It can be embedded while the end is awaited."""
+        self._drafted_seconds = -np.inf
+        self._failed = False
+        """Whether it has been read as wrong. Further looks are further chances to pass, so they are few and strict."""
 
     @property
     def speech_seconds(self) -> float:
@@ -123,19 +149,31 @@ class DigitAnswer:
         """The buffered blocks."""
         return self._buffer.parts
 
+    def patience(self) -> int:
+        """The steps until the answer can end, for `FrontEnd`. A pause is followed block by block."""
+        return BLOCK_STEPS if self._buffer.silence_seconds > _PAUSE_SECONDS else self._look_steps
+
     def feed(self, frames: Utterance | None) -> Segment | None:
-        """The answer, once it is over: at once if the last digit has ended, or else after a silence."""
-        buffer = self._buffer
+        """The answer, once it is over: at once if the last digit has ended, or else after a silence.
+
+        A whole block is looked at in the same parts as a live stream brings it in.
+        """
+        while frames and (due := self.patience()) < min(BLOCK_STEPS, steps := len(frames.phonetic_features)):
+            if segment := self._add(frames.between(0, due)):
+                return segment
+            frames = frames.between(due, steps)
+        return self._add(frames)
+
+    def _add(self, frames: Utterance | None) -> Segment | None:
+        buffer, steps = self._buffer, len(frames.phonetic_features) if frames else BLOCK_STEPS
         buffer.add(frames)
-        if frames is not HELD:
-            spoken = np.flatnonzero(frames.speech[::-STEP_HOPS] if frames else [])
-            self._silent_steps = int(spoken[0]) if len(spoken) else self._silent_steps + BLOCK_STEPS
-            due = buffer.speech_seconds >= MIN_SPEECH_SECONDS and buffer.silence_seconds <= _PAUSE_SECONDS
-            if due and self._caught_up().at_end(self._silent_steps):
-                reading = self._read(len(self._prompt))
-                if reading.ok and (reading.ends_clearly or self._silent_steps >= _END_STEPS):
-                    return self._conclude(reading)
-        if buffer.parts and frames is not HELD and self._is_over():
+        spoken = np.flatnonzero(frames.speech[::-STEP_HOPS]) if frames else ()
+        self._silent_steps = int(spoken[0]) if len(spoken) else self._silent_steps + steps
+        self._look_steps -= steps
+        due = self._look_steps < BLOCK_STEPS or self._silent_steps >= 2 * BLOCK_STEPS
+        if due and (segment := self._look()):
+            return segment
+        if buffer.parts and self._is_over():
             if buffer.speech_seconds >= MIN_SPEECH_SECONDS:
                 return self.end()
             self._dropped_seconds = min(self.speech_seconds, MIN_SPEECH_SECONDS / 2)
@@ -158,9 +196,36 @@ class DigitAnswer:
     def so_far(self) -> Utterance:
         return join(self._buffer.parts)
 
+    def _look(self) -> Segment | None:
+        """Drafts the answer when its last digit is about to end, and reads it at a later look, once that has ended."""
+        buffer, silent = self._buffer, self._silent_steps
+        missing = max(MIN_SPEECH_SECONDS - buffer.speech_seconds, 0)
+        self._look_steps = BLOCK_STEPS * (1 + int(missing / BLOCK_SECONDS))
+        if missing or buffer.silence_seconds > _PAUSE_SECONDS:
+            return None
+        check, slack = self._caught_up(), float(np.interp(silent, *_SLACK))
+        shortfall, near = check.shortfall(), slack + (_NEAR_IN_SILENCE if silent else _NEAR_IN_SPEECH)
+        fading = not self._failed and buffer.parts[-1].phonetic_features[-1, 0] < _FADING_LOG_ODDS
+        ended = shortfall <= (max(slack, _END_SHORTFALL) if fading else slack)
+        drafted = buffer.speech_seconds < self._drafted_seconds + _DRAFT_SECONDS
+        # After a block of silence the noise gate may close, and the next look would be a whole block later.
+        if ended and (drafted or self._failed or silent >= BLOCK_STEPS):
+            reading = self._read(len(self._prompt))
+            if reading.ok and (reading.ends_clearly or silent >= _END_STEPS):
+                return self._conclude(reading)
+            self._failed |= not reading.ok
+        if self._failed:
+            return None
+        if not drafted and (ended or (fading and shortfall <= near)):
+            self.draft = _digits_alone(replace(self.so_far(), spans=spans(check.align(len(self._prompt)))))
+            self._drafted_seconds = buffer.speech_seconds
+        steps = max((shortfall - near) / _SHORTFALL_PER_STEP, check.steps_left()) if shortfall > near else 0
+        self._look_steps = LOOK_STEPS * max(int(min(steps, BATCH_STEPS) / LOOK_STEPS), 1)
+        return None
+
     def _is_over(self) -> bool:
         buffer = self._buffer
-        if buffer.speech_seconds > _MAX_ANSWER_SECONDS or len(buffer.parts) > _MAX_BLOCKS:
+        if buffer.speech_seconds > _MAX_ANSWER_SECONDS or buffer.steps > _MAX_STEPS:
             return True
         if buffer.silence_seconds < _GIVE_UP_SECONDS:
             return False
@@ -177,11 +242,10 @@ class DigitAnswer:
             kept = kept[: reading.aligned.bounds()[1][-1]]
         said = replace(whole.steps(kept), spans=spans(reading.aligned))
         if reading.ok:
-            stray = said.speech.copy()
-            for _, start, stop in said.spans:
-                stray[start:stop] = False
-            said = replace(said, speech=said.speech & ~with_surround(stray))
-        return Segment(said, reading.ok) if said.speech_seconds >= _MIN_DIGITS_SECONDS else Segment(whole, False)
+            said = _digits_alone(said)
+        if said.speech_seconds < _MIN_DIGITS_SECONDS:
+            return Segment(whole, False)
+        return Segment(said, reading.ok, self.draft if not reading.left_out and _is_draft(self.draft, said) else None)
 
     def _caught_up(self) -> PromptCheck:
         """Who is talking is asked again whenever the speech has grown by half."""
@@ -192,3 +256,17 @@ class DigitAnswer:
                 self._check = PromptCheck(model, self._prompt)
         self._check.catch_up(self._buffer.parts)
         return self._check
+
+
+def _digits_alone(said: Utterance) -> Utterance:
+    stray = said.speech.copy()
+    for _, start, stop in said.spans:
+        stray[start:stop] = False
+    return replace(said, speech=said.speech & ~with_surround(stray))
+
+
+def _is_draft(draft: Utterance | None, said: Utterance) -> bool:
+    """Whether it holds nearly all the speech of the digits, and none other."""
+    if not draft or len(draft.speech) > len(said.speech) or (draft.speech > said.speech[: len(draft.speech)]).any():
+        return False
+    return said.speech_seconds < draft.speech_seconds + _DRAFT_SECONDS

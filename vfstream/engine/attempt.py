@@ -10,17 +10,16 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from vfstream.audio.faults import SignalCheck
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Floats, Samples
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer, FreeSpeech
-from vfstream.engine.frontend import BLOCK_SECONDS, BadSamplesError, FrontEnd
+from vfstream.engine.frontend import BATCH_STEPS, BLOCK_SECONDS, BadSamplesError, FrontEnd, duration
 from vfstream.engine.outcome import NEAR_MISS_RATE, Again, NearMiss, Progress, Reason, Take, Verdict
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.errors import VfstreamError
@@ -64,12 +63,10 @@ class Comparison:
 class AttemptScorer(ABC):
     """Made by `Engine.attempt`. Not for several threads at once."""
 
-    def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int, *, prompted: bool) -> None:
+    def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
         self._comparison, self._bounds = comparison, comparison.bounds()
-        self._new_front_end = partial(FrontEnd, tdnn, rate, prompted=prompted)
+        self._new_front_end = partial(FrontEnd, tdnn, rate, self._patience)
         self._front_end = self._new_front_end()
-        self._signal_check = SignalCheck()
-        """Of the speech that is scored. Audio that is too garbled to hold any is for its source to explain."""
         self._answer: FreeSpeech | DigitAnswer | None = None
         """None between an `Again` and the next prompt, and after the verdict."""
         self._again = Again(prompt_ok=False)
@@ -78,19 +75,24 @@ class AttemptScorer(ABC):
         self._looks: list[tuple[float, Take | None]] = []
         """Each score that could have been an accept, and the speech behind it."""
         self._speech_seconds = 0.0
-        self._blocks = 0
+        self._audio_seconds = 0.0
         self._verdict = None if comparison.candidates else Verdict(Reason.UNKNOWN_SPEAKER)
 
     @property
     def progress(self) -> Progress:
         return Progress(self._score, self._bounds, self._total_speech_seconds())
 
+    @property
+    def wanted(self) -> int:
+        """Nothing can happen before so many more samples have come, counted at the engine's rate."""
+        return self._front_end.wanted
+
     def feed(self, samples: Samples) -> Verdict | Again | None:
         """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
         if self._answer is None:
             return self._verdict
         blocks = self._front_end.push(samples)
-        return self._guarded(partial(self._feed, blocks, live=True)) if blocks else None
+        return self._guarded(partial(self._feed, blocks)) if blocks else None
 
     def feed_frames(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
         """Like `feed`, for a recording that a `FrontEnd` has been through, so that it can serve many claims."""
@@ -156,9 +158,12 @@ class AttemptScorer(ABC):
     def _counted(self) -> Take | None:
         """The speech behind the score, for a voiceprint to learn from."""
 
-    @cached_property
-    def _accumulator(self) -> ScoreAccumulator:
-        return self._comparison.accumulator()
+    @abstractmethod
+    def _signal_fault(self, speech: Utterance) -> str | None:
+        """In the speech that is scored next. Audio that is too garbled to hold any is for its source to explain."""
+
+    def _patience(self) -> int:
+        return self._answer.patience() if self._answer else BATCH_STEPS
 
     def _guarded(self, step: Callable[[], Verdict | Again | None]) -> Verdict | Again | None:
         try:
@@ -169,15 +174,11 @@ class AttemptScorer(ABC):
             log.exception("scoring failed")
             return self._decide(Reason.ERROR)
 
-    def _feed(self, blocks: Iterable[Utterance | None], *, live: bool = False) -> Verdict | Again | None:
-        """Work on live digits starts before the answer ends, so that its verdict comes sooner."""
-        if answer := self._answer:
-            for frames in blocks:
-                self._blocks += 1
-                if (outcome := self._feed_block(frames)) is not None:
-                    return outcome
-                if live and isinstance(answer, DigitAnswer):
-                    self._accumulator.follow(answer.parts)
+    def _feed(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
+        for frames in blocks if self._answer else ():
+            self._audio_seconds += duration(frames)
+            if (outcome := self._feed_block(frames)) is not None:
+                return outcome
         return None
 
     def _pause(self) -> Verdict | Again | None:
@@ -189,8 +190,7 @@ class AttemptScorer(ABC):
         return self._end_recording()
 
     def _check(self, speech: Utterance) -> Verdict | None:
-        self._signal_check.push(speech.samples)
-        if fault := self._signal_check.fault():
+        if fault := self._signal_fault(speech):
             return self.fail(fault)
         self._speech_seconds += speech.speech_seconds
         return None
@@ -215,7 +215,7 @@ class AttemptScorer(ABC):
 
     def _decide(self, reason: Reason) -> Verdict:
         self._speech_seconds, self._answer = self._total_speech_seconds(), None
-        seconds = round(self._speech_seconds, 2), round(self._blocks * BLOCK_SECONDS, 2)
+        seconds = round(self._speech_seconds, 2), round(self._audio_seconds, 2)
         speaker, take = (self._leader, self._looks[-1][1]) if reason is Reason.MATCH else (None, None)
         self._verdict = Verdict(reason, speaker, self._score, *seconds, adaptation=take)
         return self._verdict

@@ -18,6 +18,8 @@ from vfstream.scoring.viterbi import Viterbi, entries
 DIGITS = 10
 CONTEXT_STEPS = 4
 """A step is described together with the one so many before it."""
+STEPS_PER_STATE = 2
+"""In the enrolment, on average."""
 
 _PREFIX = "prompt_"
 _SHARPNESS = 7.0

@@ -8,13 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from vfstream.audio.faults import SignalCheck
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS, Samples
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech, Segment
 from vfstream.engine.attempt import AttemptScorer, Comparison
 from vfstream.engine.foreground import foreground, is_faint
-from vfstream.engine.frontend import HELD
+from vfstream.engine.frontend import duration
 from vfstream.engine.outcome import Take, Verdict
 from vfstream.scoring.system import LOOK_SECONDS, MAX_FALSE_ACCEPT_RATE
 
@@ -33,7 +34,8 @@ class FreeSpeechScorer(AttemptScorer):
     _answer: FreeSpeech | None
 
     def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
-        super().__init__(tdnn, comparison, rate, prompted=False)
+        super().__init__(tdnn, comparison, rate)
+        self._signal_check = SignalCheck()
         self._stretches: list[Utterance] = []
         """Of the current recording. The levels of two recordings cannot be compared."""
         self._earlier: list[Utterance] = []
@@ -51,7 +53,7 @@ class FreeSpeechScorer(AttemptScorer):
 
     def _look_at_command(self, samples: Samples) -> Verdict | None:
         self._answer, blocks = None, [*self._front_end.push(samples), *self._front_end.drain()]
-        self._blocks, parts = len(blocks), [frames for frames in blocks if frames is not None and frames is not HELD]
+        self._audio_seconds, parts = sum(map(duration, blocks)), [frames for frames in blocks if frames]
         if not parts or not (command := foreground(join(parts))):
             return None
         if (fault := self._check(command)) is not None or command.speech_seconds < _MIN_COMMAND_SECONDS:
@@ -98,6 +100,10 @@ class FreeSpeechScorer(AttemptScorer):
             if not self._waiting and (verdict := self._verdict_on_score()) is not None:
                 return verdict
         return self._give_up() if self._speech_seconds >= MAX_SPEECH_SECONDS else None
+
+    def _signal_fault(self, speech: Utterance) -> str | None:
+        self._signal_check.push(speech.samples)
+        return self._signal_check.fault()
 
     def _counted(self) -> Take | None:
         """A command leaves no pieces, and teaches nothing."""

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vfstream.audio.units import HOPS_PER_SECOND, STEP_HOPS
+from vfstream.audio.units import HOPS_PER_SECOND
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.answers import DigitAnswer, Segment
 from vfstream.engine.digits import DigitModel
-from vfstream.engine.frontend import BLOCK_SECONDS, HELD
+from vfstream.engine.frontend import duration
 from vfstream.engine.prompt_check import Reading
 from vfstream.scoring.system import Bounds
 
@@ -52,17 +52,17 @@ class AnswerAfterPlayback(DigitAnswer):
         """None counts while all of it may be the door's."""
         return 0.0 if self._undecided and self._ended <= self._until else super().speech_seconds
 
-    def feed(self, frames: Utterance | None) -> Segment | None:
-        self._now += BLOCK_SECONDS
-        if self._undecided and frames is not None and frames is not HELD and frames.speech.any():
+    def _add(self, frames: Utterance | None) -> Segment | None:
+        self._now += duration(frames)
+        if self._undecided and frames and frames.speech.any():
             first, last = self._now - (len(frames.speech) - np.flatnonzero(frames.speech)[[0, -1]]) / HOPS_PER_SECOND
             self._began, self._ended = self._began if self._buffer.speech_seconds else first, last
             self._undecided = self._began < self._until
             if self._undecided and first < self._until:
-                self._playback_steps = sum(len(part.speech) for part in (*self.parts, frames)) // STEP_HOPS
-        if answer := super().feed(frames):
+                self._playback_steps = self._buffer.steps + len(frames.phonetic_features)
+        if answer := super()._add(frames):
             return answer
-        paused = frames is not HELD and self._buffer.silence_seconds > _PAUSE_SECONDS
+        paused = self._buffer.silence_seconds > _PAUSE_SECONDS
         if self._undecided and paused and self._ended <= self._until and self._buffer.speech_seconds > self._judged:
             self._judge_pause()
         return None

@@ -11,11 +11,9 @@ import numpy as np
 
 from vfstream.audio.units import STEP_HOPS, Floats
 from vfstream.audio.utterance import Utterance
-from vfstream.engine.digits import CONTEXT_STEPS, DIGITS, Alignment, DigitFit, DigitModel
+from vfstream.engine.digits import CONTEXT_STEPS, DIGITS, STEPS_PER_STATE, Alignment, DigitFit, DigitModel
 from vfstream.scoring.viterbi import Viterbi
 
-_END_SLACK = 1.5
-"""For each step of silence: the last sounds of a digit may be lost in noise."""
 _CLEAR_END = 0.3
 
 _PASS_THRESHOLD = -5.5
@@ -68,7 +66,7 @@ class PromptCheck:
         self._decoder = Viterbi(self._chain.shape)
         self._scores: list[Floats] = []
         self._trellis: list[Floats] = []
-        self._power: list[Floats] = []
+        self._energies: list[Floats] = []
         self._features: list[Floats] = []
         self._parts = 0
 
@@ -78,25 +76,33 @@ class PromptCheck:
             self._features = [np.concatenate([*context, *(part.phonetic_features for part in fresh)])]
             self._scores.append(self.model.emissions(self._features[0])[sum(map(len, context)) :])
             self._trellis.append(self._decoder.push(self._scores[-1][:, self._chain]))
-            self._power += [
-                part.energies[:, _SPEECH_BANDS].sum(axis=1).reshape(-1, STEP_HOPS).sum(axis=1) for part in fresh
-            ]
+            self._energies += [part.energies for part in fresh]
             self._parts = len(parts)
 
-    def at_end(self, silent_steps: int) -> bool:
-        """Whether a path that has left the last digit is about as good as any, after so much silence."""
+    def shortfall(self) -> float:
+        """How far a path that has left the last digit scores under the best path."""
         paths = self._trellis[-1][-1]
-        return bool(paths[-1] >= paths.max() - _END_SLACK * silent_steps)
+        return float(paths.max() - paths[-1])
+
+    def steps_left(self) -> int:
+        """Until the best path is halfway through the last digit, at the pace of the enrolment."""
+        states = self._trellis[-1][-1, ::-1].argmax() - self.model.counts[int(self._prompt[-1])] // 2
+        return int(states) * STEPS_PER_STATE
+
+    def align(self, count: int) -> Alignment:
+        """All the steps with the prompt's first `count` digits."""
+        said = self._prompt[:count]
+        trellis = np.concatenate(self._trellis)[:, : len(self.model.topology.chain(said))]
+        return self.model.align(np.concatenate(self._scores), said, trellis)
 
     def read(self, count: int, playback_steps: int = 0) -> Reading:
         """As the prompt's first `count` digits. The first `playback_steps` may be the door's own voice."""
-        scores, said = np.concatenate(self._scores), self._prompt[:count]
-        states = len(self.model.topology.chain(said))
+        scores, aligned = np.concatenate(self._scores), self.align(count)
         rivals = 0 if _almost_counts(self._prompt) else _RIVALS
-        plain = self._judge(scores, self.model.align(scores, said, np.concatenate(self._trellis)[:, :states]), rivals)
-        if plain.ok or len(scores) < states or (_counts(self._prompt) and not playback_steps):
+        plain = self._judge(scores, aligned, rivals)
+        if plain.ok or len(scores) < len(aligned.chain) or (_counts(self._prompt) and not playback_steps):
             return plain
-        return self._corrected(scores, said, playback_steps) or plain
+        return self._corrected(scores, aligned.said, playback_steps) or plain
 
     def _judge(
         self, scores: Floats, aligned: Alignment, rivals: int, left_out: range = range(0), needs_playback: bool = False
@@ -121,7 +127,8 @@ class PromptCheck:
 
         The second softest digit sets the level, so that a recording cannot offer a choice among its soft digits.
         """
-        speech, power = self.model.speech(scores), np.delete(np.concatenate(self._power), left_out)
+        power = np.concatenate(self._energies)[:, _SPEECH_BANDS].sum(axis=1).reshape(-1, STEP_HOPS).sum(axis=1)
+        speech, power = self.model.speech(scores), np.delete(power, left_out)
         levels = (aligned.sums(speech * power) / aligned.sums(speech + 1e-6))[1::2]
         return aligned.sums(speech * np.minimum(power / (np.sort(levels)[:2].max() + 1e-20), 1))
 

@@ -6,11 +6,12 @@ voice, and a stranger the digits.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import compress
 
 import numpy as np
 
+from vfstream.audio.faults import find_fault
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import Samples
 from vfstream.audio.utterance import Utterance, join
@@ -20,6 +21,7 @@ from vfstream.engine.digits import DigitModel
 from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
 from vfstream.engine.playback import AnswerAfterPlayback
 from vfstream.errors import VfstreamError
+from vfstream.scoring.system import ScoreAccumulator
 
 MAX_PROMPTS = 4
 """The last is given only while the evidence favours the owner and is still rising, and in no uniform attempt."""
@@ -34,7 +36,7 @@ class PromptedScorer(AttemptScorer):
 
     def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int, prompt: str) -> None:
         able = {name: person for name, person in comparison.candidates.items() if person.has_digits}
-        super().__init__(tdnn, replace(comparison, candidates=able), rate, prompted=True)
+        super().__init__(tdnn, replace(comparison, candidates=able), rate)
         self._digits = cache(lambda name: DigitModel.from_arrays(able[name].arrays))
         self._prompts: list[str] = []
         self._passed: list[bool] = []
@@ -52,7 +54,6 @@ class PromptedScorer(AttemptScorer):
             super().prompt(digits)
             return
         self._prompts.append(digits)
-        self._signal_check.restart()
         self._answer, self._front_end = DigitAnswer(digits, self._likeliest), self._new_front_end()
 
     def expect_playback(self, seconds: float) -> None:
@@ -85,7 +86,21 @@ class PromptedScorer(AttemptScorer):
 
     def _feed_block(self, frames: Utterance | None) -> Verdict | Again | None:
         assert self._answer
-        return self._look(segment) if (segment := self._answer.feed(frames)) else None
+        drafted = self._answer.draft
+        if segment := self._answer.feed(frames):
+            return self._look(segment)
+        if (draft := self._answer.draft) and draft is not drafted and not self._comparison.system.needs_digits:
+            # Both stay with the draft, so that little is left to do when the answer has ended.
+            self._signal_fault(draft)
+            self._accumulator.prepare(draft)
+        return None
+
+    @cached_property
+    def _accumulator(self) -> ScoreAccumulator:
+        return self._comparison.accumulator()
+
+    def _signal_fault(self, speech: Utterance) -> str | None:
+        return speech.once(_find_fault)
 
     def _end_recording(self) -> Verdict | Again:
         assert self._answer
@@ -96,22 +111,24 @@ class PromptedScorer(AttemptScorer):
         return self._ask_again()
 
     def _look(self, segment: Segment) -> Verdict | Again:
-        if (fault := self._check(segment.utterance)) is not None:
+        """A system that scores digit by digit needs the whole of the last one."""
+        speech = segment.draft if segment.draft and not self._comparison.system.needs_digits else segment.utterance
+        if (fault := self._check(speech)) is not None:
             return fault
         self._answer = None
         self._passed.append(segment.prompt_ok)
         if segment.prompt_ok:
-            return self._count(segment.utterance)
+            return self._count(speech, segment.utterance.samples)
         if not self._right_answers:  # Scored only to turn a plain stranger away without two more prompts.
-            self._score = self._alone(segment.utterance)
+            self._score = self._alone(speech)
             if self._rejects_early(self._score):
                 return self._decide(Reason.NO_MATCH)
         return self._ask_again()
 
-    def _count(self, answer: Utterance) -> Verdict | Again:
+    def _count(self, speech: Utterance, samples: Samples) -> Verdict | Again:
         before = max(self._score or 0, 0) if self._right_answers else 0
-        self._leader, self._score = self._comparison.best(self._accumulator.add(answer))
-        self._right_answers.append(answer.samples)
+        self._right_answers.append(samples)
+        self._leader, self._score = self._comparison.best(self._accumulator.add(speech))
         verdict, rising = self._verdict_on_score(), self._score > before and not self._comparison.uniform
         return self._ask_again(rising=rising) if verdict is None else verdict
 
@@ -130,3 +147,7 @@ class PromptedScorer(AttemptScorer):
     def _decide(self, reason: Reason) -> Verdict:
         self._verdict = replace(super()._decide(reason), prompt_ok=self._passed[:1] == [True])
         return self._verdict
+
+
+def _find_fault(speech: Utterance) -> str | None:
+    return find_fault(speech.samples)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vfstream.audio.tdnn import Tdnn
-from vfstream.audio.units import Floats, Samples
+from vfstream.audio.units import STEP_HOPS, Floats, Samples
 from vfstream.audio.utterance import Utterance, join
 from vfstream.engine.answers import MIN_SPEECH_SECONDS, FreeSpeech
 from vfstream.engine.attempt import Comparison
-from vfstream.engine.frontend import BLOCK_SECONDS, FrontEnd
+from vfstream.engine.frontend import BATCH_STEPS, BLOCK_SECONDS, FrontEnd
 from vfstream.engine.outcome import Presence, Talker
 
 _LOOK_SECONDS = 1.2
@@ -25,6 +25,8 @@ _WORD_SECONDS = 0.15
 _LAPSE_SECONDS = 4.0
 _KEPT_SPEECH_SECONDS = 6.0
 _KEPT_SECONDS = 60.0
+_BABBLE_LOG_ODDS = 2.0
+"""The mean log odds of speech. Of one talker's stretches at 5 to 10 dB over the noise, 2% are under it."""
 
 _STAY_THRESHOLD = 0.6
 _WELL_THRESHOLD = 0.75
@@ -49,7 +51,7 @@ class WatchScorer:
 
     def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
         self._comparison, self._names, self._bounds = comparison, list(comparison.candidates), comparison.bounds()
-        self._new_front_end = partial(FrontEnd, tdnn, rate)
+        self._new_front_end = partial(FrontEnd, tdnn, rate, self._patience)
         self._new_speech = partial(FreeSpeech, _LOOK_SECONDS, _LOOK_SECONDS)
         self._front_end, self._speech = self._new_front_end(), self._new_speech()
         self._stretches: deque[tuple[float, Utterance]] = deque()
@@ -77,6 +79,11 @@ class WatchScorer:
         self._stretches.clear()
         return self._change(Presence(Talker.UNSURE))
 
+    def _patience(self) -> int:
+        """Without a talker, nothing is urgent."""
+        idle = self._presence.state is not Talker.VERIFIED and self._speech.speech_seconds < _LOOK_SECONDS / 2
+        return BATCH_STEPS if idle else self._speech.patience()
+
     def _change(self, presence: Presence) -> list[Presence]:
         before, self._presence = self._presence, presence
         return [] if (before.state, before.speaker) == (presence.state, presence.speaker) else [presence]
@@ -86,12 +93,12 @@ class WatchScorer:
         if frames and frames.speech.any():
             self._spoke_at = self._now
             self._speech_seconds += frames.speech_seconds
-        if segment := self._speech.feed(frames):
+        state = self._presence.state
+        if (segment := self._speech.feed(frames)) and (state is Talker.VERIFIED or not _is_babble(segment.utterance)):
             return self._look(segment.utterance) if self._names else Presence(Talker.OTHER)
         if self._now - self._spoke_at > _SILENT_SECONDS:
             self._speech_seconds = 0.0
             return Presence(Talker.SILENT)
-        state = self._presence.state
         began = state is Talker.SILENT and self._speech_seconds >= _WORD_SECONDS
         return Presence(Talker.UNSURE) if began or (state is Talker.VERIFIED and self._lapsed) else self._presence
 
@@ -159,3 +166,8 @@ class WatchScorer:
 
     def _at(self, threshold: float) -> float:
         return self._bounds.reject + threshold * (self._bounds.accept - self._bounds.reject)
+
+
+def _is_babble(stretch: Utterance) -> bool:
+    """Whether it is too indistinct to be worth embedding."""
+    return bool(stretch.phonetic_features[stretch.speech[::STEP_HOPS], 0].mean() < _BABBLE_LOG_ODDS)

@@ -36,6 +36,11 @@ class Attempt:
         outcome = self._inner.feed(as_samples(samples))
         return None if outcome is None else self._settle(outcome)
 
+    @property
+    def wanted(self) -> int:
+        """`feed` does nothing before so many more samples have come, counted at 16 kHz."""
+        return self._inner.wanted
+
     def prompt(self, digits: str) -> None:
         """After `Again`: the digits of the next answer."""
         self._inner.prompt(digits)

@@ -33,7 +33,7 @@ class Ensemble:
 
     def vectors(self, utterances: Sequence[Utterance]) -> Arrays:
         """Each expert's unit vector for all this speech."""
-        return {name: self.projections[name].apply(vector) for name, vector in self._unprojected(utterances).items()}
+        return self._projected(self._unprojected(utterances))
 
     def embed(self, utterances: Sequence[Utterance]) -> Floats:
         """One unit vector. The cosine of two is the mean of the experts' cosines."""
@@ -41,10 +41,11 @@ class Ensemble:
 
     def sample(self, utterances: Sequence[Utterance]) -> Sample:
         """`length` is the natural log of the vector's length, before it is normalised or projected."""
-        lengths = np.log([np.linalg.norm(vector) for vector in self._unprojected(utterances).values()])
+        vectors = self._unprojected(utterances)
+        lengths = np.log([np.linalg.norm(vector) for vector in vectors.values()])
         contrasts, seconds = zip(*((one.once(contrast), one.speech_seconds) for one in utterances), strict=True)
         quality = {"length": float(lengths.mean()), "contrast": float(np.average(contrasts, weights=seconds))}
-        return Sample(self.embed(utterances), quality)
+        return Sample(joined(self._projected(vectors)), quality)
 
     def rows(self, groups: Sequence[Sequence[Utterance]]) -> Arrays:
         """For each expert, a row for each group of utterances."""
@@ -61,6 +62,9 @@ class Ensemble:
 
     def _versions(self, takes: Sequence[Utterance]) -> Arrays:
         return self.rows(list(zip(*((take, *take.augmentations) for take in takes), strict=True)))
+
+    def _projected(self, vectors: Arrays) -> Arrays:
+        return {name: self.projections[name].apply(vector) for name, vector in vectors.items()}
 
     def _unprojected(self, utterances: Sequence[Utterance]) -> Arrays:
         summed = total(list(map(self.statistics, utterances)))

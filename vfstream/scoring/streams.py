@@ -1,4 +1,4 @@
-"""The MFCC, CMS and MACV streams of a door, from samples to each stream's likelihood statistics, block by block.
+"""The MFCC, CMS and MACV streams of a door, from samples to each stream's likelihood statistics.
 
 A person's mixture is the stream's universal background model (UBM) with its means adapted. So each frame is scored
 under the UBM's components once, and the sums give its log likelihood ratio under every person's mixture.
@@ -6,7 +6,7 @@ under the UBM's components once, and the sums give its log likelihood ratio unde
 
 import numpy as np
 
-from vfstream.audio.detector import SpeechDetector
+from vfstream.audio.detector import detect
 from vfstream.audio.features import LongMacv, RunningMean, Spectra, mfcc
 from vfstream.audio.units import HOP, STEP_HOPS, Floats
 from vfstream.audio.utterance import Utterance
@@ -20,33 +20,20 @@ _SHRINKAGE = 0.7
 
 
 def columns(modality: str) -> list[int]:
-    """Where a modality lies in a frame of `StreamFeatures`."""
+    """Where a modality lies in a frame of `stream_features`."""
     return [_ORDER.index(name) * _WIDTH + index for name in modality.split("+") for index in range(_WIDTH)]
 
 
-class StreamFeatures:
+def stream_features(utterance: Utterance) -> Floats:
     """A frame of all three features for each 20 ms that the noise-floor detector takes for speech.
 
     The front end must agree. The detector alone passes a room's noises, which make all voices there alike.
     """
-
-    def __init__(self) -> None:
-        self._detector = SpeechDetector()
-        self._spectra = Spectra()
-        self._mean = RunningMean(STEP_HOPS)
-        self._macv = LongMacv()
-
-    def push(self, part: Utterance) -> Floats:
-        """Only the last part may end inside a block."""
-        samples = part.samples[: len(part.speech) * HOP]
-        wanted = self._detector.push(samples) & part.speech
-        wanted[1::STEP_HOPS] = False
-        cepstra = mfcc(self._spectra.push(samples, wanted))
-        return np.hstack([cepstra, self._mean.subtract(cepstra), self._macv.push(samples, wanted)])
-
-
-def stream_features(utterance: Utterance) -> Floats:
-    return StreamFeatures().push(utterance)
+    samples = utterance.samples[: len(utterance.speech) * HOP]
+    wanted = detect(samples) & utterance.speech
+    wanted[1::STEP_HOPS] = False
+    cepstra = mfcc(Spectra().push(samples, wanted))
+    return np.hstack([cepstra, RunningMean(STEP_HOPS).subtract(cepstra), LongMacv().push(samples, wanted)])
 
 
 class StreamExpert:

@@ -38,8 +38,8 @@ class Bounds:
 class ScoreAccumulator(Protocol):
     """The evidence of one attempt."""
 
-    def follow(self, parts: Sequence[Utterance]) -> None:
-        """The blocks of the unfinished answer so far, so that work on them can start. It changes no score."""
+    def prepare(self, utterance: Utterance) -> None:
+        """Does the costly part of `add` ahead of time, for speech that may never count. It changes no score."""
         ...
 
     def add(self, utterance: Utterance) -> Floats:

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from vfstream.audio.faults import OVERLOADS, WINDOW_SECONDS, SignalCheck
+from vfstream.audio.floor import BLOCK
 from vfstream.audio.pace import Pace
 from vfstream.audio.stream import Stream
 from vfstream.audio.units import Samples
@@ -38,7 +39,7 @@ class Subscriber(Protocol):
     """Called in the event loop."""
 
     def on_audio(self, samples: Samples, now: float) -> None:
-        """Whole blocks at the engine's rate, or the end of a stream. `now` is monotonic."""
+        """Whole blocks of `block_size` at the engine's rate, or the end of a stream. `now` is monotonic."""
 
     def on_stop(self) -> None:
         """Nothing has come for `gap_seconds`."""
@@ -306,6 +307,8 @@ class AudioSubscription:
         self.subscriber = subscriber
         self.newest: Samples | None = None
         """The last samples of a stream that is running."""
+        self.block_size = BLOCK
+        """The subscriber may ask for parts of blocks, from any thread."""
         self.received = False
         self.rate = source.audio.rate
         self.pace = Pace()
@@ -323,7 +326,7 @@ class AudioSubscription:
         if self._timer is None:
             self._timer = self._loop.call_later(self._gap_seconds, self._check_gap)
         try:
-            samples = self._stream.push(chunk)
+            samples = self._stream.push(chunk, self.block_size)
         except VfstreamError as error:
             self._source.fail(str(error))
             return

@@ -8,7 +8,7 @@ from scipy import fft, ndimage
 
 from vfstream.audio.augmentation import Rng
 from vfstream.audio.filterbank import BANDS, Filterbank, normalised
-from vfstream.audio.floor import BLOCK, BLOCK_HOPS
+from vfstream.audio.floor import BLOCK
 from vfstream.audio.units import HOP, RATE, STEP_HOPS, Floats, Indices, Mask, Samples
 from vfstream.engine.frontend import BLOCK_STEPS, INPUT_WIDTH, Context
 from vfstream.lab.training.data import EnvironmentSampler
@@ -112,7 +112,7 @@ def examples(
         played = (steps[playback] * (playback >= 0)[:, None]).ravel()
         augmented = environment.augment(change.apply(played)[: _BLOCKS * BLOCK], rng)
         energies = Filterbank().push(augmented)
-        made.inputs[row] = _inputs(energies)
+        made.inputs[row] = Context().push(energies)
         playback = playback[((np.arange(_STEPS) + 0.5) * change.tempo).astype(int)]
         made.speech[row] = source.speech[playback] & (playback >= 0)
         made.targets[row] = source.targets[playback]
@@ -129,10 +129,5 @@ def non_speech(sampler: EnvironmentSampler, count: int, rng: Rng) -> Floats:
     for row in range(count):
         sound = sampler.non_speech(_BLOCKS * BLOCK, rng)
         sound[: int(rng.exponential(0.3) * RATE)] = 0
-        inputs[row] = _inputs(Filterbank().push(sampler.any_kind(rng).augment(sound, rng)))
+        inputs[row] = Context().push(Filterbank().push(sampler.any_kind(rng).augment(sound, rng)))
     return inputs
-
-
-def _inputs(energies: Floats) -> Floats:
-    context = Context()
-    return np.vstack([context.push(block) for block in energies.reshape(-1, BLOCK_HOPS, BANDS)])
