@@ -1,10 +1,12 @@
 """Measurements through the Python API."""
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
 
 import vfstream
+from benchmarks.answers import with_noise_going_on
 from benchmarks.corpus import PADDING
 from benchmarks.speed.bench import (
     CHUNK,
@@ -21,6 +23,7 @@ from benchmarks.speed.bench import (
     wall_seconds,
 )
 from benchmarks.speed.tables import Comparison, Figure, Timing, duration
+from benchmarks.speed.visitors import CONDITIONS
 from vfstream.audio.units import RATE, Samples
 
 
@@ -46,11 +49,18 @@ def attempts(bench: Bench) -> Iterator[Comparison]:
 
 
 def listening(bench: Bench) -> Iterator[Figure]:
-    site, waits = bench.site(DIGITS), []
-    for one in bench.genuine(DIGITS, site.names, bench.size(100, 9)):
-        outcome, count = answer(site.people.attempt(one.speaker, prompt=one.prompt), one.samples)
-        waits.append((count * CHUNK - speech_end(one.samples)) / RATE if outcome is not None else np.inf)
-    yield Figure("Audio needed after the last digit ends, median", duration(_median(waits)))
+    """Every condition has the same answers, and `clean` shows where they end."""
+    clean = bench.genuine(DIGITS, bench.site(DIGITS).names, sys.maxsize)
+    ends = {(one.speaker, one.prompt): speech_end(one.samples) for one in clean}
+    for condition, protocol in CONDITIONS.items():
+        site, waits = bench.site(protocol), []
+        for one in bench.genuine(f"arabic-{condition}", site.names, bench.size(140, 9)):
+            attempt = site.people.attempt(one.speaker, prompt=one.prompt)
+            outcome, count = answer(attempt, with_noise_going_on(one.samples))
+            if (attempt.pause() if outcome is None else outcome).prompt_ok:
+                waits.append((count * CHUNK - ends[one.speaker, one.prompt]) / RATE)
+        result = f"{duration(_median(waits))}; {duration(np.quantile(waits, 0.95, method='inverted_cdf'))}"
+        yield Figure(f"Audio needed after the last digit of a right answer in `{condition}`, median; p95", result)
 
     site, needs = bench.site(FREE_SPEECH), []
     for one in bench.genuine(FREE_SPEECH, site.names, bench.size(100, 9)):

@@ -146,11 +146,11 @@ def running(
 
 
 @contextmanager
-def running_peer(bench: Bench, voiceprints: Path, doors: int) -> Iterator[Rig]:
+def running_peer(bench: Bench, voiceprints: Path, doors: int, end_seconds: float) -> Iterator[Rig]:
     """The same doors, each on a peer service of its own."""
     with open_rig(bench.scratch) as (rig, port, start):
         for index in range(doors):
-            arguments = port, f"d{index}", bench.corpus.model, voiceprints
+            arguments = port, f"d{index}", bench.corpus.model, voiceprints, end_seconds
             start([sys.executable, "-m", service.__name__, *map(str, arguments)])
         yield rig
 

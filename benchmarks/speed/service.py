@@ -1,6 +1,6 @@
 """What a user would build in vfstream's place: one door on aiomqtt and sherpa-onnx.
 
-python -m benchmarks.speed.service PORT DOOR MODEL VOICEPRINTS.npz
+python -m benchmarks.speed.service PORT DOOR MODEL VOICEPRINTS.npz END_SECONDS
 
 It speaks the daemon's messages. It does not check the digits, and keeps no log, lockouts or rights.
 """
@@ -18,20 +18,22 @@ import numpy as np
 from benchmarks.peer import THRESHOLD, Peer
 from vfstream.audio.units import RATE, Samples
 
-END_SECONDS = 0.3
 MIN_SPEECH_SECONDS = 0.7
 """As in the daemon: a cough does not end the answer."""
+MAX_SECONDS = 10.0
+"""Noise can keep an answer from ending in silence."""
 _RANGE_DB = 45
 """A sound is speech while it is this near to the loudest. With less, it ends some answers between two digits."""
 _ABOVE_NOISE = 10
 
 
 class Answer:
-    """Gathers chunks until the speech in them has been followed by silence."""
+    """Gathers chunks until the speech in them has been followed by `end_seconds` of silence."""
 
-    def __init__(self, claim: dict[str, str]) -> None:
-        self.claim = claim
+    def __init__(self, claim: dict[str, str], end_seconds: float) -> None:
+        self.claim, self._end_seconds = claim, end_seconds
         self.chunks: list[Samples] = []
+        self.timed_out = False
         self._floor, self._peak = np.inf, 0.0
         self._speech = self._silence = 0.0
 
@@ -43,10 +45,11 @@ class Answer:
             self._speech, self._silence = self._speech + seconds, 0.0
         else:
             self._silence += seconds
-        return self._speech >= MIN_SPEECH_SECONDS and round(self._silence, 3) >= END_SECONDS
+        self.timed_out = len(self.chunks) * seconds >= MAX_SECONDS
+        return self.timed_out or (self._speech >= MIN_SPEECH_SECONDS and round(self._silence, 3) >= self._end_seconds)
 
 
-async def serve(port: int, door: str, model: Path, voiceprints: Path) -> None:
+async def serve(port: int, door: str, model: Path, voiceprints: Path, end_seconds: float) -> None:
     peer, people, topic = Peer(model), dict(np.load(voiceprints)), f"vfstream/door/{door}"
     no_delay = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
     async with aiomqtt.Client("127.0.0.1", port, socket_options=no_delay) as client:
@@ -55,14 +58,15 @@ async def serve(port: int, door: str, model: Path, voiceprints: Path) -> None:
         answer = None
         async for message in client.messages:
             if message.topic.value.endswith("/claim"):
-                answer = Answer(json.loads(message.payload))
+                answer = Answer(json.loads(message.payload), end_seconds)
                 await client.publish(f"{topic}/prompt", json.dumps({"digits": _digits()}))
             elif answer and answer.ends_with(message.payload):
                 embedding = await asyncio.to_thread(peer.embed, np.concatenate(answer.chunks))
                 score = float(embedding @ people[answer.claim["speaker"]] / np.linalg.norm(embedding))
                 if score >= THRESHOLD:
                     await client.publish(f"locks/{door}", "open")
-                decision = {"id": answer.claim["id"], "reason": "match" if score >= THRESHOLD else "no_match"}
+                reason = "timeout" if answer.timed_out else "match" if score >= THRESHOLD else "no_match"
+                decision = {"id": answer.claim["id"], "reason": reason}
                 await client.publish(f"{topic}/decision", json.dumps(decision))
                 answer = None
 
@@ -72,4 +76,4 @@ def _digits() -> str:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(int(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])))
+    asyncio.run(serve(int(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4]), float(sys.argv[5])))

@@ -4,18 +4,24 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count, repeat
+from functools import partial
+from itertools import chain, cycle
+from typing import NamedTuple
 
 import numpy as np
 
 import vfstream
+from benchmarks.answers import with_noise_going_on
 from benchmarks.corpus import PADDING
-from benchmarks.speed.bench import FREE_SPEECH, Bench, Installation, answer, speech_end
+from benchmarks.speed.bench import DIGITS, FREE_SPEECH, Bench, Installation, answer, speech_end
 from benchmarks.speed.rig import Actor, Rig
+from corpus.render import channels, seeded
 from vfstream.audio.units import RATE, Samples
 
 GAP = RATE * 85 // 1000
 """Between digits: the mean of the protocols' pauses."""
+CONDITIONS = {"clean": DIGITS, "site": "arabic-site", "door": DIGITS}
+"""Each with the protocol of its enrolments."""
 
 
 def pcm(samples: Samples) -> bytes:
@@ -31,13 +37,20 @@ def decoded(audio: bytes) -> Samples:
 QUIET = pcm(np.zeros(PADDING, np.float32))
 
 
+class Said(NamedTuple):
+    audio: bytes
+    speech_seconds: float
+    """Up to the end of the speech, as it was before any room or noise."""
+
+
 @dataclass
 class Visit:
     speaker: str
-    say: Callable[[str], bytes]
-    """The recording with which they answer a prompt, or the lack of one."""
+    say: Callable[[str], Said]
+    """How they answer a prompt, or the lack of one."""
     prompt: str | None = None
     recordings: list[bytes] = field(default_factory=list)
+    """Each up to half a second after its speech."""
     sent: list[tuple[float, bytes]] = field(default_factory=list)
     claimed: float = 0.0
     prompted: float = 0.0
@@ -67,24 +80,35 @@ class Visit:
         return self.decided - self.sent[needed - 1][0]
 
 
-def with_digits(bench: Bench, speakers: Sequence[str]) -> Iterator[Visit]:
-    """Endless visits. Each prompt is joined from single digits, of takes that the enrolment does not have."""
+def with_digits(bench: Bench, speakers: Sequence[str], condition: str = "clean") -> Iterator[Visit]:
+    """Endless visits. Each prompt is joined from single digits, of takes that the enrolment does not have.
 
-    def voice(speaker: str, take: int) -> Callable[[str], bytes]:
+    They pass through the rooms, noises and microphones of the condition's protocol, and the noise goes on after them.
+    """
+    _, channel = channels(condition, bench.corpus.clips, seeded(f"arabic-{condition}"))
+
+    def voice(speaker: str, take: int) -> list[Samples]:
         folder = bench.corpus.clips / "digits" / "arabic" / speaker
         words = [vfstream.read_audio(sorted(folder.glob(f"{digit}*"))[-1 - take]) for digit in range(10)]
         gain = np.float32(0.04 / np.concatenate(words).std())
-        said = [pcm(np.pad(word * gain, (0, GAP))) for word in words]
-        return lambda prompt: b"".join([QUIET, *(said[int(digit)] for digit in prompt), QUIET])
+        return [np.pad(word * gain, (0, GAP)) for word in words]
 
-    voices = [(speaker, voice(speaker, take)) for take in range(2) for speaker in speakers]
-    return (Visit(*voices[index % len(voices)]) for index in count())
+    def say(words: Sequence[Samples], scene: int, prompt: str) -> Said:
+        dry = np.pad(np.concatenate([words[int(digit)] for digit in prompt]), PADDING)
+        heard, _ = channel(dry, np.random.default_rng(scene))
+        return Said(pcm(with_noise_going_on(heard * (dry.std() / heard.std()))), speech_end(dry) / RATE)
+
+    voices = cycle([(speaker, voice(speaker, take)) for take in range(2) for speaker in speakers])
+    return (Visit(speaker, partial(say, words, scene)) for scene, (speaker, words) in enumerate(voices))
 
 
 def with_free_speech(bench: Bench, speakers: Sequence[str]) -> Iterator[Visit]:
     """Endless visits, each of one recording."""
-    said = [(one.speaker, pcm(one.samples)) for one in bench.genuine(FREE_SPEECH, speakers, 40)]
-    return (Visit(speaker, lambda _, audio=audio: audio) for turn in repeat(said) for speaker, audio in turn)  # type: ignore[misc]
+
+    def say(samples: Samples, _prompt: str) -> Said:
+        return Said(pcm(samples), speech_end(samples) / RATE)
+
+    return (Visit(one.speaker, partial(say, one.samples)) for one in cycle(bench.genuine(FREE_SPEECH, speakers, 40)))
 
 
 def visiting(
@@ -101,10 +125,12 @@ def visiting(
             visit.prompted, reply = rig.replies[door].popleft()
             visit.prompt = reply.get("digits")
         while "digits" in reply:
-            visit.recordings.append(audio := visit.say(reply["digits"]))
-            ends, began = speech_end(decoded(audio)) / RATE, time.perf_counter()
-            visit.speech_ended = began + ends
-            for index, chunk in enumerate(chain(_cut(audio, size), _endless(QUIET if prompted else audio, size)), 1):
+            audio, seconds = visit.say(reply["digits"])
+            began = time.perf_counter()
+            visit.speech_ended = began + seconds
+            visit.recordings.append(audio[: 2 * (round(seconds * RATE) + PADDING)])
+            after = audio[-2 * PADDING :] if prompted else audio
+            for index, chunk in enumerate(chain(cut(audio, size), cycle(cut(after, size))), 1):
                 yield began + index * chunk_seconds
                 if rig.replies[door]:
                     break
@@ -113,9 +139,5 @@ def visiting(
         visit.reason, visit.unlocked = reply["reason"], rig.unlocked.pop(door, None)
 
 
-def _cut(audio: bytes, size: int) -> Iterator[bytes]:
+def cut(audio: bytes, size: int) -> Iterator[bytes]:
     return (audio[start : start + size] for start in range(0, len(audio) - size + 1, size))
-
-
-def _endless(audio: bytes, size: int) -> Iterator[bytes]:
-    return chain.from_iterable(_cut(audio, size) for _ in count())
