@@ -49,7 +49,7 @@ def test_the_owner_gets_in_and_others_do_not(door, owner):
     assert [reason(voice) is Reason.MATCH for voice in (OWNER, STRANGER, NEIGHBOUR)] == [True, False, False]
 
 
-def test_the_frames_are_scored_before_the_answer_ends_and_none_twice(door, owner, monkeypatch):
+def test_the_frames_are_scored_once_and_early_unless_barcodes_need_the_last_digit(spec, door, owner, monkeypatch):
     frames, accumulate = [], StreamExpert.accumulate
     monkeypatch.setattr(StreamExpert, "accumulate", lambda self, x: frames.append(len(x)) or accumulate(self, x))
     attempt, early = door.attempt({"owner": owner}, prompt="52860", false_accept_rate=0.01), 0
@@ -58,7 +58,8 @@ def test_the_frames_are_scored_before_the_answer_ends_and_none_twice(door, owner
         if verdict := attempt.feed(chunk):
             break
     assert verdict.reason is Reason.MATCH
-    assert 0 < early == sum(frames) <= 3 * 50 * verdict.speech_seconds + 3
+    assert 0 < sum(frames) <= 3 * 50 * verdict.speech_seconds + 3
+    assert early == (sum(frames) if spec == "cohort" else 0)
 
 
 def test_a_member_who_fits_better_lowers_the_score_and_an_unlike_one_does_not(door, owner):

@@ -21,6 +21,7 @@ from vfstream.engine.digits import DigitModel
 from vfstream.engine.outcome import Again, Progress, Reason, Take, Verdict
 from vfstream.engine.playback import AnswerAfterPlayback
 from vfstream.errors import VfstreamError
+from vfstream.scoring.digit_barcodes import has_barcodes
 from vfstream.scoring.system import ScoreAccumulator
 
 MAX_PROMPTS = 4
@@ -38,6 +39,8 @@ class PromptedScorer(AttemptScorer):
         able = {name: person for name, person in comparison.candidates.items() if person.has_digits}
         super().__init__(tdnn, replace(comparison, candidates=able), rate)
         self._digits = cache(lambda name: DigitModel.from_arrays(able[name].arrays))
+        self._scores_drafts = not any(has_barcodes(person.arrays) for person in able.values())
+        """A barcode needs the whole of the last digit."""
         self._prompts: list[str] = []
         self._passed: list[bool] = []
         self._right_answers: list[Samples] = []
@@ -89,7 +92,7 @@ class PromptedScorer(AttemptScorer):
         drafted = self._answer.draft
         if segment := self._answer.feed(frames):
             return self._look(segment)
-        if (draft := self._answer.draft) and draft is not drafted and not self._comparison.system.needs_digits:
+        if (draft := self._answer.draft) and draft is not drafted and self._scores_drafts:
             # Both stay with the draft, so that little is left to do when the answer has ended.
             self._signal_fault(draft)
             self._accumulator.prepare(draft)
@@ -111,8 +114,7 @@ class PromptedScorer(AttemptScorer):
         return self._ask_again()
 
     def _look(self, segment: Segment) -> Verdict | Again:
-        """A system that scores digit by digit needs the whole of the last one."""
-        speech = segment.draft if segment.draft and not self._comparison.system.needs_digits else segment.utterance
+        speech = segment.draft if segment.draft and self._scores_drafts else segment.utterance
         if (fault := self._check(speech)) is not None:
             return fault
         self._answer = None
