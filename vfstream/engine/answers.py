@@ -167,7 +167,7 @@ class DigitAnswer:
     def _add(self, frames: Utterance | None) -> Segment | None:
         buffer, steps = self._buffer, len(frames.phonetic_features) if frames else BLOCK_STEPS
         buffer.add(frames)
-        spoken = np.flatnonzero(frames.speech[::-STEP_HOPS]) if frames else ()
+        spoken = np.flatnonzero(frames.speech[::-STEP_HOPS] if frames else [])
         self._silent_steps = int(spoken[0]) if len(spoken) else self._silent_steps + steps
         self._look_steps -= steps
         due = self._look_steps < BLOCK_STEPS or self._silent_steps >= 2 * BLOCK_STEPS
