@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from vfstream.papers.cohort import Fusion
-from vfstream.papers.cohort_fit import Trials, errors, fit_fusion
+from vfstream.papers.cohort import Fusion, Trials, errors, fit_fusion
 from vfstream.scoring.cohort import Recipe
 from vfstream.scoring.crossmatch import FUSIONS, Normaliser, fit_normaliser
 from vfstream.scoring.crossmatch_door import fuse

@@ -11,8 +11,7 @@ from vfstream.audio.detector import detect
 from vfstream.audio.features import FeatureStream
 from vfstream.audio.units import Floats, Indices
 from vfstream.errors import EnrolmentError, VfstreamError
-from vfstream.papers.cohort import Features, fit_person
-from vfstream.papers.cohort_fit import Trials, errors, fit_fusion, score
+from vfstream.papers.cohort import Features, Trials, errors, fit_fusion, fit_person, mean_likelihoods
 from vfstream.papers.folders import speaker_folders
 from vfstream.scoring.cohort import RECIPES, Recipe
 from vfstream.sources.files import read_audio
@@ -89,7 +88,7 @@ def _score_all(modality: str, speakers: Mapping[Path, Sequence[Features]]) -> Fl
             mixtures.append(fit_person(modality, utterances[:_TRAIN]))
         except EnrolmentError as error:
             raise VfstreamError(f"{name}: {error}") from error
-    return np.array([score(modality, mixtures, utterances[_TRAIN:]) for utterances in speakers.values()])
+    return np.array([mean_likelihoods(modality, mixtures, utterances[_TRAIN:]) for utterances in speakers.values()])
 
 
 def _trials(likelihoods: Mapping[str, Floats], cohorts: Indices, part: slice) -> Trials:

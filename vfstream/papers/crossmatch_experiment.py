@@ -8,15 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from vfstream.audio.units import Floats, Mask
-from vfstream.papers.cohort_fit import weight_grid
-from vfstream.papers.crossmatch_sessions import (
-    SESSIONS,
-    VARIANTS,
-    Scores,
-    Variant,
-    read_digits,
-    score_sessions,
-)
+from vfstream.papers.cohort import weight_grid
+from vfstream.papers.crossmatch_sessions import SESSIONS, VARIANTS, Scores, Variant, read_digits, score_sessions
 from vfstream.scoring.crossmatch import BEST, FUSIONS, NORMALISATIONS, READINGS, Normaliser, fit_normaliser
 from vfstream.scoring.error_rates import equal_error_rate
 
@@ -58,7 +51,7 @@ class CrossmatchResults:
         return self.fusions[BEST]
 
 
-def fit_fusion(kind: str, genuine: Floats, impostors: Floats, reading: str) -> tuple[Normaliser, Floats]:
+def _fit_weighted_sum(kind: str, genuine: Floats, impostors: Floats, reading: str) -> tuple[Normaliser, Floats]:
     """A normaliser for scores (trials, 2), and the weighted sum's weights with the lowest equal error rate."""
     normaliser = fit_normaliser(kind, genuine, impostors, reading)
     own, foreign = normaliser(genuine), normaliser(impostors)
@@ -80,7 +73,7 @@ def run(folder: Path) -> CrossmatchResults:
         for digit, hmm, match in zip(digits, hmms, matches, strict=True):
             raw, validation = np.stack([hmm, match], axis=-1), ~digit.test[:, None]
             own, foreign = raw[validation & digit.genuine], raw[validation & ~digit.genuine]
-            normaliser, weights = fit_fusion(kind, own, foreign, reading)
+            normaliser, weights = _fit_weighted_sum(kind, own, foreign, reading)
             for name, fusion in FUSIONS.items():
                 fused[name].append(fusion(normaliser(raw), weights))
         return fused
