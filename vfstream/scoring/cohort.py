@@ -156,7 +156,8 @@ def channel_penalty(enrolment: Sequence[Utterance], usual: Floats) -> float:
 def room_margin(enrolment: Sequence[Utterance]) -> float:
     """For an enrolment whose pauses are filled with noise or echoes, which every voice in that room shares.
 
-    Real rooms make voices more alike than simulated ones do, so the thresholds are fitted without this margin.
+    Real rooms make voices more alike to the streams than simulated ones do, so the thresholds of `fuse` are fitted
+    without this margin. The barcodes' share of a score has none.
     """
     levels = [take.energies[:, _SPEECH_BANDS].sum(axis=1) + 1e-20 for take in enrolment]
     ratios = [own[take.speech].mean() / np.quantile(own, 0.1) for own, take in zip(levels, enrolment, strict=True)]
@@ -261,12 +262,12 @@ class CohortSystem:
 
     def accumulator(self, candidates: Sequence[Arrays], cohort: Sequence[Arrays]) -> Accumulator:
         compare = comparer(self.ensemble, [*candidates, *cohort], cohort_mask(len(candidates), len(cohort)))
-        penalties = np.array([person["penalty"] + person["margin"] for person in candidates])
+        penalties, margins = np.array([(person["penalty"], person["margin"]) for person in candidates]).T
         recipe, scale, line = self.calibration.recipe, self.calibration.scale, self.calibration.barcode_line
         barcodes = cohort_scorer(barcode_score, candidates, cohort)
 
         def score(speech: Sequence[Utterance]) -> Floats:
-            fused = fuse(recipe, compare(speech))
+            fused = fuse(recipe, compare(speech)) - margins
             if line is None or not all(one.spans for one in speech) or not all(map(has_barcodes, candidates)):
                 return scale.apply(fused - penalties)
             return scale.apply(np.polyval(line, with_barcodes(fused, barcodes(speech)) - penalties))

@@ -44,7 +44,7 @@ _CONCATENATED_SIZE = (64, 60)
 _FRAMES_A_COMPONENT = 300
 _EM_STEPS = 10
 _MARGIN, _BUILT_IN_MARGIN = 0.03, 0.02
-"""On the raw score's thresholds, beyond the default system's margin: the streams differ more from set to set."""
+"""On the thresholds of `fuse`, which differ from set to set. Those of `with_barcodes` hardly do, and get none."""
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,7 @@ class CohortLooks(NamedTuple):
     barcodes: Floats
     """Not a number for free speech."""
     penalties: Floats
+    margins: Floats
     owner: Mask
     look: Indices
 
@@ -134,7 +135,7 @@ def _visits(models: Models, people: Sequence[PreparedPerson]) -> Iterator[Cohort
     voiceprints = list(enrolled.values())
     compare = comparer(ensemble, voiceprints, np.zeros((len(enrolled), 1), np.bool_))
     barcodes, unmatched = mean_scorer(barcode_score, voiceprints), np.full(len(enrolled), np.nan)
-    penalties = np.array([person["penalty"] for person in voiceprints])
+    penalties, margins = np.array([(person["penalty"], person["margin"]) for person in voiceprints]).T
     for talker, person in enumerate(people):
         for looks in person.visits:
             each = list(map(compare, looks))
@@ -142,6 +143,7 @@ def _visits(models: Models, people: Sequence[PreparedPerson]) -> Iterator[Cohort
                 {name: by_claim([evidence[name] for evidence in each]) for name in ensemble.experts},
                 np.column_stack([barcodes(speech) if speech[0].spans else unmatched for speech in looks]).ravel(),
                 penalties.repeat(len(looks)),
+                margins.repeat(len(looks)),
                 np.equal(list(enrolled), talker).repeat(len(looks)),
                 np.tile(np.arange(len(looks)), len(enrolled)),
             )
@@ -150,19 +152,19 @@ def _visits(models: Models, people: Sequence[PreparedPerson]) -> Iterator[Cohort
 def fit_file(models: Models, recipes: Sequence[Recipe], basis: Floats, sets: Sequence[CohortLooks]) -> Arrays:
     """The scale is fitted without the barcodes, on digits too: they stand in for free speech in other languages."""
     arrays: dict[str, Floats] = {}
-    barcodes, penalties, owner, look = map(np.concatenate, zip(*(looks[1:] for looks in sets), strict=True))
+    barcodes, penalties, margins, owner, look = map(np.concatenate, zip(*(looks[1:] for looks in sets), strict=True))
     barcodes = barcodes + ~owner * ALIGNMENT_GAINS[-1]
     for recipe in recipes:
         ubms = {name: models.ubms[name] for name in recipe.modalities if name != NETWORK}
         projections = [models.ensemble.projections[name] for name in recipe.modalities]
         fused = np.concatenate([fuse(recipe, looks.evidence) for looks in sets])
         scale, line = fit_scale(fused - penalties, owner, look), None
-        if recipe == BUILT_IN:
-            digits = np.isfinite(barcodes)
-            prompted = fit_scale((with_barcodes(fused, barcodes) - penalties)[digits], owner[digits], look[digits])
-            line = np.polyfit(_raw_thresholds(prompted), _raw_thresholds(scale), 1)
         margin = _BUILT_IN_MARGIN if recipe == BUILT_IN else _MARGIN
         scale = replace(scale, thresholds=scale.thresholds + scale.slope * margin)
+        if recipe == BUILT_IN:
+            digits, raw = np.isfinite(barcodes), with_barcodes(fused - margins, barcodes) - penalties
+            prompted = fit_scale(raw[digits], owner[digits], look[digits])
+            line = np.polyfit(_raw_thresholds(prompted), _raw_thresholds(scale), 1)
         arrays |= CohortCalibration(recipe, ubms, projections, models.usual_cepstra, scale, basis, line).to_arrays()
     return arrays
 
