@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
@@ -53,13 +53,26 @@ class Result:
     peer: Scores
 
 
+Column = Callable[[Result], float | None]
+
+
 def screened(scorer: Scorer, trial: Trial, false_accept_rate: float, *, alone: bool) -> Verdict | None:
     """Spares the prompt check, which is most of a row's cost, for another voice that is not near the accept bound."""
-    if trial.label not in OTHER_VOICES or trial.claim not in scorer.voiceprints or not (looks := scorer.looks(trial)):
+    if trial.label not in OTHER_VOICES or not (scores := scorer.scores(trial, alone=alone)):
         return None
-    scores = [scorer.score(trial.claim, pieces, alone=alone) for pieces in looks]
     near = max(scores) >= scorer.engine.system.bounds(false_accept_rate).accept - SCREEN_MARGIN
     return None if near else Verdict(Reason.NO_MATCH, score=scores[-1])
+
+
+def sampled(visits: list[Trial], count: int) -> list[Trial]:
+    """About that many visits, shared equally among the speakers, with all the claims on them but replays."""
+    by_speaker, rng = defaultdict[str, list[Trial]](list), np.random.default_rng(0)
+    for visit in visits:
+        if visit.label is Label.TARGET:
+            by_speaker[visit.claim].append(visit)
+    each = max(1, round(count / len(by_speaker)))
+    drawn = {own[index].paths for own in by_speaker.values() for index in rng.permutation(len(own))[:each]}
+    return [visit for visit in visits if visit.paths in drawn and visit.label in (Label.TARGET, *OTHER_VOICES)]
 
 
 class Identification:
@@ -145,14 +158,19 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
     )
     folder, rate = corpus.protocol(name), options.false_accept_rate
     protocol, visits = read_protocol(folder / "trials.tsv"), read_trials(folder / "visits.tsv")
+    if options.sample:
+        protocol, visits = replace(protocol, trials=[]), sampled(visits, options.sample)
     with threadpool_limits(1):
         scorer = Scorer(engine, protocol.enrolment)
         verdicts, whole_visits, identification = {}, set(visits), Identification(scorer, rate)
         for trial in in_scoring_order([*protocol.trials, *visits]):
             if options.identification and trial.label is Label.TARGET and trial in whole_visits:
                 identification.add(trial)
-            for alone in (False, True) if trial in whole_visits else (False,):
-                early = screened(scorer, trial, rate, alone=alone) if options.screen else None
+            early = None
+            for alone in (True, False) if trial in whole_visits else (False,):
+                # In the built-in systems, a cohort only lowers a score.
+                if options.screen and not (options.builtin and early is not None):
+                    early = screened(scorer, trial, rate, alone=alone)
                 verdicts[trial, alone] = scorer.verdict(trial, rate, alone=alone) if early is None else early
     trials, grouped = (
         [ScoredTrial(trial, verdicts[trial, False]) for trial in rows] for rows in (protocol.trials, visits)
@@ -163,7 +181,9 @@ def measure(corpus: Corpus, options: argparse.Namespace, name: str) -> Result:
             write_scores(options.scores / f"{name}-{kind}.tsv", rows)
     print(name, file=sys.stderr)
     identified = {key: share(np.array(errors)) for key, errors in identification.errors.items()}
-    return Result(name, _rates(trials, grouped, solitary) | identified, peer_scores(corpus, name))
+    return Result(
+        name, _rates(trials, grouped, solitary) | identified, {} if options.sample else peer_scores(corpus, name)
+    )
 
 
 def _rates(trials: list[ScoredTrial], visits: list[ScoredTrial], alone: list[ScoredTrial]) -> dict[str, float | None]:
@@ -178,8 +198,9 @@ def _rates(trials: list[ScoredTrial], visits: list[ScoredTrial], alone: list[Sco
     for row in alone:
         if row.trial.label in OTHER_VOICES:
             pairs[talkers[row.trial.paths], row.trial.claim].append(row.verdict.accepted)
+    targets, impostors = scores_of(trials, Label.TARGET), scores_of(trials, Label.IMPOSTOR)
     return {
-        "eer": 100 * equal_error_rate(scores_of(trials, Label.TARGET), scores_of(trials, Label.IMPOSTOR)),
+        "eer": 100 * equal_error_rate(targets, impostors) if trials else None,
         "owners": share(~accepted(visits, Label.TARGET)),
         "strangers": share(accepted(visits, Label.IMPOSTOR)),
         "insiders": share(accepted(visits, Label.INSIDER)),
@@ -200,13 +221,24 @@ def hindsight_threshold(results: list[Result]) -> float:
     return float(np.quantile(np.concatenate(strangers), 1 - HINDSIGHT_RATE, weights=weights, method="inverted_cdf"))
 
 
+def ours(key: str) -> Column:
+    return lambda result: result.rates.get(key)
+
+
+def sample_table(results: list[Result]) -> str:
+    columns = {
+        "Owners turned away": ours("owners"),
+        "Strangers let in": ours("strangers"),
+        "Other members let in": ours("insiders"),
+        "Alone: owners turned away": ours("owners alone"),
+        "Alone: strangers let in": ours("strangers alone"),
+    }
+    return f"In %, on a sample of `visits.tsv`.\n\n{_table(results, columns)}"
+
+
 def tables(results: list[Result]) -> str:
     strict = hindsight_threshold(results)
-
-    def ours(key: str) -> Callable[[Result], float | None]:
-        return lambda result: result.rates.get(key)
-
-    voices: dict[str, Callable[[Result], float | None]] = {
+    voices: dict[str, Column] = {
         "EER": ours("eer"),
         "Peer's EER": lambda r: 100 * equal_error_rate(r.peer["trials/target"], r.peer["trials/impostor"]),
         "Strangers let in": ours("strangers"),
@@ -242,7 +274,7 @@ def tables(results: list[Result]) -> str:
     return "\n\n".join(parts)
 
 
-def _table(results: list[Result], columns: dict[str, Callable[[Result], float | None]]) -> str:
+def _table(results: list[Result], columns: dict[str, Column]) -> str:
     rows = {result.name: [column(result) for column in columns.values()] for result in results}
     large = [values for name, values in rows.items() if not name.startswith("english")]  # One accept there is 0.4%.
     for title, chosen, summary in ("**Mean**", list(rows.values()), fmean), ("**Worst**, bar `english`", large, max):
@@ -264,17 +296,22 @@ def main() -> None:
     parser.add_argument(
         "--screen", action="store_true", help=f"reject at once another voice that stays {SCREEN_MARGIN} under the bound"
     )
-    parser.add_argument("--identification", action="store_true", help="also among 3, 10 and 30 people")
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument("--identification", action="store_true", help="also among 3, 10 and 30 people")
+    extent.add_argument("--sample", type=int, metavar="N", help="a seeded sample of about N visits; no peer")
     parser.add_argument("--scores", type=Path, help="a folder in which to keep vfstream's score files")
     parser.add_argument("--jobs", type=int, default=1, help="protocols to run at once")
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
     if options.calibrations and not any(options.calibrations.glob("*.npz")):
         parser.error(f"{options.calibrations} holds no calibrations")
+    if options.sample is not None and options.sample < 1:
+        parser.error("--sample takes a number of visits above 0")
     if options.scores:
         options.scores.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(options.jobs) as jobs:
-        print(tables(list(jobs.map(partial(measure, corpus, options), options.only))))
+        results = list(jobs.map(partial(measure, corpus, options), options.only))
+    print(sample_table(results) if options.sample else tables(results))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def test_every_table_has_its_place_on_the_page(tmp_path):
     from benchmarks.speed.__main__ import machine, write
     from benchmarks.speed.tables import Comparison, Figure, Load, SpeedUp, Timing, render
 
-    page = Path(shutil.copy(TOP / "docs" / "speed.md", tmp_path))
+    page = Path(shutil.copy(TOP / "docs" / "measurements" / "speed.md", tmp_path))
     rows = [Comparison("CPU", 0.01, 0.04), Timing("`log`", {"9 rows": 2}), SpeedUp("`eval`", 9, 5), Figure("a", "b")]
     parts = {"machine": machine(), **render([*rows, Load(10, 100, 0, 0.1, 0.02, 150)], COSTS)}
     write(page, parts)
@@ -39,3 +39,20 @@ def test_every_table_has_its_place_on_the_page(tmp_path):
     assert "| CPU | 10 ms | 40 ms | 0.25 |" in once
     assert "| `log` | 9 rows | 2.0 s |" in once
     assert "| 1.1%, 150 MB | 11%, 154 MB | 110%, 498 MB, 3 daemons |" in once
+
+
+def test_a_sample_has_as_many_visits_by_each_speaker_with_every_claim_and_no_replay():
+    pytest.importorskip("sherpa_onnx")
+    from benchmarks.accuracy import sampled
+    from vfstream.lab.lists import Label, Trial
+
+    visits = [
+        Trial(claim, (Path(talker, str(number)),), label=label)
+        for talker, other in ("ab", "ba")
+        for number in range(20)
+        for claim, label in ((talker, Label.TARGET), (talker, Label.REPLAY), (other, Label.IMPOSTOR))
+    ]
+    sample = sampled(visits, 6)
+    assert sample == sampled(visits, 6)
+    assert [visit.label for visit in sample] == [Label.TARGET, Label.IMPOSTOR] * 6
+    assert [visit.claim for visit in sample] == list("abababbababa")

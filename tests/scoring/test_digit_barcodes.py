@@ -13,7 +13,7 @@ from vfstream.demo.voices import NEIGHBOUR, OWNER, STRANGER
 from vfstream.engine.digits import DigitModel
 from vfstream.engine.frontend import extract_blocks
 from vfstream.engine.outcome import Again, Reason
-from vfstream.lab.scoring import aligned_looks
+from vfstream.lab.scoring import looks_by_recording
 from vfstream.models.loading import load_engine
 from vfstream.scoring.digit_barcodes import has_barcodes, tokens
 
@@ -38,7 +38,7 @@ def owner(door):
 
 def aligned(door, claimed, take):
     blocks = extract_blocks(door.tdnn, take.samples, prompted=True)
-    [[answer]] = aligned_looks([blocks], [take.digits], DigitModel.from_arrays(claimed.arrays))
+    [[answer]] = looks_by_recording([blocks], [take.digits], DigitModel.from_arrays(claimed.arrays))
     return answer
 
 
@@ -74,6 +74,16 @@ def test_the_owners_digits_in_the_wrong_places_score_lower(door, owner):
     wrong = replace(answer, spans=tuple(span._replace(digit=(span.digit + 1) % 10) for span in answer.spans))
     right_score, wrong_score = (door.system.accumulator([owner.arrays], []).add(one)[0] for one in (answer, wrong))
     assert wrong_score < right_score - 3
+
+
+@pytest.mark.parametrize("spec", ["fused"], indirect=True)
+def test_the_margin_for_a_noisy_room_spares_the_barcodes_share_and_a_faults_penalty_does_not(door, owner):
+    answer = aligned(door, owner, OWNER.say("52860"))
+    plain, noisy, broken = (
+        door.system.accumulator([owner.arrays | {"margin": 0, "penalty": 0} | change], []).add(answer)[0]
+        for change in ({}, {"margin": 0.1}, {"penalty": 0.1})
+    )
+    assert (plain - noisy) / (plain - broken) == pytest.approx(0.4, abs=0.01)
 
 
 def test_tokens_do_not_depend_on_the_level_and_an_empty_span_gives_zeros(door, owner):

@@ -76,27 +76,26 @@ def with_sample_cache(engine: Engine) -> Engine:
     return caching
 
 
-def looks_by_recording(recordings: Sequence[Sequence[Utterance | None]], *, prompted: bool) -> list[list[Utterance]]:
-    """For each recording of a visit that has speech, its speech so far at each look. There is no prompt check."""
-    if prompted:
-        answers = [[block for block in blocks if block is not None and block is not HELD] for blocks in recordings]
-        return [[answer] for answer in map(join, filter(None, answers)) if answer.speech_seconds >= MIN_SPEECH_SECONDS]
-    speech, looks = FreeSpeech(LOOK_SECONDS, LOOK_SECONDS), []
+def looks_by_recording(
+    recordings: Sequence[Sequence[Utterance | None]], prompts: Sequence[str], digits: DigitModel | None
+) -> list[list[Utterance]]:
+    """For each recording of a visit that has speech, its speech so far at each look. There is no prompt check.
+
+    An answer to a prompt has one look. With `digits`, it has the spans of its prompt's digits too.
+    """
+    looks = []
+    if prompts:
+        for blocks, prompt in zip(recordings, prompts, strict=True):
+            spoken = [block for block in blocks if block is not None and block is not HELD]
+            if spoken and (answer := join(spoken)).speech_seconds >= MIN_SPEECH_SECONDS:
+                said = spans(digits.align(digits.emissions(answer.phonetic_features), prompt)) if digits else ()
+                looks.append([replace(answer, spans=said)])
+        return looks
+    speech = FreeSpeech(LOOK_SECONDS, LOOK_SECONDS)
     for blocks in recordings:
         if stretches := [segment.utterance for segment in (*map(speech.feed, blocks), speech.end()) if segment]:
             looks.append([join(stretches[: count + 1]) for count in range(len(stretches))])
     return looks
-
-
-def aligned_looks(
-    recordings: Sequence[Sequence[Utterance | None]], prompts: Sequence[str], digits: DigitModel
-) -> list[list[Utterance]]:
-    """`looks_by_recording` for answers, each with the spans of its prompt's digits."""
-    return [
-        [replace(answer, spans=spans(digits.align(digits.emissions(answer.phonetic_features), prompt)))]
-        for blocks, prompt in zip(recordings, prompts, strict=True)
-        for [answer] in looks_by_recording([blocks], prompted=True)
-    ]
 
 
 def visit_looks(recordings: Sequence[Sequence[Utterance]]) -> list[list[Utterance]]:
@@ -187,18 +186,23 @@ class Scorer:
                 break
         return attempt.finish()
 
-    def score(self, claim: str, pieces: Sequence[Utterance], *, alone: bool = False) -> float:
-        cohort = [] if alone else self.cohorts[claim]
-        comparison = Comparison(self.engine.system, {claim: self.voiceprints[claim]}, cohort, DEFAULT_FALSE_ACCEPT_RATE)
-        return float(comparison.scores(pieces)[0])
+    def scores(self, trial: Trial, *, alone: bool = False) -> list[float]:
+        """The score at each of `looks`. There are none without speech, or for a person who is not enrolled."""
+        if (claimed := self.voiceprints.get(trial.claim)) is None:
+            return []
+        cohort = [] if alone else self.cohorts[trial.claim]
+        comparison = Comparison(self.engine.system, {trial.claim: claimed}, cohort, DEFAULT_FALSE_ACCEPT_RATE)
+        if trial.prompts:  # Each look adds one answer, where a look at free speech may lengthen the last piece.
+            accumulator = comparison.accumulator()
+            return [float(accumulator.add(answers[-1])[0]) for answers in self.looks(trial)]
+        return [float(comparison.scores(pieces)[0]) for pieces in self.looks(trial)]
 
     def looks(self, trial: Trial) -> list[list[Utterance]]:
         """What an attempt would score if it never stopped, and every answer held the right digits."""
         prompted, claimed = bool(trial.prompts), self.voiceprints.get(trial.claim)
         recordings = [self.blocks(path, prompted) for path in trial.paths]
-        if prompted and claimed and claimed.has_digits:
-            return visit_looks(aligned_looks(recordings, trial.prompts, DigitModel.from_arrays(claimed.arrays)))
-        return visit_looks(looks_by_recording(recordings, prompted=prompted))
+        digits = DigitModel.from_arrays(claimed.arrays) if prompted and claimed and claimed.has_digits else None
+        return visit_looks(looks_by_recording(recordings, trial.prompts, digits))
 
     def _run(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> list[Result]:
         return [job(self, trial) for trial in trials]

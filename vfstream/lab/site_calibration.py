@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from vfstream.audio.units import Floats
 from vfstream.engine.engine import Engine
 from vfstream.errors import VfstreamError
 from vfstream.lab.lists import Label, Protocol, Trial
@@ -35,8 +34,8 @@ def calibrate(
     trials = list({(t.claim, t.paths): t for t in protocol.trials if t.label in _VOICES}.values())
     _check_enough(trials, false_accept_rate)
     trials = in_scoring_order(trials)
-    scored = Scorer(engine, protocol.enrolment, processes=processes).map(_score, trials)
-    visits = {trial: scores for trial, scores in zip(track(trials), scored, strict=True) if scores is not None}
+    scored = Scorer(engine, protocol.enrolment, processes=processes).map(Scorer.scores, trials)
+    visits = {trial: scores for trial, scores in zip(track(trials), scored, strict=True) if scores}
     _check_enough(list(visits), false_accept_rate)
     owner = np.concatenate([np.full(len(scores), trial.label is Label.TARGET) for trial, scores in visits.items()])
     look = np.concatenate([np.arange(len(scores)) for scores in visits.values()])
@@ -59,10 +58,3 @@ def _check_enough(trials: list[Trial], false_accept_rate: float) -> None:
             f"rows labelled impostor or insider, {MIN_OWNER_VISITS} labelled target and {MIN_PEOPLE} people, and the "
             f"list has {strangers}, {owners} and {people}.{supported} Add recordings, or keep the shipped calibration"
         )
-
-
-def _score(scorer: Scorer, trial: Trial) -> Floats | None:
-    """The score after each look, with no stop."""
-    if trial.claim not in scorer.voiceprints or not (looks := scorer.looks(trial)):
-        return None
-    return np.array([scorer.score(trial.claim, pieces) for pieces in looks])

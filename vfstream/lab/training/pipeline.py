@@ -134,13 +134,14 @@ class Training:
         vectors = np.array(list(map(expert.vector, speech.statistics)))
         fitted = [projections.fit_projection(EXPERT, vectors, speech.speakers, share=1, strength=0.5)]
         ensemble = Ensemble({EXPERT: expert}, fitted)
-        looks = {Path(folder).name: self._simulate(folder, ensemble) for folder in simulation.SETS}
-        for left_out in (None, *looks):
-            kept = Looks.joined([value for key, value in looks.items() if key != left_out])
+
+        def fit(sets: list[Looks]) -> Arrays:
+            kept = Looks.joined(sets)
             # No margin is added, since strangers get in more often in these simulations than in other recordings.
             scale = fusion.fit_scale(raw_score(kept.evidence), kept.owner, kept.look, caution=1, tail=_NEURAL_TAIL)
-            calibration = NeuralCalibration(affine, fitted, scale, network.signature)
-            self._write(f"held-out/neural/{left_out}" if left_out else "neural", calibration.to_arrays())
+            return NeuralCalibration(affine, fitted, scale, network.signature).to_arrays()
+
+        self._write_fits("neural", {Path(name).name: self._simulate(name, ensemble) for name in simulation.SETS}, fit)
 
     def _simulate(self, name: str, ensemble: Ensemble) -> Looks:
         embed = partial(simulation.embed_people, self._tdnn, ensemble, ChannelClassifier(self._load("channel")))

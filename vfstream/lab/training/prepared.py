@@ -8,10 +8,9 @@ from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.utterance import Utterance
 from vfstream.engine.alignment import digit_model
 from vfstream.engine.enrolment import prepare_stored
-from vfstream.engine.frontend import extract_blocks
 from vfstream.errors import EnrolmentError
-from vfstream.lab.scoring import aligned_looks, visit_looks
-from vfstream.lab.training.simulation import SimulatedPerson, looks_by_recording
+from vfstream.lab.scoring import visit_looks
+from vfstream.lab.training.simulation import SimulatedPerson, looks_by_take
 
 ALIGNMENT_GAINS = (0.02, 0.035)
 """What a near stranger's HMM and barcode scores gain when a door aligns the answer to the claimed person's digits.
@@ -37,12 +36,7 @@ def prepare(tdnn: Tdnn, site: Sequence[SimulatedPerson]) -> list[PreparedPerson]
         except EnrolmentError as error:
             log.warning("left out: %s", error)
             continue
-        digits, visits = digit_model(enrolment) if enrolment[0].spans else None, []
-        for visit in person.visits:
-            if digits:
-                answers = [extract_blocks(tdnn, take.samples, prompted=True) for take in visit]
-                visits.append(aligned_looks(answers, [take.digits for take in visit], digits))
-            else:
-                visits.append(looks_by_recording(tdnn, visit))
+        digits = digit_model(enrolment) if enrolment[0].spans else None
+        visits = [looks_by_take(tdnn, visit, digits) for visit in person.visits]
         prepared.append(PreparedPerson(enrolment, [visit_looks(visit) for visit in visits if visit]))
     return prepared

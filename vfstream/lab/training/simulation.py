@@ -15,12 +15,13 @@ from vfstream.audio.augmentation import Environment, Rng
 from vfstream.audio.tdnn import Tdnn
 from vfstream.audio.units import HOP, RATE, Arrays, Samples
 from vfstream.audio.utterance import Utterance
+from vfstream.engine.digits import DigitModel
 from vfstream.engine.enrolment import check, with_augmentations
 from vfstream.engine.frontend import extract_blocks
 from vfstream.engine.outcome import Take
 from vfstream.engine.prompted import MAX_PROMPTS
 from vfstream.errors import EnrolmentError
-from vfstream.lab import scoring
+from vfstream.lab.scoring import looks_by_recording, visit_looks
 from vfstream.lab.training.data import EnvironmentSampler, recordings
 from vfstream.scoring.channel import ChannelClassifier
 from vfstream.scoring.ensemble import Ensemble, Sample
@@ -103,19 +104,17 @@ def simulate(
 ) -> list[SimulatedPerson]:
     """The people as one installation's microphones record them. A visit's answers share an environment.
 
-    In `home` they enrol in quiet, and every other visit is `quiet` or `away`.
+    In `home` they enrol in quiet, and every other visit is from a noisy room.
     """
     site = sampler.noisy_room(rng, (10, 20))
 
     def environment(visit: int) -> Environment:
         """Visit 0 is the enrolment."""
-        if condition == "quiet" or (condition == "away" and not visit) or (condition == "home" and not visit % 2):
-            return Environment(snr_db=rng.uniform(40, 60))
         if condition == "site":
             return replace(site, snr_db=rng.uniform(8, 24))
         if condition == "telephone":
             return sampler.handset(rng)
-        return sampler.noisy_room(rng, (3, 18)) if condition in {"away", "home"} else sampler.any_kind(rng)
+        return sampler.noisy_room(rng, (3, 18)) if visit % 2 else Environment(snr_db=rng.uniform(40, 60))
 
     def record(takes: Sequence[Take], where: Environment) -> list[Take]:
         return [replace(take, samples=where.augment(take.samples, rng)) for take in takes]
@@ -136,11 +135,10 @@ class EmbeddedPerson:
     """All the speech so far, at each look."""
 
 
-def looks_by_recording(tdnn: Tdnn, visit: Sequence[Take]) -> list[list[Utterance]]:
-    """What an attempt would look at if it never stopped, and every answer held the right digits."""
-    prompted = bool(visit[0].digits)
-    blocks = [extract_blocks(tdnn, take.samples, prompted=prompted) for take in visit]
-    return scoring.looks_by_recording(blocks, prompted=prompted)
+def looks_by_take(tdnn: Tdnn, visit: Sequence[Take], digits: DigitModel | None = None) -> list[list[Utterance]]:
+    prompts = [take.digits for take in visit if take.digits]
+    recordings = [extract_blocks(tdnn, take.samples, prompted=bool(prompts)) for take in visit]
+    return looks_by_recording(recordings, prompts, digits)
 
 
 def embed_people(
@@ -156,9 +154,9 @@ def embed_people(
             continue
         visits = []
         for visit in person.visits:
-            parts = looks_by_recording(tdnn, visit)
+            parts = looks_by_take(tdnn, visit)
             for first in range(len(parts)):
                 turned = (parts[first:] + parts[:first])[:_SCORED_RECORDINGS]
-                visits.append(list(map(ensemble.sample, scoring.visit_looks(turned))))
+                visits.append(list(map(ensemble.sample, visit_looks(turned))))
         embedded.append(EmbeddedPerson(voiceprint(ensemble, channel, takes), visits))
     return embedded
