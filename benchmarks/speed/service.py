@@ -30,7 +30,7 @@ _ABOVE_NOISE = 10
 class Answer:
     """Gathers chunks until the speech in them has been followed by `end_seconds` of silence."""
 
-    def __init__(self, claim: dict[str, str], end_seconds: float) -> None:
+    def __init__(self, claim: dict[str, str], end_seconds: float = 0.3) -> None:
         self.claim, self._end_seconds = claim, end_seconds
         self.chunks: list[Samples] = []
         self.timed_out = False
