@@ -4,7 +4,6 @@ scripts/install_aarch64.sh build/aarch64
 python -m benchmarks.aarch64 build/protocols build/aarch64/bin/python
 """
 
-import argparse
 import csv
 import subprocess
 import sys
@@ -39,8 +38,7 @@ def evaluate(python: str, folder: Path, model: Path) -> list[dict[str, str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
+    parser = Corpus.parser(__doc__)
     parser.add_argument("python", help="the emulated one")
     parser.add_argument("--tests", nargs="*", default=TESTS, metavar="PATH", help="in place of the usual ones")
     options = parser.parse_args()

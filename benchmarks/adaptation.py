@@ -1,9 +1,8 @@
 """Learning from other days, on the separate recording sessions of the `speech/libri` speakers.
 
-python -m benchmarks.adaptation build/protocols --calibrations build/held-out/neural
+python -m benchmarks.adaptation build/protocols --calibrations build/models/held-out/neural
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,6 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, held_out_engine, markdown
 from corpus import render
@@ -94,9 +92,7 @@ def measure(engine: Engine, speakers: Sequence[list[Session]]) -> list[list[str]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
-    parser.add_argument("--calibrations", type=Path, help="a folder of calibrations that each leave out one set")
+    parser = Corpus.parser(__doc__, calibrations=True)
     options = parser.parse_args()
     corpus, rng = Corpus.from_options(options), np.random.default_rng(0)
     engine = with_sample_cache(held_out_engine(str(corpus.model), options.calibrations, "libri"))
@@ -108,15 +104,14 @@ def main() -> None:
             samples = render.degrade(samples, rooms[room], noises[room], rng.uniform(5, 15), microphones[room], rng)
         return extract_blocks(engine.tdnn, samples.astype(np.float32), prompted=False)
 
-    with threadpool_limits(1):
-        folders = sorted((corpus.clips / "speech" / "libri").iterdir())
-        speakers = [[read_session(engine, day, rng) for day in sorted(folder.iterdir())] for folder in folders]
-        for title, noisy in (("As recorded", False), ("In a noisy room", True)):
-            for index, days in enumerate(speakers):
-                for day in days:
-                    day.visits = [heard(one, index // HOME % ROOMS if noisy else None) for one in day.recordings]
-            header = [f"{title}, after learning", "Owners turned away", "Not even a near miss", "Strangers let in"]
-            print(markdown(header, measure(engine, speakers)), end="\n\n", flush=True)
+    folders = sorted((corpus.clips / "speech" / "libri").iterdir())
+    speakers = [[read_session(engine, day, rng) for day in sorted(folder.iterdir())] for folder in folders]
+    for title, noisy in (("As recorded", False), ("In a noisy room", True)):
+        for index, days in enumerate(speakers):
+            for day in days:
+                day.visits = [heard(one, index // HOME % ROOMS if noisy else None) for one in day.recordings]
+        header = [f"{title}, after learning", "Owners turned away", "Not even a near miss", "Strangers let in"]
+        print(markdown(header, measure(engine, speakers)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

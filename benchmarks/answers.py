@@ -3,7 +3,6 @@
 python -m benchmarks.answers build/protocols [--part protocols|talker|ways|recordings|appended|voices]
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
@@ -12,7 +11,6 @@ from math import perm
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import PADDING, Corpus, markdown
 from vfstream.audio.augmentation import Environment, Rng, power
@@ -376,14 +374,12 @@ def main() -> None:
         "appended": appended,
         "voices": voices,
     }
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
+    parser = Corpus.parser(__doc__)
     parser.add_argument("--part", choices=parts, action="append")
     options = parser.parse_args()
     corpus, engine = Corpus.from_options(options), load_engine("none")  # The prompt check uses no speaker model.
-    with threadpool_limits(1):
-        for part in options.part or parts:
-            print(parts[part](engine, corpus), end="\n\n", flush=True)
+    for part in options.part or parts:
+        print(parts[part](engine, corpus), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """`mode: assist`: how often a command gets the right name in a home of four, and how long the command is delayed.
 
-python -m benchmarks.assist build/protocols names --calibration build/models/held-out/neural/libri.npz
-python -m benchmarks.assist build/protocols talk --calibration build/models/held-out/neural/libri.npz
+python -m benchmarks.assist build/protocols names --calibrations build/models/held-out/neural
+python -m benchmarks.assist build/protocols talk --calibrations build/models/held-out/neural
 python -m benchmarks.assist build/protocols delay
 """
 # mypy: disable-error-code="no-untyped-call"
 
-import argparse
 import asyncio
 import json
 import subprocess
@@ -19,10 +18,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from wyoming.event import Event
 
-from benchmarks.corpus import PADDING, Corpus, markdown, vfstream
+from benchmarks.corpus import PADDING, Corpus, held_out_engine, markdown, vfstream
 from tests.servers import Mosquitto, free_port
 from vfstream import open_store
 from vfstream.audio.units import RATE, Samples
@@ -31,7 +29,6 @@ from vfstream.engine.engine import Engine
 from vfstream.engine.voiceprint import Voiceprint
 from vfstream.lab.lists import Label, read_protocol
 from vfstream.lab.scoring import enrol_all, takes_by_speaker, with_sample_cache
-from vfstream.models.loading import load_engine
 from vfstream.sources.files import read_audio
 from vfstream.sources.wyoming_connection import WyomingConnection
 
@@ -192,11 +189,9 @@ async def delay(corpus: Corpus, count: int) -> list[list[str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
+    parser = Corpus.parser(__doc__, calibrations=True)
     parser.add_argument("measure", choices=["names", "talk", "delay"])
-    parser.add_argument("--calibration", type=Path, help="for names and talk")
-    parser.add_argument("--false-accept-rate", type=float, default=ASSIST_FALSE_ACCEPT_RATE, help="the same")
+    parser.add_argument("--false-accept-rate", type=float, default=ASSIST_FALSE_ACCEPT_RATE, help="for names and talk")
     parser.add_argument("--commands", type=int, default=20, help="of each length, for delay")
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
@@ -204,7 +199,7 @@ def main() -> None:
         header = ["Speech", "Silence after it", "Delay in ms, median / worst", "The daemon's CPU time in it"]
         print(markdown(header, asyncio.run(delay(corpus, options.commands))))
         return
-    engine = load_engine(str(corpus.model), calibration=options.calibration)
+    engine = held_out_engine(str(corpus.model), options.calibrations, "libri")
     measure, header = {
         "names": (names, ["Speech", "Commands", "Right", "Wrong", "No name", "Strangers named"]),
         "talk": (
@@ -212,9 +207,8 @@ def main() -> None:
             ["Talk, down by", "Still named", "Members misnamed", "Strangers named", "Let in at a door"],
         ),
     }[options.measure]
-    with threadpool_limits(1):
-        folders = map(corpus.protocol, ("libri-clean", "libri-site"))
-        rows = [row for folder in folders for row in measure(engine, folder, options.false_accept_rate)]
+    folders = map(corpus.protocol, ("libri-clean", "libri-site"))
+    rows = [row for folder in folders for row in measure(engine, folder, options.false_accept_rate)]
     print(markdown(["Protocol", *header], rows))
 
 

@@ -1,28 +1,28 @@
 """Background verification on joined speech: how soon a takeover is flagged, how often the owner is, and memory.
 
-python -m benchmarks.background build/protocols --calibration build/models/held-out/neural/libri.npz --hours 24
+python -m benchmarks.background build/protocols --calibrations build/models/held-out/neural --hours 24
 """
 
-import argparse
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import psutil
-from threadpoolctl import threadpool_limits
+import soundfile
 
-from benchmarks.corpus import PADDING, Corpus, markdown
+from benchmarks.corpus import PADDING, Corpus, held_out_engine, markdown
 from vfstream.audio.floor import BLOCK
+from vfstream.audio.resample import resample
 from vfstream.audio.units import RATE, Samples
 from vfstream.engine.engine import Engine
 from vfstream.engine.outcome import Talker
 from vfstream.engine.watch import WatchScorer
 from vfstream.lab.lists import Label, read_protocol
 from vfstream.lab.scoring import cohorts_by_person, enrol_all
-from vfstream.models.loading import load_engine
 from vfstream.sources.files import read_audio
 
+PROTOCOLS = ("libri-clean", "libri-site", "libri-phone")
 TAKEOVERS = 5
 """For each owner, by the next speakers in the list."""
 OWNER_FIRST = 3
@@ -37,15 +37,16 @@ def talk(paths: list[Path]) -> Samples:
     return np.concatenate([clip * (0.05 / clip.std()) for clip in clips])
 
 
-def bursts(speech: Samples, seconds: float, period: float, count: int) -> Samples:
-    """The loudest `seconds` of each of `count` parts, one each `period`, over a faint hiss."""
+def bursts(speech: Samples, seconds: float, period: float, count: int, rate: int) -> Samples:
+    """The loudest `seconds` of each of `count` parts, one each `period`, over the faint hiss of a source at `rate`."""
     size, parts = int(seconds * RATE), []
     for part in np.array_split(speech, count):
         energy = np.cumsum(np.square(part, dtype=float))
         start = int((energy[size:] - energy[:-size]).argmax())
         parts.append(np.pad(part[start : start + size], (int(period * RATE) - size, 0)))
     joined = np.pad(np.concatenate(parts), (0, RATE))
-    return joined + np.random.default_rng(0).normal(0, 5e-4, len(joined)).astype(np.float32)
+    hiss = np.random.default_rng(0).normal(0, 5e-4, len(joined)).astype(np.float32)
+    return joined + resample(hiss, rate)[: len(joined)]
 
 
 def changes(watch: WatchScorer, samples: Samples) -> Iterator[tuple[float, Talker]]:
@@ -61,7 +62,7 @@ def measure(engine: Engine, folder: Path) -> list[str]:
 
     experts = engine.system.ensemble.experts.values()
     protocol = read_protocol(folder / "trials.tsv")
-    people = enrol_all(engine, protocol.enrolment)
+    people, rate = enrol_all(engine, protocol.enrolment), soundfile.info(protocol.enrolment[0].path).samplerate
     cohorts, names = cohorts_by_person(protocol.enrolment, people), list(people)
     clips = {
         name: [t.paths[0] for t in protocol.trials if t.claim == name and t.label is Label.TARGET] for name in names
@@ -79,13 +80,13 @@ def measure(engine: Engine, folder: Path) -> list[str]:
         alarms += sum(state is Talker.OTHER for _, state in events)
         verified_watch = engine.watch({name: people[name]}, cohorts[name])
         verified_watch.feed(talk(clips[name][:OWNER_FIRST]))
-        sparse = bursts(talk(clips[name][OWNER_FIRST:]), 1.2, BURST_PERIOD, 12)
+        sparse = bursts(talk(clips[name][OWNER_FIRST:]), 1.2, BURST_PERIOD, 12, rate)
         burst_alarms += any(state is Talker.OTHER for _, state in changes(branch(verified_watch), sparse))
         for stranger in np.roll(names, -index - 1)[:TAKEOVERS]:
             speech = talk(clips[stranger][:STRANGER_CLIPS])
-            events = list(changes(branch(verified_watch), bursts(speech, 1.2, BURST_PERIOD, BURSTS)))
+            events = list(changes(branch(verified_watch), bursts(speech, 1.2, BURST_PERIOD, BURSTS, rate)))
             flagged.append(any(state is Talker.OTHER for _, state in events))
-            events = list(changes(branch(verified_watch), bursts(speech, 0.4, 2.5, 4)))
+            events = list(changes(branch(verified_watch), bursts(speech, 0.4, 2.5, 4, rate)))
             lapses.append(next((time for time, state in events if state is not Talker.VERIFIED), 0))
             events = list(changes(branch(verified_watch), speech))
             delays.append(next((time for time, state in events if state is Talker.OTHER), np.inf))
@@ -118,20 +119,17 @@ def endure(engine: Engine, folder: Path, hours: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
-    parser.add_argument("--calibration", type=Path)
+    parser = Corpus.parser(__doc__, calibrations=True)
     parser.add_argument("--hours", type=int, default=0, help="also feed one stream this long")
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
-    engine = load_engine(str(corpus.model), calibration=options.calibration)
+    engine = held_out_engine(str(corpus.model), options.calibrations, "libri")
     header = ["Stream", "Takeover flagged, median", "Not in 12 s", "Flagged within four bursts"]
     header += ["Verified on a stranger's words", "Stranger became verified"]
     header += ["False alarms in 10 min", "Owners flagged in 12 bursts", "Owner's time verified"]
-    with threadpool_limits(1):
-        print(markdown(header, [measure(engine, corpus.protocol(name)) for name in ("libri-clean", "libri-site")]))
-        if options.hours:
-            print(endure(engine, corpus.protocol("libri-clean"), options.hours))
+    print(markdown(header, [measure(engine, corpus.protocol(name)) for name in PROTOCOLS]))
+    if options.hours:
+        print(endure(engine, corpus.protocol("libri-clean"), options.hours))
 
 
 if __name__ == "__main__":

@@ -3,14 +3,12 @@
 python -m benchmarks.broken_channels build/protocols --calibrations build/models/held-out/neural
 """
 
-import argparse
 import logging
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from scipy import signal
-from threadpoolctl import threadpool_limits
 
 from benchmarks.corpus import Corpus, held_out_engine, markdown
 from corpus import derive
@@ -62,19 +60,16 @@ def measure(engine: Engine, protocol: Protocol, fault: Fault) -> Counter[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
-    parser.add_argument("--calibrations", type=Path, help="a folder of <set>.npz, each fitted without that set")
+    parser = Corpus.parser(__doc__, calibrations=True)
     options = parser.parse_args()
     corpus = Corpus.from_options(options)
     logging.getLogger("vfstream").setLevel(logging.ERROR)
     counts = {name: Counter[str]() for name in FAULTS}
-    with threadpool_limits(1):
-        for name in PROTOCOLS:
-            engine = held_out_engine(str(corpus.model), options.calibrations, name)
-            protocol = smaller(read_protocol(corpus.protocol(name) / "visits.tsv"))
-            for kind, fault in FAULTS.items():
-                counts[kind] += measure(engine, protocol, fault)
+    for name in PROTOCOLS:
+        engine = held_out_engine(str(corpus.model), options.calibrations, name)
+        protocol = smaller(read_protocol(corpus.protocol(name) / "visits.tsv"))
+        for kind, fault in FAULTS.items():
+            counts[kind] += measure(engine, protocol, fault)
     header = ["Fault", "Enrolments refused", "Strangers' visits", "Let in, new enrolment", "Let in, stored enrolment"]
     rows = [
         [

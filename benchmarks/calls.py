@@ -4,7 +4,6 @@ python -m benchmarks.calls build/protocols --calls 15 150 400
 """
 # mypy: disable-error-code="no-untyped-call, import-untyped"
 
-import argparse
 import json
 import tempfile
 import time
@@ -82,8 +81,7 @@ def measure(rig: Rig, speech: dict[str, bytes], count: int, seconds: int) -> lis
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
+    parser = Corpus.parser(__doc__)
     parser.add_argument("--calls", type=int, nargs="+", default=[15, 150])
     parser.add_argument("--seconds", type=int, default=30, help="of each call")
     options = parser.parse_args()

@@ -30,6 +30,14 @@ class Corpus:
         parser.add_argument("--model", type=Path, default=MODEL, help="CAM++, for both sides (default: as fetched)")
 
     @classmethod
+    def parser(cls, description: str, *, calibrations: bool = False) -> argparse.ArgumentParser:
+        parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+        cls.add_options(parser)
+        if calibrations:
+            parser.add_argument("--calibrations", type=Path, help="a folder of <set>.npz, each fitted without that set")
+        return parser
+
+    @classmethod
     def from_options(cls, options: argparse.Namespace) -> "Corpus":
         if not options.model.is_file():
             sys.exit("there is no speaker model: run `vfstream model fetch`, or name one with --model")
@@ -43,6 +51,8 @@ class Corpus:
 
 def held_out_engine(model: str, calibrations: Path | None, name: str, *, system: str = "fused") -> Engine:
     """With the calibration that left out the set of the protocol `name`. A set that no fit has used has no file."""
+    if calibrations and not any(calibrations.glob("*.npz")):
+        sys.exit(f"{calibrations} holds no calibrations")
     held_out = calibrations / f"{name.partition('-')[0]}.npz" if calibrations else None
     return load_engine(model, system=system, calibration=held_out if held_out and held_out.exists() else None)
 

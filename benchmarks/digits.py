@@ -3,13 +3,11 @@
 python -m benchmarks.digits build/protocols
 """
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.answers import passes
 from benchmarks.corpus import Corpus
@@ -61,12 +59,10 @@ def connected(engine: Engine, folder: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
+    parser = Corpus.parser(__doc__)
     corpus = Corpus.from_options(parser.parse_args())
     engine = load_engine("none")
-    with threadpool_limits(1):
-        print(connected(engine, corpus.clips / "connected" / "an4"))
+    print(connected(engine, corpus.clips / "connected" / "an4"))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ python -m benchmarks.enrolment RENDERED [--built-in] [--parts healthy voices mis
 Lines of digits are joined from the corpus's last three takes of each digit, and pass through the protocols' channels.
 """
 
-import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -213,8 +212,7 @@ def measure(corpus: Corpus, engine: Engine, parts: Sequence[str], every: int) ->
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    Corpus.add_options(parser)
+    parser = Corpus.parser(__doc__)
     parser.add_argument("--built-in", action="store_true", help="as with --model none")
     parser.add_argument("--system", default="fused")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
