@@ -102,7 +102,7 @@ def main() -> None:
     def heard(samples: render.Audio, room: int | None) -> Visit:
         if room is not None:
             samples = render.degrade(samples, rooms[room], noises[room], rng.uniform(5, 15), microphones[room], rng)
-        return extract_blocks(engine.tdnn, samples.astype(np.float32), prompted=False)
+        return extract_blocks(engine.tdnn, samples.astype(np.float32))
 
     folders = sorted((corpus.clips / "speech" / "libri").iterdir())
     speakers = [[read_session(engine, day, rng) for day in sorted(folder.iterdir())] for folder in folders]

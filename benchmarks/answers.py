@@ -187,7 +187,7 @@ def protocols(engine: Engine, corpus: Corpus) -> str:
                 if trial.claim in models and trial.label in (Label.TARGET, Label.REPLAY, Label.NEAR):
                     trials[trial.paths[0]].append(trial)
             for path, own in trials.items():
-                blocks = extract_blocks(engine.tdnn, with_noise_going_on(read_audio(path)), prompted=True)
+                blocks = extract_blocks(engine.tdnn, with_noise_going_on(read_audio(path)))
                 for trial in own:
                     seconds = seconds_to_pass(models[trial.claim], blocks, trial.prompts[0])
                     outcomes[trial.label].append(seconds is not None)
@@ -239,7 +239,7 @@ def ways(engine: Engine, corpus: Corpus, every: int = 2) -> str:
                 order = shuffled(rng)
                 said = speaker.string(speaker.words(pattern.translate(str.maketrans("abcdexy", order[:7]))))
                 recorded = (rooms.noisy_room(rng, (5, 15)) if noisy else QUIET).augment(said, rng)
-                blocks = extract_blocks(engine.tdnn, recorded, prompted=True)
+                blocks = extract_blocks(engine.tdnn, recorded)
                 outcomes[way, noisy].append(passes(speaker.model, blocks, order[:5]))
     rows = [[way, percent(outcomes[way, False]), percent(outcomes[way, True])] for way in WAYS]
     return markdown(["Answer", "Passed in quiet", "In a noisy room"], rows)
@@ -300,7 +300,7 @@ def fixed_recordings(engine: Engine, corpus: Corpus, every: int = 16) -> str:
     for folder in folders(corpus, every):
         speaker = Speaker(engine, folder, rng)
         for kind, strings, samples in constructed(speaker, rooms, rng):
-            blocks = extract_blocks(engine.tdnn, QUIET.augment(samples[: 10 * RATE], rng), prompted=True)
+            blocks = extract_blocks(engine.tdnn, QUIET.augment(samples[: 10 * RATE], rng))
             counts[kind].append(len(prompts_passed(partial(passes, speaker.model, blocks), strings, rng)))
     rows = [[kind, f"{np.mean(each):.0f}", f"{max(each)} ({max(each) / PROMPTS:.3%})"] for kind, each in counts.items()]
     return markdown(["Recording", "Prompts passed, mean", "Most"], rows)
@@ -354,7 +354,7 @@ def voices(engine: Engine, corpus: Corpus, every: int = 6) -> str:
             for prompt in (shuffled(rng)[:5] for _ in range(5)):
                 recorded = QUIET.augment(speaker.string(speaker.words(prompt)), rng)
                 try:
-                    passed.append(passes(speaker.model, extract_blocks(engine.tdnn, recorded, prompted=True), prompt))
+                    passed.append(passes(speaker.model, extract_blocks(engine.tdnn, recorded), prompt))
                 except EnrolmentError:
                     passed.append(False)
         rows.append([name, percent(shares), percent([min(shares)]), percent(passed)])

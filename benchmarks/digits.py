@@ -49,7 +49,7 @@ def connected(engine: Engine, folder: Path) -> str:
                 place = rng.integers(len(said))
                 near = said[:place] + str((int(said[place]) + rng.integers(1, 10)) % 10) + said[place + 1 :]
                 prompts = said, near, "".join(map(str, rng.permutation(10)[: len(said)]))
-                blocks = extract_blocks(engine.tdnn, audio, prompted=True)
+                blocks = extract_blocks(engine.tdnn, audio)
                 outcomes.append([passes(model, blocks, prompt) for prompt in prompts])
     right, near_passed, replay = np.sum(outcomes, axis=0)
     return (

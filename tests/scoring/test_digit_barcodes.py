@@ -37,7 +37,7 @@ def owner(door):
 
 
 def aligned(door, claimed, take):
-    blocks = extract_blocks(door.tdnn, take.samples, prompted=True)
+    blocks = extract_blocks(door.tdnn, take.samples)
     [[answer]] = looks_by_recording([blocks], [take.digits], DigitModel.from_arrays(claimed.arrays))
     return answer
 

@@ -205,7 +205,7 @@ def duration(frames: Utterance | None) -> float:
     return BLOCK_SECONDS if frames is None else min(len(frames.samples) / RATE, BLOCK_SECONDS)
 
 
-def extract_blocks(tdnn: Tdnn, samples: Samples, *, prompted: bool = False) -> list[Utterance | None]:
+def extract_blocks(tdnn: Tdnn, samples: Samples) -> list[Utterance | None]:
     """A whole recording, block by block."""
     front_end = FrontEnd(tdnn)
     return [*front_end.push(samples), *front_end.drain()]

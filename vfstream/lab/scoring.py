@@ -181,7 +181,7 @@ class Scorer:
         for index, path in enumerate(trial.paths):
             if index and trial.prompts:
                 attempt.prompt(trial.prompts[index])
-            attempt.feed_frames(self.blocks(path, bool(trial.prompts)))
+            attempt.feed_frames(self.blocks(path))
             if isinstance(attempt.pause(), Verdict):
                 break
         return attempt.finish()
@@ -199,16 +199,16 @@ class Scorer:
 
     def looks(self, trial: Trial) -> list[list[Utterance]]:
         """What an attempt would score if it never stopped, and every answer held the right digits."""
-        prompted, claimed = bool(trial.prompts), self.voiceprints.get(trial.claim)
-        recordings = [self.blocks(path, prompted) for path in trial.paths]
-        digits = DigitModel.from_arrays(claimed.arrays) if prompted and claimed and claimed.has_digits else None
+        claimed = self.voiceprints.get(trial.claim)
+        recordings = [self.blocks(path) for path in trial.paths]
+        digits = DigitModel.from_arrays(claimed.arrays) if trial.prompts and claimed and claimed.has_digits else None
         return visit_looks(looks_by_recording(recordings, trial.prompts, digits))
 
     def _run(self, job: Callable[["Scorer", Trial], Result], trials: Sequence[Trial]) -> list[Result]:
         return [job(self, trial) for trial in trials]
 
-    def _blocks(self, path: Path, prompted: bool) -> list[Utterance | None]:
-        return extract_blocks(self.engine.tdnn, self._read(path), prompted=prompted)
+    def _blocks(self, path: Path) -> list[Utterance | None]:
+        return extract_blocks(self.engine.tdnn, self._read(path))
 
 
 def in_scoring_order(trials: Sequence[Trial]) -> list[Trial]:

@@ -137,7 +137,7 @@ class EmbeddedPerson:
 
 def looks_by_take(tdnn: Tdnn, visit: Sequence[Take], digits: DigitModel | None = None) -> list[list[Utterance]]:
     prompts = [take.digits for take in visit if take.digits]
-    recordings = [extract_blocks(tdnn, take.samples, prompted=bool(prompts)) for take in visit]
+    recordings = [extract_blocks(tdnn, take.samples) for take in visit]
     return looks_by_recording(recordings, prompts, digits)
 
 
