@@ -82,6 +82,18 @@ def test_a_stored_enrolment_at_a_wrong_rate_has_its_bar_raised(engine, protocol,
     assert let_in() < let_in(self_similarity=np.array(0.3), length=np.array(1.5), fault_odds=np.array(-6.0))
 
 
+def test_slowed_speech_that_enrolment_takes_for_a_deep_voice_has_its_bar_raised(engine, protocol):
+    lists, channel, raised = protocol("libri-clean"), engine.system.channel, []
+    for name in sorted({row["speaker"] for row in lists.rows("enroll")}):
+        samples = lists.takes(name)[0].samples
+        assert channel.fault_odds([extract_utterance(engine.tdnn, samples)]) < -1
+        slowed = extract_utterance(engine.tdnn, change_speed(samples, 16 / 22.05))
+        if channel.fault(log_odds := channel.log_odds(slowed.samples)) is None and channel.fault(log_odds, -2):
+            raised.append(channel.fault_odds([slowed]) > -0.5)
+    assert raised
+    assert all(raised)
+
+
 @dataclass
 class Scripted:
     """A system that gives these scores in turn."""

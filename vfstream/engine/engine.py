@@ -23,7 +23,7 @@ from vfstream.scoring.system import DEFAULT_FALSE_ACCEPT_RATE, MAX_COHORT, Syste
 
 __all__ = ["DEFAULT_FALSE_ACCEPT_RATE", "MAX_ADAPTATION_TAKES", "MAX_COHORT", "Engine"]
 
-_RECIPE = 6
+_RECIPE = 7
 """Raise it when a change of code gives the same recordings another voiceprint."""
 
 

@@ -33,6 +33,8 @@ class Channel(IntEnum):
 
 _THRESHOLDS = np.array([np.inf, 1.3, 1.1, -1.3, -0.8, -1.2, -1.3])
 """The log odds from which each `Channel` is a fault. High voices come close to FAST, and deep ones to SLOW."""
+_SUSPECT = _THRESHOLDS - 1.5 * (np.arange(len(Channel)) == Channel.SLOW)
+"""Speech that is slowed down a little cannot be told from a deep voice. It is enrolled, but scored more strictly."""
 _CAUSES = {
     Channel.SLOW: "sounds slowed down: the real sample rate is probably higher than the declared one, or stereo is "
     "read as mono",
@@ -68,11 +70,9 @@ class ChannelClassifier:
         return odds
 
     def fault_odds(self, takes: Sequence[Utterance]) -> float:
-        """The log odds of the likeliest fault in these takes, over the threshold from which it would be named."""
+        """The log odds of the likeliest fault in these takes, over the threshold from which it is suspected."""
         log_odds = [self.log_odds(take.samples) for take in takes]
-        return float(
-            np.max(np.average(log_odds, axis=0, weights=[take.speech_seconds for take in takes]) - _THRESHOLDS)
-        )
+        return float(np.max(np.average(log_odds, axis=0, weights=[take.speech_seconds for take in takes]) - _SUSPECT))
 
     @staticmethod
     def fault(log_odds: Floats, margin: float = 0) -> str | None:

@@ -64,7 +64,7 @@ def raw_score(e: Evidence) -> Floats:
         - 0.4 * ((q["length"] + q["sample_length"]) / 2 - 1.7)
         # Noise that the enrolment lacks lowers the cosines of owners and strangers alike.
         + 0.05 * (q["contrast"] - q["sample_contrast"]).clip(0, 1.5)
-        # A narrow or broken channel makes voices alike. Enrolment refuses one from fault odds of about 0.
+        # A narrow or broken channel makes voices alike.
         - 0.5 * np.maximum(q["telephone"] - 0.85, 0)
         - 0.3 * np.maximum(q["self_similarity"] - 0.3, 0)
         - np.interp(q["fault_odds"], (-1, 3), (0, 0.3))
