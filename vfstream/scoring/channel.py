@@ -31,10 +31,10 @@ class Channel(IntEnum):
     NARROW = 6
 
 
-_THRESHOLDS = np.array([np.inf, 1.3, 1.1, -1.3, -0.8, -1.2, -1.3])
+_THRESHOLDS = np.array([np.inf, 1.3, 1.1, -1.3, -0.8, 0, -1.3])
 """The log odds from which each `Channel` is a fault. High voices come close to FAST, and deep ones to SLOW."""
-_SUSPECT = _THRESHOLDS - 1.5 * (np.arange(len(Channel)) == Channel.SLOW)
-"""Speech that is slowed down a little cannot be told from a deep voice. It is enrolled, but scored more strictly."""
+_SUSPECT = _THRESHOLDS - [0, 1.5, 0, 0, 0, 1.2, 0]
+"""Slightly SLOW or GARBLED speech cannot be told from some healthy voices. It is enrolled, and scored more strictly."""
 _CAUSES = {
     Channel.SLOW: "sounds slowed down: the real sample rate is probably higher than the declared one, or stereo is "
     "read as mono",
