@@ -25,7 +25,7 @@ _WORST_MEAN_FIT = -1.5
 _WORST_CORRECTED_FIT = -1.1
 _STRAY_OUTSIDE_STEPS = 45
 _STRAY_BETWEEN_STEPS = 22
-_RIVALS = 8
+_RIVALS = 4
 """So many other strings may fit a plain answer better than the prompt does. None may fit a corrected one better."""
 _RIVALS_AFTER_PLAYBACK = 3
 
