@@ -57,7 +57,7 @@ def files(bench: Bench) -> Iterator[Timing]:
         for seconds in bench.sizes(5, 5):
             write(path := bench.scratch / f"{seconds}.{suffix}", codec, rate, layout, seconds)
             sizes[f"{seconds} s"] = min(cpu_seconds(read_checked, path) for _ in range(3))
-        yield Timing(f"Reading and checking a file, CPU: {name}", sizes)
+        yield Timing(f"Reading {name}", sizes)
 
 
 def cameras(bench: Bench) -> Iterator[Timing | Figure]:
@@ -72,7 +72,7 @@ def cameras(bench: Bench) -> Iterator[Timing | Figure]:
             sizes, memory = asyncio.run(_follow_camera(doorbell.url(), bench.sizes(1, 1)))
         finally:
             doorbell.stop()
-        yield Timing(f"An RTSP camera with {name}, CPU", sizes)
+        yield Timing(f"RTSP with {name}", sizes)
     yield Figure("Resident memory of a camera's process", f"{memory:.0f} MB")
 
 
@@ -87,7 +87,7 @@ def wyoming(bench: Bench) -> Iterator[Timing]:
                 waits[size] = float(np.median([(await wait_after(samples))[0] for samples in spoken]))
 
     asyncio.run(speak())
-    yield Timing("Wyoming: the delay that naming the speaker adds to a command", waits)
+    yield Timing("Wyoming's added delay", waits)
 
 
 def _command(bench: Bench, seconds: int) -> Samples:

@@ -42,16 +42,16 @@ def claims(bench: Bench) -> Iterator[Timing]:
             store.rights.set_pin("p7", CLAIMS["PIN"]["pin"], actor=None)
             for kind, fields in CLAIMS.items():
                 median = statistics.median(wall_seconds(partial(rights.visit, store, **fields)) for _ in range(20))
-                times[f"The store's part of a visit, claimed by {kind}"][f"{people:,} people"] = median
+                times[f"A visit's queries, by {kind}"][f"{people:,} people"] = median
             times["The report of the whole log"][f"{rows:,} rows"] = wall_seconds(History(store).report)
     yield from (Timing(name, sizes) for name, sizes in times.items())
 
 
 def pages(bench: Bench) -> Iterator[Timing]:
     times = defaultdict[str, dict[str, float]](dict)
-    for (people, rows), path in bench.busy_stores.items():
+    for (people, _), path in bench.busy_stores.items():
         for name, seconds in asyncio.run(_browse(bench.engine, path)).items():
-            times[f"Console: {name}"][f"{people:,} people, {rows:,} rows"] = seconds
+            times[f"Console: {name}"][f"{people:,} people"] = seconds
     yield from (Timing(name, sizes) for name, sizes in times.items())
 
 

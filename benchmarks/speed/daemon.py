@@ -1,7 +1,7 @@
 """Measurements of the whole daemon, through Mosquitto."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
 
@@ -39,42 +39,38 @@ _QUANTILES = {"median": 0.5, "p95": 0.95}
 
 
 def lone(bench: Bench) -> Iterator[Comparison | Figure]:
-    rounds = bench.size(10, 1)
     for condition, protocol in CONDITIONS.items():
-        site, kind = bench.site(protocol), f"digits in `{condition}`"
+        site, kind = bench.site(protocol), f"`{condition}`"
         visitors = partial(with_digits, bench, site.names, condition)
-        with running(bench, site, LONE_DOORS, apart=True) as rig:
-            ours, visits = _measure(rig, visitors(), rounds, prompted=True)
-            memory = rig.resident_mb()
         end_seconds = _peer_end_seconds(islice(visitors(), bench.size(100, 10)))
-        with running_peer(bench, bench.peer_voiceprints(protocol, site.names), LONE_DOORS, end_seconds) as rig:
-            theirs, peer_visits = _measure(rig, visitors(), rounds, prompted=True)
-            peer_memory = rig.resident_mb()
-        yield Figure(f"Silence that ends an answer for the service in `{condition}`", duration(end_seconds))
-        yield Comparison(f"Daemon CPU for a visit, against the service: {kind}", ours, theirs)
+        with (
+            running(bench, site, LONE_DOORS, apart=True) as rig,
+            running_peer(bench, bench.peer_voiceprints(protocol, site.names), LONE_DOORS, end_seconds) as peer_rig,
+        ):
+            (ours, visits), (theirs, peer_visits) = _measure([rig, peer_rig], visitors, bench.size(10, 1))
+            memory, peer_memory = rig.resident_mb(), peer_rig.resident_mb()
+        yield Figure(f"The service's closing silence: {kind}", duration(end_seconds))
+        yield Comparison(f"Daemon CPU: {kind}", ours, theirs)
         unlocks = _quantiles([visit.unlocked - visit.speech_ended for visit in visits if visit.unlocked])
         # In noise, the service's threshold turns most owners away. It would have unlocked them at the same moment.
         peer_waits = _quantiles([v.decided - v.speech_ended for v in peer_visits if v.reason != "timeout"])
         for name, *waits in zip(_QUANTILES, unlocks, peer_waits, strict=True):
-            yield Comparison(f"From the end of speech to the unlock, {name}, against the service: {kind}", *waits)
-        yield from _against_the_embedding(bench, site, kind, ours, visits)
+            yield Comparison(f"Unlock delay, {name}: {kind}", *waits)
+        yield from _decision_delays(bench, site, kind, visits)
         if condition == "clean":
             yield Figure("Resident memory with one door", f"{memory:.0f} MB; the service takes {peer_memory:.0f} MB")
             bench.costs |= {"visit_seconds": ours, "one_door_mb": memory}
     site = bench.site(FREE_SPEECH)
     with running(bench, site, LONE_DOORS, apart=True, prompted=False) as rig:
-        ours, visits = _measure(rig, with_free_speech(bench, site.names), bench.size(5, 1), prompted=False)
-    yield from _against_the_embedding(bench, site, "free speech", ours, visits)
+        [(_, visits)] = _measure([rig], partial(with_free_speech, bench, site.names), bench.size(5, 1), prompted=False)
+    yield from _decision_delays(bench, site, "free speech", visits)
 
 
-def _against_the_embedding(
-    bench: Bench, site: Installation, kind: str, cpu: float, visits: Sequence[Visit]
-) -> Iterator[Comparison]:
-    bare = [[cpu_seconds(bench.peer.embed, decoded(audio)) for audio in visit.recordings] for visit in visits]
-    yield Comparison(f"Daemon CPU for a visit: {kind}", cpu, float(np.mean([sum(each) for each in bare])))
-    embedding = float(np.mean([each[0] for each in bare if each]))
+def _decision_delays(bench: Bench, site: Installation, kind: str, visits: Sequence[Visit]) -> Iterator[Comparison]:
+    firsts = [decoded(visit.recordings[0]) for visit in visits if visit.recordings]
+    embedding = float(np.mean([cpu_seconds(bench.peer.embed, samples) for samples in firsts]))
     for name, delay in zip(_QUANTILES, _delays(site, visits), strict=True):
-        yield Comparison(f"From the last audio needed to the decision, {name}: {kind}", delay, embedding)
+        yield Comparison(f"Decision delay, {name}: {kind}", delay, embedding)
 
 
 def _peer_end_seconds(visitors: Iterable[Visit]) -> float:
@@ -128,15 +124,22 @@ def upgrade(bench: Bench) -> Iterator[Timing]:
             rig.run([visiting(rig, "d0", visits, LONG_CHUNK_SECONDS, 0, prompted=True)])
         prompted = next((visit.prompted for visit in visits if visit.reason == "match"), np.inf)
         waits[f"{people} people"] = prompted - visits[0].claimed
-    yield Timing("Wait for a prompt while the daemon rebuilds voiceprints", waits)
+    yield Timing("A prompt during a rebuild", waits)
 
 
-def _measure(rig: Rig, visitors: Iterator[Visit], rounds: int, *, prompted: bool) -> tuple[float, list[Visit]]:
-    """The CPU time for a visit, and the visits."""
-    _visit(rig, visitors, LONE_DOORS, 1, SHORT_CHUNK_SECONDS, prompted=prompted)  # Loads the voiceprints.
-    before = rig.cpu_seconds()
-    visits = _visit(rig, visitors, LONE_DOORS, rounds, SHORT_CHUNK_SECONDS, prompted=prompted)
-    return (rig.cpu_seconds() - before) / len(visits), visits
+def _measure(
+    rigs: Sequence[Rig], visitors: Callable[[], Iterator[Visit]], rounds: int, *, prompted: bool = True
+) -> list[tuple[float, list[Visit]]]:
+    """Each rig's CPU time for a visit, and its visits. The rigs take turns, since a virtual machine's speed drifts."""
+    queues, seconds, visits = [visitors() for _ in rigs], np.zeros(len(rigs)), [list[Visit]() for _ in rigs]
+    for turn in range(rounds + 1):
+        for index, rig in enumerate(rigs):
+            before = rig.cpu_seconds()
+            made = _visit(rig, queues[index], LONE_DOORS, 1, SHORT_CHUNK_SECONDS, prompted=prompted)
+            if turn:  # The first loads the voiceprints.
+                seconds[index] += rig.cpu_seconds() - before
+                visits[index] += made
+    return [(float(total) / len(made), made) for total, made in zip(seconds, visits, strict=True)]
 
 
 def _visit(

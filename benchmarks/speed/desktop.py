@@ -58,5 +58,5 @@ def watch(bench: Bench) -> Iterator[Comparison | Timing]:
         if "verified" not in (printed := watcher.stdout.read()):
             raise RuntimeError(f"the owner was not verified: {printed}")
     theirs = np.mean([cpu_seconds(bench.peer.embed, speech[: 4 * RATE]) / 4 for _ in range(10)])
-    yield Comparison("CPU of `watch` for a second of speech from a microphone", cost / seconds, float(theirs))
+    yield Comparison("Background CPU: `watch` on a microphone", cost / seconds, float(theirs))
     yield Timing("`watch`, CPU", sizes)

@@ -1,34 +1,28 @@
 """Measurements through the Python API."""
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 
 import vfstream
-from benchmarks.answers import with_noise_going_on
 from benchmarks.corpus import PADDING
 from benchmarks.speed.bench import (
-    CHUNK,
     DIGITS,
     FREE_SPEECH,
     NOISY_DIGITS,
     Bench,
     add_duplicates,
-    answer,
     chunks,
     cpu_seconds,
-    speech_end,
     visit,
     wall_seconds,
 )
 from benchmarks.speed.tables import Comparison, Figure, Timing, duration
-from benchmarks.speed.visitors import CONDITIONS
 from vfstream.audio.units import RATE, Samples
 
 
 def attempts(bench: Bench) -> Iterator[Comparison]:
-    for builtin, system in (False, "default system"), (True, "`--model none`"):
+    for builtin, system in (False, ""), (True, ", `--model none`"):
         for kind, enrolled, heard in (
             ("digits", DIGITS, DIGITS),
             ("digits in noise", DIGITS, NOISY_DIGITS),  # That protocol enrols the same clean recordings.
@@ -45,23 +39,10 @@ def attempts(bench: Bench) -> Iterator[Comparison]:
                 ],
                 axis=0,
             )
-            yield Comparison(f"Engine CPU for an answer, {system}: {kind}", ours, theirs)
+            yield Comparison(f"Engine CPU{system}: {kind}", ours, theirs)
 
 
 def listening(bench: Bench) -> Iterator[Figure]:
-    """Every condition has the same answers, and `clean` shows where they end."""
-    clean = bench.genuine(DIGITS, bench.site(DIGITS).names, sys.maxsize)
-    ends = {(one.speaker, one.prompt): speech_end(one.samples) for one in clean}
-    for condition, protocol in CONDITIONS.items():
-        site, waits = bench.site(protocol), []
-        for one in bench.genuine(f"arabic-{condition}", site.names, bench.size(140, 9)):
-            attempt = site.people.attempt(one.speaker, prompt=one.prompt)
-            outcome, count = answer(attempt, with_noise_going_on(one.samples))
-            if (attempt.pause() if outcome is None else outcome).prompt_ok:
-                waits.append((count * CHUNK - ends[one.speaker, one.prompt]) / RATE)
-        result = f"{duration(_median(waits))}; {duration(np.quantile(waits, 0.95, method='inverted_cdf'))}"
-        yield Figure(f"Audio needed after the last digit of a right answer in `{condition}`, median; p95", result)
-
     site, needs = bench.site(FREE_SPEECH), []
     for one in bench.genuine(FREE_SPEECH, site.names, bench.size(100, 9)):
         verdict = visit(site.people, one.speaker, one)
@@ -81,9 +62,9 @@ def silence(bench: Bench) -> Iterator[Comparison]:
 
     costs = {path.stem: cost(vfstream.read_audio(path)) for path in (bench.corpus.clips / "noise/eval").iterdir()}
     worst = max(costs, key=costs.__getitem__)
-    yield Comparison("Engine CPU for a second of steady hiss", cost(hiss), theirs)
-    yield Comparison("Engine CPU for a second of recorded noise, mean", float(np.mean([*costs.values()])), theirs)
-    yield Comparison(f"The same, for the costliest noise (`{worst}`)", costs[worst], theirs)
+    yield Comparison("Background CPU: hiss", cost(hiss), theirs)
+    yield Comparison("Background CPU: recorded noise, mean", float(np.mean([*costs.values()])), theirs)
+    yield Comparison(f"Background CPU: the costliest noise, `{worst}`", costs[worst], theirs)
 
 
 def crowd(bench: Bench) -> Iterator[Timing]:
@@ -118,8 +99,7 @@ def background(bench: Bench) -> Iterator[Comparison | Timing]:
     for seconds in bench.sizes(60, 20):
         cost = cpu_seconds(_watch, site.people.watch(None), np.resize(speech, seconds * RATE))
         sizes[f"{seconds} s of speech"], bench.costs["watch_share"] = cost, cost / seconds
-    measure = "Engine CPU for a second of speech in background verification"
-    yield Comparison(measure, bench.costs["watch_share"], _peer_second(bench, speech))
+    yield Comparison("Background CPU: speech", bench.costs["watch_share"], _peer_second(bench, speech))
     yield Timing(f"Background verification among {len(site.names)}, CPU", sizes)
 
 
