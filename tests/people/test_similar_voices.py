@@ -1,5 +1,8 @@
 """On a site of any size, the cohort holds whoever sounds most like the claimed person."""
 
+import threading
+import time
+
 import numpy as np
 import pytest
 
@@ -88,3 +91,20 @@ def test_after_a_change_of_models_a_claim_waits_for_the_similar_voices_if_they_a
         found = CandidateLoader(site.store, voiceprints).load("owner").cohort
     assert len(site.store.roster.stamps()) - len(site.store.vault.stale("second")) == built == len(found) + 1
     assert not earlier or "twin" in {stamp.name for stamp in found}
+
+
+def test_nobody_else_is_rebuilt_between_the_voiceprints_that_a_claim_waits_for(site, monkeypatch):
+    builders, claimed, keep_rebuilt = [], threading.Event(), Voiceprints._keep_rebuilt
+
+    class SlowVoices(Voices):
+        def enrol(self, takes, *_, **__):
+            builders.append(threading.current_thread())
+            claimed.set()
+            time.sleep(0.6)
+            return super().enrol(takes)
+
+    monkeypatch.setattr(Voiceprints, "_keep_rebuilt", lambda *arguments: claimed.wait(30) and keep_rebuilt(*arguments))
+    voiceprints = Voiceprints(site.store, SlowVoices("second"))
+    with voiceprints.rebuilding():
+        CandidateLoader(site.store, voiceprints).load("owner")
+    assert builders == [threading.current_thread()] * 3

@@ -25,8 +25,6 @@ _PAIRED = 8
 """Of the voices that are there when a voiceprint is stored. Later ones add their own pairs."""
 _AWAITED = 2
 """While the site is being rebuilt, a claim waits for this many of the most similar voices."""
-_YIELD_SECONDS = 1.0
-"""The rebuild thread pauses for so long after a claim has needed a rebuild, since the claim may need more."""
 _POLL_SECONDS = 5.0
 _STOP_SECONDS = 1.0
 _MAX_RETRY_SECONDS = 300.0
@@ -119,10 +117,10 @@ class Voiceprints:
         self, stamp: Stamp, deadline: float | None = None, stop: threading.Event | None = None
     ) -> Voiceprint | None:
         """None if the person changed meanwhile. A failure leaves all that is stored as it was."""
-        if deadline is not None and time.monotonic() >= deadline:
-            raise RebuildingError
         if deadline is not None:
-            self._yield_until = time.monotonic() + _YIELD_SECONDS
+            if time.monotonic() >= deadline:
+                raise RebuildingError
+            self._yield_until = deadline  # The rebuild thread pauses, since the claim may need more voiceprints.
         try:
             if (takes := self._store.vault.takes(stamp)) is None:
                 return None
