@@ -63,8 +63,7 @@ async def _serve(read_config: Callable[[], Config], console: ServeConsole, healt
         after_reload = await stack.enter_async_context(console(daemon)) if daemon.config.web else None
         await _record(daemon, partial(_record_start, daemon))
         gc.collect()
-        if glibc:
-            stack.callback(asyncio.create_task(_return_memory(glibc)).cancel)
+        stack.callback(asyncio.create_task(_return_memory(glibc)).cancel)
         gc.freeze()  # what is loaded by now stays, and the collector need not pause a visit to walk it
         log.info("node %s serves %s", daemon.config.node, _doors(daemon))
         stack.callback(asyncio.create_task(_report(daemon, health_file)).cancel)
@@ -92,10 +91,12 @@ def _record_start(daemon: Daemon) -> None:
     audit.change("start", node, detail=f"version {__version__}; serves {_doors(daemon)}")
 
 
-async def _return_memory(glibc: ctypes.CDLL) -> None:
-    """glibc would keep what the start, or any later burst of input, has freed."""
+async def _return_memory(glibc: ctypes.CDLL | None) -> None:
+    """An idle Python would keep the ended calls and visits that form cycles, and glibc what has been freed."""
     while True:
-        glibc.malloc_trim(0)
+        gc.collect()
+        if glibc:
+            glibc.malloc_trim(0)
         await asyncio.sleep(_TRIM_SECONDS)
 
 
