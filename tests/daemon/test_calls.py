@@ -211,7 +211,8 @@ def telephone(take):
     return soxr.resample(take.samples, 16000, 8000)
 
 
-def test_the_example_client_tells_the_owner_from_a_stranger(site, engine):
+def test_the_example_client_tells_the_owner_from_a_stranger(mosquitto, site, engine):
+    """The embedded broker would send the client retained messages that it has not subscribed to."""
     site.use_store(str(site.folder / "real.db"), engine)
     site.people.enrol("alice", [Take(soxr.resample(telephone(OWNER.speech(0)), 8000, 16000))])
     site.start(CALLS | {"audio": {"rate": 8000, "format": "mulaw"}})

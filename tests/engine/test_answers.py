@@ -176,7 +176,7 @@ def test_an_answer_whose_last_sounds_are_lost_ends_at_once(builtin_engine, owner
     end = np.flatnonzero(np.abs(said) > np.abs(said).max() / 20)[-1] - round(lost * RATE)
     digits = DigitModel.from_arrays(owner.arrays)
     answer = DigitAnswer(PROMPT, lambda _: digits)
-    blocks = FrontEnd(builtin_engine.tdnn, patience=answer.patience).push(np.concatenate([said[:end], audio(0.5)]))
+    blocks = FrontEnd(builtin_engine.tdnn).push(np.concatenate([said[:end], audio(0.5)]), answer.patience)
     assert next(filter(None, map(answer.feed, blocks))).prompt_ok
 
 

@@ -108,7 +108,8 @@ def test_a_person_enrols_and_opens_the_door_in_firefox(firefox, console):
     firefox.wait("#name:focus")
     firefox.keys("Åsa\t\t \t\n")
     for _ in range(6 + 3 * TRIES):
-        button = firefox.wait("#stop:focus, #record:focus, #start-over:focus, #trial:focus, #open-door:focus")
+        # A button that has just been hidden keeps the focus until the next frame.
+        button = firefox.wait(":is(#stop, #record, #start-over, #trial, #open-door):focus:not([hidden])")
         if button == "open-door":
             break
         if button == "stop":

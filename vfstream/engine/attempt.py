@@ -65,7 +65,7 @@ class AttemptScorer(ABC):
 
     def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
         self._comparison, self._bounds = comparison, comparison.bounds()
-        self._new_front_end = partial(FrontEnd, tdnn, rate, self._patience)
+        self._new_front_end = partial(FrontEnd, tdnn, rate)
         self._front_end = self._new_front_end()
         self._answer: FreeSpeech | DigitAnswer | None = None
         """None between an `Again` and the next prompt, and after the verdict."""
@@ -91,7 +91,7 @@ class AttemptScorer(ABC):
         """The next mono samples, any number. Audio between an `Again` and the next prompt is ignored."""
         if self._answer is None:
             return self._verdict
-        blocks = self._front_end.push(samples)
+        blocks = self._front_end.push(samples, self._patience)
         return self._guarded(partial(self._feed, blocks)) if blocks else None
 
     def feed_frames(self, blocks: Iterable[Utterance | None]) -> Verdict | Again | None:
@@ -101,7 +101,7 @@ class AttemptScorer(ABC):
     def skip(self, seconds: float) -> Verdict | Again | None:
         """No audio has come for this long, which counts as silence. The answer may go on."""
         ended, self._front_end = self._front_end, self._new_front_end()
-        return self.feed_frames(chain(ended.drain(), [None] * round(seconds / BLOCK_SECONDS)))
+        return self.feed_frames(chain(ended.drain(self._patience), [None] * round(seconds / BLOCK_SECONDS)))
 
     def pause(self) -> Verdict | Again:
         """This answer's recording has ended. Without a prompt, `Again` asks for more speech."""
@@ -184,7 +184,7 @@ class AttemptScorer(ABC):
     def _pause(self) -> Verdict | Again | None:
         if self._answer is None:
             return None
-        if (outcome := self._feed(self._front_end.drain())) is not None:
+        if (outcome := self._feed(self._front_end.drain(self._patience))) is not None:
             return outcome
         self._front_end = self._new_front_end()
         return self._end_recording()

@@ -116,16 +116,14 @@ class FrameExtractor:
 class FrontEnd:
     """Cuts one stream into blocks, and keeps those that do not rise above the noise away from the TDNN.
 
-    It gives one item for each 160 ms: its frames, or None where it was quiet. `patience` says for how many more steps
-    the caller can do without frames. So many are worked on at once, and where they are few, a block comes in parts.
+    It gives one item for each 160 ms: its frames, or None where it was quiet.
     """
 
-    def __init__(self, tdnn: Tdnn, rate: int = RATE, patience: Callable[[], int] = lambda: BATCH_STEPS) -> None:
+    def __init__(self, tdnn: Tdnn, rate: int = RATE) -> None:
         self._resampler = Resampler(rate)
         self._offset = OffsetRemover(LOOK)
         self._floor = NoiseFloor()
         self._frames = FrameExtractor(tdnn)
-        self._patience = patience
         self._batch, self._filled = np.empty(BLOCK, np.float32), 0
         self._begun: Samples = np.zeros(0, np.float32)
         """The parts of the current block that have been given out."""
@@ -137,32 +135,36 @@ class FrontEnd:
         """It does nothing before so many more samples have come, at the engine's rate."""
         return len(self._batch) - self._filled
 
-    def push(self, samples: Samples) -> Iterable[Utterance | None]:
-        """Lazily, so that a caller who has enough does not pay for the rest of a long chunk."""
+    def push(self, samples: Samples, patience: Callable[[], int] = lambda: BATCH_STEPS) -> Iterable[Utterance | None]:
+        """Lazily, so that a caller who has enough does not pay for the rest of a long chunk.
+
+        `patience` says for how many more steps the caller can do without frames. So many are worked on at once, and
+        where they are few, a block comes in parts.
+        """
         samples = self._resampler.push(samples)
         if (filled := self._filled + len(samples)) >= len(self._batch):
-            return self._cut(samples)
+            return self._cut(samples, patience)
         self._batch[self._filled : filled], self._filled = samples, filled
         return ()
 
-    def drain(self) -> Iterator[Utterance | None]:
+    def drain(self, patience: Callable[[], int] = lambda: BATCH_STEPS) -> Iterator[Utterance | None]:
         """What is left when the stream ends. A last part of a block is completed by its own mirror image."""
-        yield from self._cut(self._resampler.push(np.zeros(0, np.float32), last=True))
+        yield from self._cut(self._resampler.push(np.zeros(0, np.float32), last=True), patience)
         if self._filled:
             missing = -(len(self._begun) + self._filled) % BLOCK
             yield from self._process(np.pad(self._batch[: self._filled], (0, missing), "symmetric"))
 
-    def _cut(self, samples: Samples) -> Iterator[Utterance | None]:
+    def _cut(self, samples: Samples, patience: Callable[[], int]) -> Iterator[Utterance | None]:
         while len(samples) >= (wanted := self.wanted):
             self._batch[self._filled :], samples = samples[:wanted], samples[wanted:]
             yield from self._process(self._batch)
-            self._batch, self._filled = np.empty(self._next_length(), np.float32), 0
+            self._batch, self._filled = np.empty(self._next_length(patience()), np.float32), 0
         self._batch[self._filled : self._filled + len(samples)] = samples
         self._filled += len(samples)
 
-    def _next_length(self) -> int:
+    def _next_length(self, patience: int) -> int:
         """Up to the end of a block, or a part of one that is sure to pass the gate."""
-        wanted, rest = min(self._patience(), BATCH_STEPS) * _STEP, BLOCK - len(self._begun)
+        wanted, rest = min(patience, BATCH_STEPS) * _STEP, BLOCK - len(self._begun)
         if wanted < rest and (self._was_loud or self._speaking):
             return wanted
         return rest + max(wanted - rest, 0) // BLOCK * BLOCK

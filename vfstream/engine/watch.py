@@ -51,7 +51,7 @@ class WatchScorer:
 
     def __init__(self, tdnn: Tdnn, comparison: Comparison, rate: int) -> None:
         self._comparison, self._names, self._bounds = comparison, list(comparison.candidates), comparison.bounds()
-        self._new_front_end = partial(FrontEnd, tdnn, rate, self._patience)
+        self._new_front_end = partial(FrontEnd, tdnn, rate)
         self._new_speech = partial(FreeSpeech, _LOOK_SECONDS, _LOOK_SECONDS)
         self._front_end, self._speech = self._new_front_end(), self._new_speech()
         self._stretches: deque[tuple[float, Utterance]] = deque()
@@ -65,7 +65,7 @@ class WatchScorer:
         """The changes of state or speaker that these samples bring. A stream starts silent."""
         changes: list[Presence] = []
         try:
-            for frames in self._front_end.push(samples):
+            for frames in self._front_end.push(samples, self._patience):
                 changes += self._change(self._feed_frames(frames))
         except Exception as error:
             if self._presence.state is not Talker.UNSURE:
