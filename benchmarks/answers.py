@@ -6,7 +6,7 @@ python -m benchmarks.answers build/protocols [--part protocols|talker|ways|recor
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 from math import perm
 from pathlib import Path
 
@@ -50,6 +50,7 @@ WAYS = {
     "A fresh start after five digits": "abcxen_abcde",
     "Two corrections": "axnbcynde",
     "A wrong digit, not corrected": "abxde",
+    "A digit left out": "bcde",
 }
 """a to e are the prompt's digits, x and y are others, n is a word that is no digit, and _ is half a second."""
 
@@ -292,7 +293,9 @@ def prompts_passed(accepts: Callable[[str], bool], strings: Sequence[str], rng: 
 
 
 def neighbours(prompt: str) -> set[str]:
-    return {prompt[:place] + digit + prompt[place + 1 :] for place in range(5) for digit in DIGITS}
+    """With one digit changed, or with one inserted and the last dropped."""
+    edits = product(range(5), DIGITS, (0, 1))
+    return {(prompt[:place] + digit + prompt[place + replaced :])[:5] for place, digit, replaced in edits}
 
 
 def fixed_recordings(engine: Engine, corpus: Corpus, every: int = 16) -> str:

@@ -66,6 +66,16 @@ def test_two_corrections_or_wrong_digits_end_the_answer_after_two_seconds(start,
     assert start().feed(audio(0.5, said, 2.5)) == Again(prompt_ok=False)
 
 
+@pytest.mark.parametrize("place", range(5))
+@pytest.mark.parametrize("pause", [0.1, 0.4])
+def test_a_digit_that_was_not_said_fails_the_answer(builtin_engine, owner, place, pause):
+    model, rng = DigitModel.from_arrays(owner.arrays), np.random.default_rng(place)
+    for prompt in ("".join(map(str, rng.permutation(10)[:5])) for _ in range(6)):
+        parts = filter(None, [0.5, prompt[:place], pause, prompt[place + 1 :], 0.5])
+        answer, blocks = DigitAnswer(prompt, lambda _: model), extract_blocks(builtin_engine.tdnn, audio(*parts))
+        assert not (next(filter(None, map(answer.feed, blocks)), None) or answer.end()).prompt_ok
+
+
 def test_a_pause_has_a_limit(start):
     attempt = start()
     assert attempt.feed(audio(0.5, "528", 5)) is None

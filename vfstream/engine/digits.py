@@ -105,6 +105,8 @@ class DigitFit:
 
     fits: Floats
     """Its mean log likelihood for a step: 0 if no other state ever fits better."""
+    gaps: Floats
+    """The same for a gap in its place, as if nothing had been said there."""
     others: Floats
     """(digits said, 10): each digit's log likelihood in that place, less that of the one said."""
 
@@ -195,4 +197,5 @@ class DigitModel:
         trellis = Viterbi((len(starts), *alone.shape)).push(scores[steps][..., alone])
         totals = np.maximum(trellis[last - first - 1, positions][:, np.arange(DIGITS), self.counts + 1], -1e3)
         along = aligned.sums(scores[np.arange(len(scores)), aligned.states(len(scores))])
-        return DigitFit(along[1::2] / np.maximum(stops - starts, 1), totals - totals[positions, said, None])
+        fits, gaps = (sums[1::2] / np.maximum(stops - starts, 1) for sums in (along, aligned.sums(scores[:, -1])))
+        return DigitFit(fits, gaps, totals - totals[positions, said, None])
