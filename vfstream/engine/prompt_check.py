@@ -118,7 +118,7 @@ class PromptCheck:
         # A recording that goes on can be cut into digits in more ways, and in each way other strings may fit better.
         ok = not words[:-1].any() and _passes(aligned.said, fit, loud[::2], rivals * ends_with_digit)
         # Every digit must be there. Its rank among all digits does not show that, since none fits silence any better.
-        ok = ok and (fit.fits > fit.gaps).all() and not (left_out and fit.fits.min() < _WORST_CORRECTED_FIT)
+        ok = ok and all(fit.fits > fit.gaps) and not (left_out and fit.fits.min() < _WORST_CORRECTED_FIT)
         ends_clearly = bool(fit.fits[-1] > fit.fits.mean() - _CLEAR_END)
         return Reading(aligned, bool(ok), left_out, needs_playback, ends_with_digit, ends_clearly)
 
