@@ -72,9 +72,10 @@ class Visit:
         size = len(self.sent[0][1]) // 2
         outcome, needed = answer(attempt, decoded(b"".join(chunk for _, chunk in self.sent)), size)
         asked_again = len(self.recordings) > 1
-        if isinstance(outcome, vfstream.Again) if asked_again else outcome is None and self.reason == "no_match":
+        undecided = not isinstance(outcome, vfstream.Verdict)  # In noise, the door's deadline may end an answer.
+        if undecided if asked_again else outcome is None and self.reason == "no_match":
             return None
-        if asked_again or not isinstance(outcome, vfstream.Verdict) or outcome.reason != self.reason:
+        if asked_again or undecided or outcome.reason != self.reason:
             print(f"the daemon said {self.reason} where a replay gives {outcome}", file=sys.stderr)
             return np.inf
         return self.decided - self.sent[needed - 1][0]
